@@ -1,0 +1,1 @@
+"""Gluon on JAX."""

@@ -1,0 +1,29 @@
+"""The element types of arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+FLOAT32 = np.dtype("float32")
+BFLOAT16 = np.dtype(jnp.bfloat16)
+FLOATS = frozenset({np.dtype("float16"), BFLOAT16, FLOAT32, np.dtype("float64")})
+SUPPORTED = FLOATS | {np.dtype(name) for name in ("bool", "int8", "uint8", "int16", "int32", "int64")}
+# JAX narrows these to 32 bits outside `jax.enable_x64`.
+WIDE = frozenset({np.dtype("float64"), np.dtype("int64")})
+
+
+def as_dtype(dtype: Any) -> np.dtype:
+    """The NumPy dtype for a name, a scalar type or a dtype. ``None`` is float32."""
+    if dtype is None:
+        return FLOAT32
+    try:
+        found = np.dtype(dtype)
+    except TypeError:
+        pass
+    else:
+        if found in SUPPORTED:
+            return found
+    raise TypeError(f"{dtype!r} is not an array dtype. Use one of: {', '.join(sorted(map(str, SUPPORTED)))}.")

@@ -1,0 +1,190 @@
+"""How an operator is declared.
+
+An operator is a pure function on ``jax.Array`` with MXNet's name, argument order and meaning. Its annotations say how
+each argument reaches it, and any of them may add ``| None``:
+
+``Array``      an array; ``*data: Array`` takes any number
+``Operand``    an array or a Python number
+``Scalar``     a number that arrives as a weakly typed 0-d tracer, so that a new value compiles nothing
+``Shape``      a static tuple; a lone integer is wrapped
+``DType``      a static ``numpy.dtype``
+``str``        a static string
+``Hint``       a performance hint of MXNet's, which is accepted and never passed
+``Placement``  ``ctx``, declared only to fix its position, and never passed
+anything else  a static value; strings such as ``"(2, 2)"`` are parsed and lists become tuples
+
+Defaults are used as written. Two keyword-only arguments are supplied rather than passed by users: ``key: Key``, a
+fresh random key, and ``training: bool``. An operator returns an array, a list of arrays, or ``Updating``. It raises
+``ValueError`` on bad input, and the caller adds its name and the input shapes.
+"""
+
+from __future__ import annotations
+
+import ast
+import enum
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import jax
+import numpy as np
+
+from .._dtypes import as_dtype
+
+Array: TypeAlias = jax.Array
+Key: TypeAlias = jax.Array
+Operand: TypeAlias = Any
+Scalar: TypeAlias = Any
+Shape: TypeAlias = tuple[Any, ...]
+DType: TypeAlias = Any
+Hint: TypeAlias = Any
+Placement: TypeAlias = Any
+
+# Takes the shapes of the arrays that are known and all static arguments, both by name; gives the other arrays' shapes.
+ShapeRule: TypeAlias = Callable[[Mapping[str, Shape], Mapping[str, Any]], Mapping[str, Shape]]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Updating(NamedTuple):
+    """An operator's result, with new values for the inputs that it changes, by argument name."""
+
+    result: Array | list[Array]
+    updates: dict[str, Array]
+
+
+class Kind(enum.Enum):
+    """How an argument reaches the operator."""
+
+    ARRAY = enum.auto()
+    OPERAND = enum.auto()
+    SCALAR = enum.auto()
+    STATIC = enum.auto()
+    HINT = enum.auto()
+    PLACEMENT = enum.auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    """One argument that users may pass."""
+
+    name: str
+    kind: Kind
+    default: Any
+    convert: Callable[[Any], Any]
+
+
+def parse(value: Any) -> Any:
+    """A hashable plain-Python form of a static argument."""
+    if isinstance(value, str):
+        try:
+            value = ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
+        except (ValueError, SyntaxError):
+            return value
+    if isinstance(value, (tuple, list, range)):
+        return tuple(map(parse, value))
+    if isinstance(value, (np.generic, np.ndarray)):
+        return parse(value.tolist())
+    return value
+
+
+def _parse_shape(value: Any) -> Shape | None:
+    value = parse(value)
+    return value if value is None or isinstance(value, tuple) else (value,)
+
+
+def _parse_dtype(value: Any) -> np.dtype | None:
+    return None if isinstance(value, str) and value == "None" else as_dtype(value)
+
+
+def _parse_text(value: Any) -> Any:
+    return None if value == "None" else value
+
+
+_KINDS = {
+    "Array": Kind.ARRAY,
+    "Operand": Kind.OPERAND,
+    "Scalar": Kind.SCALAR,
+    "Hint": Kind.HINT,
+    "Placement": Kind.PLACEMENT,
+}
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {"Shape": _parse_shape, "DType": _parse_dtype, "str": _parse_text}
+
+
+class Operator:
+    """A pure function and what its signature says about calling it."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        names: Sequence[str],
+        shapes: ShapeRule | None,
+        draws: Callable[[Mapping[str, Any]], bool] | None,
+        check: Callable[..., None] | None,
+    ) -> None:
+        self.function = function
+        self.names = tuple(names)
+        self.name = self.names[0]
+        self.shapes = shapes
+        self.draws = draws
+        self.check = check
+        self.signature = inspect.signature(function)
+        self.takes_key = "key" in self.signature.parameters
+        self.takes_training = "training" in self.signature.parameters
+        self.variadic: str | None = None
+        self.arguments: dict[str, Argument] = {}
+        self.positional: list[Argument] = []
+        for name, parameter in self.signature.parameters.items():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                self.variadic = name
+            elif name not in ("key", "training"):
+                annotation = parameter.annotation.removesuffix(" | None")
+                kind = _KINDS.get(annotation, Kind.STATIC)
+                self.arguments[name] = Argument(name, kind, parameter.default, _CONVERTERS.get(annotation, parse))
+                if parameter.kind is not parameter.KEYWORD_ONLY:
+                    self.positional.append(self.arguments[name])
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(
+    *names: str,
+    shapes: ShapeRule | None = None,
+    draws: Callable[[Mapping[str, Any]], bool] | None = None,
+    check: Callable[..., None] | None = None,
+) -> Callable[[_Function], _Function]:
+    """Declare an operator, and return the function unchanged. A name declared again takes the later function.
+
+    Args:
+        names: Its paths under ``nd``, such as ``"concat"`` or ``"contrib.ROIAlign"``. The default is the function's.
+        shapes: The rule that settles the deferred shapes of parameters passed to it.
+        draws: Says from the static arguments and ``training`` whether it needs ``key``, which is otherwise None.
+        check: Takes the operator's arguments by name and raises on bad values. Compiled code cannot run it.
+    """
+
+    def declare(function: _Function) -> _Function:
+        declared = Operator(function, names or (function.__name__,), shapes, draws, check)
+        OPERATORS.update(dict.fromkeys(declared.names, declared))
+        return function
+
+    return declare
+
+
+def same_shape(known: Mapping[str, Shape], static: Mapping[str, Any]) -> Mapping[str, Shape]:
+    """The shape rule of an operator whose inputs and result all share one shape. ``"*"`` stands for every input."""
+    return {"*": shape for shape in known.values()}
+
+
+def same_dtype(*arrays: Array | None) -> None:
+    """Refuse a mixture of element types, which MXNet never promotes."""
+    dtypes = list(dict.fromkeys(str(array.dtype) for array in arrays if array is not None))
+    if len(dtypes) > 1:
+        raise ValueError(f"the inputs mix {' and '.join(dtypes)}. Convert them to one dtype with astype().")
+
+
+def one_of(name: str, value: Any, choices: Sequence[Any]) -> None:
+    """Refuse an option that is not among ``choices``."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
