@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -27,3 +30,8 @@ def as_dtype(dtype: Any) -> np.dtype:
         if found in SUPPORTED:
             return found
     raise TypeError(f"{dtype!r} is not an array dtype. Use one of: {', '.join(sorted(map(str, SUPPORTED)))}.")
+
+
+def precision_for(dtypes: Iterable[np.dtype]) -> AbstractContextManager[Any]:
+    """The scope in which JAX keeps all of ``dtypes`` whole. It must surround the outermost ``jit``."""
+    return nullcontext() if WIDE.isdisjoint(dtypes) else jax.enable_x64(True)
