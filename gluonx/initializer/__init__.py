@@ -1,0 +1,26 @@
+"""Initializers give parameters their first values. Also reached as ``gluonx.init``."""
+
+from ._base import InitDesc, Initializer, alias, create, register
+from ._by_name import Load, Mixed
+from ._fixed import Bilinear, Constant, LSTMBias, One, Zero
+from ._random import MSRAPrelu, Normal, Orthogonal, Uniform, Xavier
+
+__all__ = [
+    "Bilinear",
+    "Constant",
+    "InitDesc",
+    "Initializer",
+    "LSTMBias",
+    "Load",
+    "MSRAPrelu",
+    "Mixed",
+    "Normal",
+    "One",
+    "Orthogonal",
+    "Uniform",
+    "Xavier",
+    "Zero",
+    "alias",
+    "create",
+    "register",
+]
