@@ -1,0 +1,42 @@
+"""MXNet's rules for element types: nothing is promoted, and numbers take the type of the array they meet."""
+
+from __future__ import annotations
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._dtypes import FLOAT32, FLOATS, WIDE
+from ._registry import Array, DType, Operand
+
+
+def is_number(operand: Operand) -> bool:
+    """Whether ``operand`` is, or stands for, a Python number rather than an array."""
+    if isinstance(operand, (int, float)):
+        return True
+    return operand.ndim == 0 and jax.typeof(operand).weak_type
+
+
+def convert(operand: Operand, dtype: DType) -> Array:
+    """``operand`` as ``dtype``. Fractions are cut towards zero and small integers wrap round, as in C."""
+    array = jnp.asarray(operand)
+    if array.dtype in FLOATS and np.dtype(dtype).kind in "iu" and np.dtype(dtype).itemsize < 4:
+        array = array.astype("int32")  # XLA would saturate
+    return jax.lax.convert_element_type(array, dtype)
+
+
+def working_float(dtype: DType) -> np.dtype:
+    """The float type in which to compute with values of ``dtype``: never narrower than float32."""
+    return np.dtype("float64") if dtype in WIDE else FLOAT32
+
+
+def working_integer(dtype: DType) -> np.dtype:
+    """The integer type in which to count or index with values of ``dtype``."""
+    return np.dtype("int64" if dtype in WIDE else "int32")
+
+
+def largest_whole(dtype: DType) -> int:
+    """The number up to which ``dtype`` holds every integer exactly."""
+    if dtype in FLOATS:
+        return 2 ** (jnp.finfo(dtype).nmant + 1)
+    return 1 if dtype == np.bool_ else np.iinfo(dtype).max

@@ -1,0 +1,116 @@
+"""Operators that make arrays from a description. The default dtype is float32."""
+
+from __future__ import annotations
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from .._dtypes import FLOAT32, FLOATS, as_dtype
+from ._axes import axis_index, positive, valid_shape
+from ._numbers import convert, working_float
+from ._registry import Array, DType, Operand, Placement, Scalar, Shape, operator, same_shape
+
+
+def _require_dense(stype: str | None) -> None:
+    if stype not in (None, "default"):
+        raise ValueError(f"stype={stype!r} is not available, as storage is always dense. Leave stype out.")
+
+
+@operator()
+def full(shape: Shape, val: Operand, ctx: Placement = None, dtype: DType = FLOAT32) -> Array:
+    """An array of ``shape`` filled with ``val``, a number or an array that broadcasts to it."""
+    return jnp.broadcast_to(convert(val, as_dtype(dtype)), valid_shape(shape))
+
+
+@operator()
+def zeros(shape: Shape, ctx: Placement = None, dtype: DType = FLOAT32, stype: str | None = None) -> Array:
+    """An array of ``shape`` filled with 0."""
+    _require_dense(stype)
+    return full(shape, 0, dtype=dtype)
+
+
+@operator()
+def ones(shape: Shape, ctx: Placement = None, dtype: DType = FLOAT32, stype: str | None = None) -> Array:
+    """An array of ``shape`` filled with 1."""
+    _require_dense(stype)
+    return full(shape, 1, dtype=dtype)
+
+
+@operator()
+def empty(shape: Shape, ctx: Placement = None, dtype: DType = FLOAT32, stype: str | None = None) -> Array:
+    """An array of ``shape`` that is meant to be written before it is read."""
+    return zeros(shape, dtype=dtype, stype=stype)
+
+
+@operator(shapes=same_shape)
+def zeros_like(data: Array) -> Array:
+    """Zeros in the shape and dtype of ``data``."""
+    return jnp.zeros_like(data, data.dtype)
+
+
+@operator(shapes=same_shape)
+def ones_like(data: Array) -> Array:
+    """Ones in the shape and dtype of ``data``."""
+    return jnp.ones_like(data, data.dtype)
+
+
+def _progression(length: int, start: Scalar, step: Scalar, repeat: int, dtype: np.dtype) -> Array:
+    working = working_float(dtype) if dtype in FLOATS else dtype
+    steps = (lax.iota("int32", length) // repeat).astype(working)
+    return (convert(start, working) + steps * convert(step, working)).astype(dtype)
+
+
+@operator()
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1.0,
+    repeat: int = 1,
+    infer_range: bool | None = None,
+    ctx: Placement = None,
+    dtype: DType = FLOAT32,
+) -> Array:
+    """The vector ``start, start + step, ...`` short of ``stop``, with each value ``repeat`` times.
+
+    A single bound is ``stop``, and the values begin at 0.
+    """
+    if stop is None:
+        if infer_range:
+            raise ValueError("infer_range cannot find the length. Give stop, or use contrib.arange_like.")
+        start, stop = 0, start
+    if step == 0:
+        raise ValueError("step cannot be 0.")
+    positive("repeat", repeat)
+    dtype = as_dtype(dtype)
+    count = max(math.ceil((stop - start) / step), 0)
+    if dtype in FLOATS:
+        start, step = float(start), float(step)
+    return _progression(count * repeat, start, step, repeat, dtype)
+
+
+@operator("contrib.arange_like")
+def arange_like(
+    data: Array, start: Scalar = 0, step: Scalar = 1, repeat: int = 1, ctx: Placement = None, axis: int | None = None
+) -> Array:
+    """``start, start + step, ...`` in the dtype and shape of ``data``, or as a vector as long as its ``axis``."""
+    positive("repeat", repeat)
+    shape = data.shape if axis is None else (data.shape[axis_index(axis, data.ndim)],)
+    return _progression(math.prod(shape), start, step, repeat, data.dtype).reshape(shape)
+
+
+@operator()
+def linspace(
+    start: float, stop: float, num: int, endpoint: bool = True, ctx: Placement = None, dtype: DType = FLOAT32
+) -> Array:
+    """A vector of ``num`` evenly spaced values from ``start`` to ``stop``, which ``endpoint=False`` leaves out."""
+    return jnp.asarray(np.linspace(start, stop, num, bool(endpoint)).astype(as_dtype(dtype)))
+
+
+@operator()
+def eye(N: int, M: int = 0, k: int = 0, ctx: Placement = None, dtype: DType = FLOAT32) -> Array:
+    """An ``(N, M)`` matrix, square if ``M`` is 0, with ones on diagonal ``k``. Positive ``k`` is above the main one."""
+    rows, columns = valid_shape((N, M or N))
+    return jnp.eye(rows, columns, k, as_dtype(dtype))
