@@ -1,0 +1,180 @@
+"""Pooling over sliding windows.
+
+Every kind of pooling here is separable, so it runs along one axis at a time. Small windows are read as slices, whose
+gradient on CPU is far faster than that of XLA's own max pooling.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from ._layer_inputs import (
+    LAYOUTS,
+    along,
+    kernel_sizes,
+    need_float,
+    need_rank,
+    per_axis,
+    resolve_layout,
+    spatial_axes,
+    whole,
+    widened,
+)
+from ._registry import Array, Hint, Shape, one_of, operator
+
+# Each position in a sliced window adds operations to compile.
+_MOST_SLICES = 8
+
+
+class _Windows(NamedTuple):
+    """The windows along one axis."""
+
+    axis: int
+    length: int
+    size: int
+    stride: int
+    pad: int
+    number: int
+
+    def starts(self) -> np.ndarray:
+        """Where each window begins in the padded data."""
+        return np.arange(self.number, dtype="int32") * self.stride
+
+    def padded(self, data: Array, fill: float, length: int | None = None) -> Array:
+        """``data`` padded in front, and padded or cut behind to ``length``: by default, to the last window's end."""
+        if length is None:
+            length = (self.number - 1) * self.stride + self.size
+        widths = [(0, 0, 0)] * data.ndim
+        widths[self.axis] = (self.pad, length - self.pad - self.length, 0)
+        return data if not any(widths[self.axis]) else lax.pad(data, np.array(fill, data.dtype), widths)
+
+    def slices(self, data: Array, fill: float) -> list[Array]:
+        """For each position in a window, its value in all of the windows."""
+        # Splitting the axis by the stride makes every slice contiguous, and its gradient a plain pad.
+        rows = self.number + (self.size - 1) // self.stride
+        data = self.padded(data, fill, rows * self.stride)
+        data = data.reshape(*data.shape[: self.axis], rows, self.stride, *data.shape[self.axis + 1 :])
+        before = (slice(None),) * self.axis
+        offsets = (divmod(position, self.stride) for position in range(self.size))
+        return [data[(*before, slice(row, row + self.number), phase)] for row, phase in offsets]
+
+    def areas(self, count_include_pad: bool) -> np.ndarray:
+        """What each window's sum is divided by. Overhang beyond the padding never counts."""
+        low, high = (0, self.length + 2 * self.pad) if count_include_pad else (self.pad, self.length + self.pad)
+        return np.maximum(np.minimum(self.starts() + self.size, high) - np.maximum(self.starts(), low), 1)
+
+
+def _place_windows(axis: int, length: int, size: int, stride: int, pad: int, convention: str) -> _Windows:
+    if convention == "same":
+        return _Windows(axis, length, size, stride, 0, math.ceil(length / stride))
+    room = length + 2 * pad - size
+    if room < 0:
+        raise ValueError(f"the kernel spans {size} on axis {axis}, where the padded input has only {length + 2 * pad}.")
+    steps = math.ceil(room / stride) if convention == "full" else room // stride
+    return _Windows(axis, length, size, stride, pad, steps + 1)
+
+
+def _larger(first: Array, second: Array) -> Array:
+    # Unlike `maximum`, this gives a tie's whole gradient to the first.
+    return lax.select((second > first) | jnp.isnan(second), second, first)
+
+
+def _max_along(data: Array, windows: _Windows) -> Array:
+    lowest = float(jnp.finfo(data.dtype).min)
+    if windows.size <= _MOST_SLICES:
+        return functools.reduce(_larger, windows.slices(data, lowest))
+    data, axis, starts = windows.padded(data, lowest), windows.axis, windows.starts()
+    members = jnp.take(lax.stop_gradient(data), starts[:, None] + np.arange(windows.size), axis, mode="clip")
+    winners = jnp.argmax(members, axis + 1) + starts.reshape(along(axis, data.ndim))
+    return jnp.take_along_axis(data, winners, axis, mode="clip")
+
+
+def _sum_along(data: Array, windows: _Windows) -> Array:
+    if windows.number == 1:
+        return windows.padded(data, 0).sum(windows.axis, keepdims=True)
+    if windows.size <= _MOST_SLICES:
+        return functools.reduce(lax.add, windows.slices(data, 0))
+    sizes, strides = [1] * data.ndim, [1] * data.ndim
+    sizes[windows.axis], strides[windows.axis] = windows.size, windows.stride
+    return lax.reduce_window(windows.padded(data, 0), np.zeros((), data.dtype), lax.add, sizes, strides, "VALID")
+
+
+def _average(data: Array, all_windows: list[_Windows], count_include_pad: bool) -> Array:
+    total = functools.reduce(_sum_along, all_windows, data)
+    for windows in all_windows:
+        total /= windows.areas(count_include_pad).astype(total.dtype).reshape(along(windows.axis, total.ndim))
+    return total
+
+
+def _power_sum(data: Array, all_windows: list[_Windows], power: int) -> Array:
+    if power == 1:
+        return functools.reduce(_sum_along, all_windows, data)
+    total = functools.reduce(_sum_along, all_windows, data**power)
+    root = jnp.sqrt if power == 2 else jnp.cbrt
+    # The root has no slope at 0, where MXNet's gradient is 0.
+    return jnp.where(total == 0, 0, root(jnp.where(total == 0, 1, total)))
+
+
+@operator()
+def Pooling(
+    data: Array,
+    kernel: Shape = (),
+    pool_type: str = "max",
+    global_pool: bool = False,
+    cudnn_off: Hint = None,
+    pooling_convention: str = "valid",
+    stride: Shape = (),
+    pad: Shape = (),
+    p_value: int | None = None,
+    count_include_pad: bool | None = None,
+    layout: str | None = None,
+) -> Array:
+    """Reduce each window of ``data``, of shape ``(batch, channels, *space)`` unless ``layout`` puts channels last.
+
+    ``pool_type`` is ``"max"`` (the first of tied values gets the gradient), ``"avg"``, ``"sum"`` or ``"lp"``, which is
+    ``sum(x ** p_value) ** (1 / p_value)``. An average counts padding unless ``count_include_pad`` is False.
+
+    A spatial axis of size ``n`` becomes ``(n + 2 * pad - kernel) / stride + 1``, rounded down by the ``"valid"``
+    convention and up by ``"full"``; ``"same"`` gives ``ceil(n / stride)`` by padding only the end. ``global_pool``
+    makes it 1, whatever the kernel.
+    """
+    one_of("pool_type", pool_type, ("max", "avg", "sum", "lp"))
+    one_of("pooling_convention", pooling_convention, ("valid", "full", "same"))
+    need_float(data)
+    if global_pool and data.ndim - 2 not in LAYOUTS:
+        raise ValueError(f"data must have a batch axis, a channel axis and one to three more, not {data.ndim} in all.")
+    rank = data.ndim - 2 if global_pool else len(kernel_sizes(kernel))
+    layout = resolve_layout(layout, rank)
+    need_rank(data, len(layout), layout)
+    axes = spatial_axes(layout)
+    if global_pool:
+        data = lax.collapse(data, axes[0], axes[-1] + 1)
+        length = data.shape[axes[0]]
+        all_windows = [_Windows(axes[0], length, size=length, stride=1, pad=0, number=1)]
+    else:
+        if not any(pad or ()):
+            pad = ()  # MXNet's "same" asks for three zeros, whatever the rank
+        elif pooling_convention == "same":
+            raise ValueError(f"pooling_convention='same' chooses its own padding. Leave out pad={pad}.")
+        stride, pad = per_axis("stride", stride, rank, 1), per_axis("pad", pad, rank, 0)
+        all_windows = [
+            _place_windows(axis, data.shape[axis], kernel[i], stride[i], pad[i], pooling_convention)
+            for i, axis in enumerate(axes)
+        ]
+
+    if pool_type == "max":
+        # Last axis first, so that the winner of a tie is the first in row-major order.
+        result = functools.reduce(_max_along, reversed(all_windows), data)
+    elif pool_type == "avg":
+        result = _average(widened(data), all_windows, count_include_pad is None or count_include_pad)
+    else:
+        power = whole("p_value", p_value) if pool_type == "lp" else 1
+        one_of("p_value", power, (1, 2, 3))
+        result = _power_sum(widened(data), all_windows, power)
+    return (jnp.expand_dims(result, axes[1:]) if global_pool else result).astype(data.dtype)
