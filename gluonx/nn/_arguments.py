@@ -1,0 +1,43 @@
+"""Checks on the arguments of layers' constructors, and the text of their reprs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from .._errors import OperatorError, UsageError
+from ..initializer import Initializer
+from ..ops._layer_inputs import per_axis, whole
+
+Sizes: TypeAlias = int | Sequence[int]
+Init: TypeAlias = Initializer | str | None
+
+
+@contextmanager
+def checking(layer: object, error: type[ValueError] = OperatorError) -> Iterator[None]:
+    """Raise the ``ValueError`` of a check as ``error``, under the layer's name."""
+    try:
+        yield
+    except ValueError as problem:
+        raise error(f"{type(layer).__name__}: {problem}") from None
+
+
+def sizes(name: str, value: Sizes, rank: int, least: int) -> tuple[int, ...]:
+    """One size for each of ``rank`` spatial axes, from a single number or a sequence."""
+    if isinstance(value, Iterable):
+        return per_axis(name, tuple(value), rank, least)
+    return (whole(name, value, least),) * rank
+
+
+def window(layer: object, name: str, value: Sizes, rank: int) -> tuple[int, ...]:
+    """The size of a layer's kernel, which must be given for every axis."""
+    with checking(layer, UsageError):
+        if isinstance(value, Sequence) and not value:
+            raise ValueError(f"{name} must not be empty.")
+        return sizes(name, value, rank, 1)
+
+
+def describe(layer: object, settings: Mapping[str, Any]) -> str:
+    """``Layer(name=value, ...)``."""
+    return f"{type(layer).__name__}({', '.join(f'{name}={value!r}' for name, value in settings.items())})"
