@@ -1,0 +1,38 @@
+"""``python -m gluonx script.py [args]``: run a script that says ``import mxnet``."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import runpy
+import sys
+
+from . import __version__, compat
+
+
+def main() -> None:
+    """Run the script or module named on the command line, as ``python`` would."""
+    parser = argparse.ArgumentParser(
+        prog="python -m gluonx", description="Run a Python program in which `import mxnet` gives gluonx."
+    )
+    parser.add_argument("--version", action="version", version=f"gluonx {__version__}")
+    parser.add_argument("-m", dest="is_module", action="store_true", help="the program is a module's name")
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="script.py [args]", help="what to run")
+    options = parser.parse_args()
+    if not options.command:
+        parser.error("name a script to run")
+    program = options.command[0]
+    if not options.is_module and not os.path.exists(program):
+        parser.error(f"there is no file {program}")
+    compat.install()
+    sys.argv = options.command
+    if options.is_module:
+        runpy.run_module(program, run_name="__main__", alter_sys=True)
+        return
+    if not sys.flags.safe_path:
+        sys.path[0] = os.path.dirname(os.path.realpath(program))
+    runpy.run_path(program, run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()

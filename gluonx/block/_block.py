@@ -1,0 +1,267 @@
+"""Block, the base of every layer and model."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+from .._errors import OperatorError, UsageError
+from ..nd import NDArray
+from ..nd._state import STATE
+from ..parameter import Parameter, ParameterDict
+from ..parameter._loading import load_into, read_named, without_roles
+from . import _saving
+from ._hooks import HookHandle
+from ._naming import NameScope, place
+
+
+def indented(text: str) -> str:
+    """``text`` with every line but the first moved in by two spaces."""
+    return text.replace("\n", "\n  ")
+
+
+class Block:
+    """A layer or a model. Subclass it, assign child blocks and parameters to attributes, and define ``forward``.
+
+    Args:
+        prefix: The start of its parameters' names. By default it is the class's name and a number.
+        params: Another block's parameters, to use in place of new ones.
+    """
+
+    _compile_epoch = 0
+    _has_run = False
+
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
+        if not isinstance(prefix, str | None) or not isinstance(params, ParameterDict | None):
+            raise TypeError(f"{type(self).__name__}: prefix must be a string, and params a ParameterDict.")
+        self._empty_prefix = prefix == ""
+        self._prefix, self._params = place(prefix, params, self._alias())
+        self._name = self._prefix.removesuffix("_")
+        self._scope = NameScope(self._prefix, self._params, self._empty_prefix)
+        self._children: OrderedDict[str, Block] = OrderedDict()
+        self._reg_params: dict[str, Parameter] = {}
+        self._forward_hooks: OrderedDict[Any, Callable[..., Any]] = OrderedDict()
+        self._forward_pre_hooks: OrderedDict[Any, Callable[..., Any]] = OrderedDict()
+
+    def _alias(self) -> str:
+        return type(self).__name__.lower()
+
+    @property
+    def prefix(self) -> str:
+        """The start of its parameters' names."""
+        return self._prefix
+
+    @property
+    def name(self) -> str:
+        """Its prefix without the final underscore."""
+        return self._name
+
+    @property
+    def params(self) -> ParameterDict:
+        """Its own parameters, without its children's."""
+        return self._params
+
+    def name_scope(self) -> NameScope:
+        """A ``with`` block in which new blocks are named under this one."""
+        return self._scope
+
+    def __repr__(self) -> str:
+        children = [(key, value) for key, value in vars(self).items() if isinstance(value, Block)]
+        lines = "\n".join(f"  ({key}): {indented(repr(child))}" for key, child in children)
+        return f"{type(self).__name__}(\n{lines}\n)"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        present = vars(self).get(name)
+        if isinstance(present, (Block, Parameter)) and not isinstance(value, type(present)):
+            raise TypeError(
+                f"{type(self).__name__}.{name} is a {type(present).__name__} and cannot become a "
+                f"{type(value).__name__}. To replace a child with another kind, `del` the attribute first."
+            )
+        if isinstance(value, (Block, Parameter)) and "_children" not in vars(self):
+            raise AttributeError(f"{type(self).__name__} must call super().__init__() before it sets '{name}'.")
+        if isinstance(value, Block):
+            self.register_child(value, name)
+        elif isinstance(value, Parameter):
+            if self._reg_params.setdefault(name, value) is not value:
+                raise UsageError(
+                    f"{type(self).__name__}.{name} is already a parameter. Change its value with set_data(), "
+                    "or share another block's by constructing this one with params=other.params."
+                )
+            self._outdate()
+        elif isinstance(present, NDArray) and present is not value:
+            self._outdate()
+        super().__setattr__(name, value)
+
+    def _outdate(self) -> None:
+        """Have every compiled program that ran this block traced again."""
+        if STATE.trace is None:
+            self._compile_epoch += 1
+
+    def register_child(self, block: Block, name: str | None = None) -> None:
+        """Make ``block`` a child, under ``name`` or the next number. Assigning it to an attribute does this too."""
+        if not isinstance(block, Block):
+            raise UsageError(f"A child of {type(self).__name__} must be a Block, not {block!r}.")
+        self._children[str(len(self._children)) if name is None else name] = block
+        self._outdate()
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """Call ``hook(block, inputs)`` before each forward. Under a hybridized parent, only when that is traced."""
+        return HookHandle._on_block(self, self._forward_pre_hooks, hook)
+
+    def register_forward_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """Call ``hook(block, inputs, output)`` after each forward. Under a hybridized parent, only when that is traced."""
+        return HookHandle._on_block(self, self._forward_hooks, hook)
+
+    def apply(self, fn: Callable[[Block], Any]) -> Self:
+        """Call ``fn`` on every block of the tree, children first, and return this one."""
+        for child in self._children.values():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def collect_params(self, select: str | None = None) -> ParameterDict:
+        """Its and its descendants' parameters, or those whose names match the pattern ``select`` from their start."""
+        self._warn_of_unregistered()
+        own = dict(self.params.items())
+        listed = set(map(id, own.values()))
+        found = ParameterDict(self._params.prefix)
+        for group in (own, *({p.name: p} for p in self._reg_params.values() if id(p) not in listed)):
+            found.update({key: p for key, p in group.items() if not select or re.match(select, key)})
+        for child in self._children.values():
+            found.update(child.collect_params(select=select))
+        return found
+
+    def _warn_of_unregistered(self) -> None:
+        children = set(map(id, self._children.values()))
+        for key, value in vars(self).items():
+            if isinstance(value, (list, tuple, dict)) and key != "_children":  # noqa: SIM102
+                if any(id(block) not in children for block in _blocks_in(value)):
+                    warnings.warn(
+                        f'"{type(self).__name__}.{key}" is an unregistered container of Blocks, whose parameters are '
+                        "not initialized, trained or saved. Use nn.Sequential, or register_child() for each.",
+                        stacklevel=3,
+                    )
+
+    def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
+        """Its and its descendants' parameters by attribute path, such as ``features.0.weight``."""
+        prefix += "." if prefix else ""
+        found = {prefix + key: parameter for key, parameter in self._reg_params.items()}
+        for key, child in self._children.items():
+            found.update(child._collect_params_with_prefix(prefix + key))
+        return found
+
+    def initialize(self, init: Any = None, ctx: Any = None, verbose: bool = False, force_reinit: bool = False) -> None:
+        """Initialize every parameter on a context or a list of them. See ``ParameterDict.initialize``."""
+        self.collect_params().initialize(init, ctx, verbose, force_reinit)
+
+    def reset_ctx(self, ctx: Any) -> None:
+        """Move every parameter to a context or a list of them."""
+        self.collect_params().reset_ctx(ctx)
+
+    def cast(self, dtype: Any) -> None:
+        """Convert the parameters of the whole tree to ``dtype``."""
+        for child in self._children.values():
+            child.cast(dtype)
+        for parameter in (*self.params.values(), *self._reg_params.values()):
+            parameter.cast(dtype)
+        self._outdate()
+
+    def hybridize(self, active: bool = True, **kwargs: Any) -> None:
+        """Compile the HybridBlocks in the tree, or stop. A plain Block's own ``forward`` stays ordinary Python."""
+        for child in self._children.values():
+            child.hybridize(active, **kwargs)
+
+    def save_parameters(self, filename: Any, deduplicate: bool = False) -> None:
+        """Write the parameters in MXNet's format, under their attribute paths. Copies on several contexts are averaged.
+
+        A shared parameter is written under each of its paths or, with ``deduplicate``, under the last.
+        """
+        _saving.save(self, filename, deduplicate)
+
+    def load_parameters(
+        self,
+        filename: Any,
+        ctx: Any = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        cast_dtype: bool = False,
+        dtype_source: str = "current",
+    ) -> None:
+        """Read a parameter file, whether its keys are paths or names. A load that fails changes nothing.
+
+        Args:
+            ctx: Where to put the parameters. By default they stay where they are, or go to ``cpu(0)``.
+            allow_missing: Leave parameters that the file lacks as they are.
+            ignore_extra: Skip keys that match no parameter.
+            cast_dtype: Accept other dtypes. ``dtype_source`` says which wins: ``"current"`` or ``"saved"``.
+        """
+        self._load(read_named(filename), str(filename), ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
+
+    def load_dict(
+        self,
+        param_dict: Mapping[str, Any],
+        ctx: Any = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        cast_dtype: bool = False,
+        dtype_source: str = "current",
+    ) -> None:
+        """``load_parameters`` from a dict of NDArrays, JAX arrays or NumPy arrays."""
+        self._load(param_dict, "the dict", ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
+
+    def _load(self, values: Mapping[str, Any], source: str, *options: Any) -> None:
+        values = without_roles(values)
+        load_into(_saving.keyed_like(self, values), values, source, *options)
+
+    def save_params(self, filename: Any) -> None:
+        """The older form of ``save_parameters``, whose keys are names without this block's prefix."""
+        warnings.warn("save_params is deprecated. Use save_parameters.", stacklevel=2)
+        self.collect_params().save(filename, strip_prefix=self.prefix)
+
+    def load_params(
+        self, filename: Any, ctx: Any = None, allow_missing: bool = False, ignore_extra: bool = False
+    ) -> None:
+        """The older name of ``load_parameters``."""
+        warnings.warn("load_params is deprecated. Use load_parameters.", stacklevel=2)
+        self.load_parameters(filename, ctx, allow_missing, ignore_extra)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if STATE.trace is not None:
+            STATE.trace.watch(self)
+        for hook in tuple(self._forward_pre_hooks.values()):
+            hook(self, args)
+        try:
+            output = self._run_forward(args, kwargs)
+        except OperatorError as error:
+            self._locate(error)
+            raise
+        if not self._has_run:
+            self._has_run = True
+        for hook in tuple(self._forward_hooks.values()):
+            hook(self, args, output)
+        return output
+
+    def _run_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self.forward(*args, **kwargs)
+
+    def _locate(self, error: OperatorError) -> None:
+        """Add this block to the path that an error gives."""
+        if not error.block:
+            error.block = f"{type(self).__name__} '{self.name}'"
+        error.path = (*[key for key, child in self._children.items() if id(child) == error.caller][:1], *error.path)
+        error.caller = id(self)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the block's output from NDArrays."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward(self, x).")
+
+
+def _blocks_in(container: Any) -> Iterator[Block]:
+    for item in container.values() if isinstance(container, dict) else container:
+        if isinstance(item, Block):
+            yield item
+        elif isinstance(item, (list, tuple, dict)):
+            yield from _blocks_in(item)

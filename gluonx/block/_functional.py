@@ -1,0 +1,121 @@
+"""A block as a pure function on JAX arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._dtypes import WIDE, as_dtype, precision_for
+from .._errors import UsageError
+from ..context import current_context
+from ..nd import NDArray
+from ..nd._kernel import Value
+from ..nd._tape import require_wide_types
+from ..nd._trace import Trace, take_arrays, untraced
+from ..parameter import Parameter
+from ._block import Block
+from ._saving import deduplicated, unattached
+
+Arrays = dict[str, jax.Array]
+
+
+def functional(net: Block) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, Arrays]:
+    """``net`` as ``apply, params, state``, for ``jax.jit``, ``grad``, ``vmap``, ``pmap``, Optax and the like.
+
+    ``params`` has the trainable parameters and ``state`` the others, such as running statistics, as dicts of
+    ``jax.Array`` under the keys of ``save_parameters(deduplicate=True)``. ``net.load_dict({**params, **state})`` puts
+    them back.
+
+    ``apply(params, state, *inputs, training=False, key=None, axis_name=None, **kwargs)`` gives ``(output, new_state)``
+    and changes nothing. ``key`` is a JAX random key, needed if the network draws random numbers. ``axis_name`` names
+    the mapped axis over which SyncBatchNorm pools its statistics.
+    """
+    if not isinstance(net, Block):
+        raise TypeError(f"functional takes a Block, not {type(net).__name__}.")
+    parameters = deduplicated(net._collect_params_with_prefix()) | unattached(net)
+    if net._has_run:  # a child that is never called keeps its deferred shapes
+        parameters = {key: p for key, p in parameters.items() if p._data is not None or not p._deferred_init}
+    keys = {id(parameter): key for key, parameter in parameters.items()}
+    # Copies, since donating these to a jitted step must not delete the network's own.
+    values = {key: _own_copy(parameter) for key, parameter in parameters.items()}
+    trained = {key for key, parameter in parameters.items() if parameter.grad_req != "null"}
+
+    def apply(
+        params: Mapping[str, Any],
+        state: Mapping[str, Any],
+        *inputs: Any,
+        training: bool = False,
+        key: Any = None,
+        axis_name: Any = None,
+        **kwargs: Any,
+    ) -> tuple[Any, Arrays]:
+        if isinstance(training, jax.core.Tracer):
+            raise TypeError("training must be a Python bool. Give jax.jit static_argnames='training'.")
+        given = {**params, **state}
+        _check(parameters, given)
+
+        def supply(array: Any, owner: Any) -> Value:
+            if id(owner) in keys:
+                return _as_value(given[keys[id(owner)]])
+            with untraced():
+                return array._value
+
+        trace = Trace(current_context(), supply, lambda: _first_key(net, key))
+        trace.axis_name = axis_name
+        with trace.running(training=bool(training), recording=bool(training)):
+            args, kwargs = jax.tree.map(_as_input, (inputs, kwargs), is_leaf=lambda leaf: isinstance(leaf, NDArray))
+            outputs, structure = take_arrays(net(*args, **kwargs))
+            output = structure.rebuild([array._value for array in outputs])
+            changed = {
+                keys[id(shadow.owner)]: shadow.cell._value
+                for shadow in trace.shadows.values()
+                if id(shadow.owner) in keys and shadow.cell._buffer.version
+            }
+        if lost := changed.keys() - state.keys():
+            raise UsageError(f"The forward pass changes {', '.join(sorted(lost))}. Pass these in state, not params.")
+        return output, {**state, **changed}
+
+    params = {key: value for key, value in values.items() if key in trained}
+    return apply, params, {key: value for key, value in values.items() if key not in trained}
+
+
+def _own_copy(parameter: Parameter) -> jax.Array:
+    """Its value on its first device but not tied to it, so that ``jit`` may place it with the other arguments."""
+    host = parameter._reduce().asnumpy()
+    with jax.default_device(parameter.list_ctx()[0]._device), precision_for([host.dtype]):
+        return jax.device_put(host)
+
+
+def _as_value(value: Any) -> Value:
+    if isinstance(value, NDArray):
+        with untraced():
+            return value._value
+    return value if isinstance(value, jax.Array) else jnp.asarray(value)
+
+
+def _as_input(leaf: Any) -> Any:
+    return NDArray(_as_value(leaf)) if isinstance(leaf, (NDArray, jax.Array, np.ndarray)) else leaf
+
+
+def _check(parameters: Mapping[str, Parameter], given: Mapping[str, Any]) -> None:
+    problems = [f"'{key}' is not a parameter of the network" for key in given if key not in parameters]
+    for key, parameter in parameters.items():
+        if key not in given:
+            problems.append(f"'{key}' is missing")
+        elif given[key].shape != parameter.shape:
+            problems.append(f"'{key}' has shape {given[key].shape}, but the parameter needs {parameter.shape}")
+        elif as_dtype(parameter.dtype) in WIDE:
+            require_wide_types(f"Parameter '{key}'", [given[key]])
+    if problems:
+        raise UsageError("\n  ".join(["params and state do not fit the network:", *problems]))
+
+
+def _first_key(net: Block, key: Any) -> Value:
+    if key is None:
+        raise UsageError(f"{type(net).__name__} draws random numbers. Pass key=jax.random.key(seed) to apply.")
+    # Draws count upwards from the first key, so keys made from neighbouring seeds have to be moved apart.
+    return jax.random.bits(key, (2,), jnp.uint32)

@@ -1,0 +1,122 @@
+"""HybridBlock, a block that can be compiled."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import nd
+from .._errors import UsageError
+from ..context import current_context
+from ..nd._cell import Cell, context_of
+from ..nd._deferred import Deferred
+from ..nd._state import STATE
+from ..nd._trace import take_arrays
+from ..parameter import ParameterDict
+from ._block import Block
+from ._compiler import ProgramCache, trace_call
+
+# How MXNet allocated and scheduled a graph. XLA decides these itself.
+_HINTS = ("static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size")
+
+
+class HybridBlock(Block):
+    """A block that ``hybridize()`` turns into one compiled forward program and one compiled backward program.
+
+    Define ``hybrid_forward(self, F, x, **params)``, which gets ``nd`` as ``F`` and the block's own parameters as arrays
+    under their attribute names, or a plain ``forward(self, x)``. Either may read shapes, but not values.
+    """
+
+    _inferring_shapes = False
+
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
+        super().__init__(prefix, params)
+        self._active = False
+        self._program_cache = ProgramCache()
+
+    def register_child(self, block: Block, name: str | None = None) -> None:
+        if isinstance(block, Block) and not isinstance(block, HybridBlock):
+            raise ValueError(
+                f"Children of a HybridBlock must be HybridBlocks, and {type(block).__name__} '{block.name}' is not. "
+                "Use HybridSequential in place of Sequential, or derive the parent from Block."
+            )
+        super().register_child(block, name)
+
+    def hybridize(
+        self,
+        active: bool = True,
+        backend: str | None = None,
+        backend_opts: Any = None,
+        clear: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        """Compile the block from its next call on, or with ``active=False`` stop doing so.
+
+        It is traced once for each mode and each set of input shapes, dtypes and non-array arguments. ``clear=False``
+        keeps earlier programs. ``static_alloc``, ``static_shape``, ``inline_limit`` and the bulk sizes have no effect.
+        """
+        if backend is not None or backend_opts:
+            raise UsageError(f"hybridize has no backend {backend!r}: XLA compiles every block. Leave it out.")
+        if unknown := [option for option in kwargs if option not in _HINTS]:
+            raise TypeError(f"hybridize has no option {unknown[0]!r}. Its hints are: {', '.join(_HINTS)}.")
+        self._active = active
+        if clear:
+            self._clear_cached_op()
+        super().hybridize(active, **kwargs)
+
+    def _clear_cached_op(self) -> None:
+        self._program_cache.clear()
+        self._outdate()
+
+    def infer_shape(self, *args: Any) -> None:
+        """Settle deferred shapes from example inputs, computing nothing.
+
+        Override it to set ``parameter.shape`` yourself where the operators cannot tell it.
+        """
+        arrays, structure = take_arrays((args, {}))
+        ctx = context_of(arrays) or current_context()
+        trace_call(type(self).__name__, self.forward, arrays, structure, ctx, shapes_only=True)
+        self._has_run = True
+
+    def _settle_own_shapes(self, args: tuple[Any, ...]) -> None:
+        """Ask a subclass's ``infer_shape`` about deferred parameters."""
+        if type(self).infer_shape is HybridBlock.infer_shape or self._inferring_shapes:
+            return
+        deferred = [parameter for parameter in self.collect_params().values() if parameter._deferred_init]
+        if any(not parameter._shape_is_known() for parameter in deferred):
+            self._inferring_shapes = True
+            try:
+                self.infer_shape(*args)
+            finally:
+                self._inferring_shapes = False
+        for parameter in deferred:
+            if parameter._shape_is_known():
+                parameter._finish_deferred_init()
+
+    def _run_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not self._has_run:
+            self._settle_own_shapes(args)
+        # Where a class has both methods, `forward` is ordinary Python around the compiled `hybrid_forward`.
+        if self._active and STATE.trace is None and type(self).hybrid_forward is HybridBlock.hybrid_forward:
+            return self._program_cache.call(self, self.forward, args, kwargs)
+        return self.forward(*args, **kwargs)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Run ``hybrid_forward``, compiled if the block is hybridized."""
+        if self._active and STATE.trace is None:
+            return self._program_cache.call(self, self._run_hybrid_forward, args, kwargs)
+        return self._run_hybrid_forward(*args, **kwargs)
+
+    def _run_hybrid_forward(self, *args: Any, **kwargs: Any) -> Any:
+        if not self._reg_params:
+            return self.hybrid_forward(nd, *args, **kwargs)
+        arrays = args if args and isinstance(args[0], Cell) else take_arrays((args, kwargs))[0]
+        ctx = context_of(arrays) or current_context()
+        params = {key: parameter._operand(ctx) for key, parameter in self._reg_params.items()}
+        output = self.hybrid_forward(nd, *args, **kwargs, **params)
+        if isinstance(output, Deferred):
+            raise output.unknown("returning it")
+        return output
+
+    def hybrid_forward(self, F: Any, *args: Any, **kwargs: Any) -> Any:
+        """Compute the block's output with the operators of ``F``."""
+        raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward(self, F, x) or forward(self, x).")

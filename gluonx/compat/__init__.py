@@ -1,0 +1,38 @@
+"""Running code that says ``import mxnet``."""
+
+from __future__ import annotations
+
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+from . import _paths
+
+__all__ = ["MXNET_VERSION", "install"]
+
+MXNET_VERSION = "1.9.1"
+
+
+def install() -> None:
+    """Make ``import mxnet`` give gluonx in this process, reporting version 1.9.1. Calling it again is harmless."""
+    present = sys.modules.get("mxnet")
+    if present is not None and not getattr(present, "__gluonx__", False):
+        raise RuntimeError("The real MXNet is already imported. Call gluonx.compat.install() before `import mxnet`.")
+    gluonx = sys.modules["gluonx"]
+    # A module of its own, so that gluonx keeps its version.
+    mxnet = present or ModuleType("mxnet", gluonx.__doc__)
+    public = {name: value for name, value in vars(gluonx).items() if not name.startswith("_")}
+    vars(mxnet).update(
+        public,
+        __all__=[name for name in gluonx.__all__ if name in public],
+        __file__=gluonx.__file__,
+        __getattr__=vars(gluonx)["__getattr__"],
+        __gluonx__=True,
+        __path__=[],
+        __spec__=ModuleSpec("mxnet", None, is_package=True),
+        __version__=MXNET_VERSION,
+    )
+    sys.modules["mxnet"] = mxnet
+    for name, module in list(sys.modules.items()):
+        if name.startswith("gluonx."):
+            sys.modules["mxnet" + name.removeprefix("gluonx")] = module

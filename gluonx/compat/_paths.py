@@ -1,0 +1,70 @@
+"""MXNet's module paths, each leading to the gluonx module that has its names."""
+
+from __future__ import annotations
+
+import sys
+from types import ModuleType
+
+from . import _missing
+
+# Paths not listed here are the same in gluonx. A longer path follows the longest key that starts it.
+PATHS = {
+    "gluon.block": "block",
+    "gluon.contrib": "contrib",
+    "gluon.contrib.nn.basic_layers": "contrib.nn",
+    "gluon.loss": "loss",
+    "gluon.nn": "nn",
+    "gluon.nn.activations": "nn",
+    "gluon.nn.basic_layers": "nn",
+    "gluon.nn.conv_layers": "nn",
+    "gluon.parameter": "parameter",
+    "gluon.trainer": "trainer",
+    "gluon.utils": "utils",
+    "ndarray": "nd",
+    "ndarray.ndarray": "nd",
+    "ndarray.op": "nd",
+    "ndarray.utils": "nd",
+    "optimizer.optimizer": "optimizer",
+}
+SHORT_NAMES = {
+    "img": "image",
+    "init": "initializer",
+    "kv": "kvstore",
+    "mod": "module",
+    "mon": "monitor",
+    "np": "numpy",
+    "npx": "numpy_extension",
+    "rnd": "random",
+    "sym": "symbol",
+    "viz": "visualization",
+}
+
+
+def home_of(path: str) -> str:
+    """The name of the gluonx module for one of MXNet's paths."""
+    start = max((key for key in PATHS if f"{path}.".startswith(f"{key}.")), key=len, default=None)
+    return f"gluonx.{path if start is None else PATHS[start] + path.removeprefix(start)}".removesuffix("..")
+
+
+def link() -> None:
+    """Make each of MXNet's paths importable under ``gluonx``, and have what is absent say so when it is used."""
+    modules, classes = _missing.mxnet_names()
+    for path, names in modules.items():
+        home = home_of(path)
+        module = sys.modules.get(home) or _missing.placeholder(home, path)
+        _missing.explain_module(module, path, names)
+        if path != ".":
+            _register(home, module)
+            _register(f"gluonx.{path}", module)
+    for short, path in SHORT_NAMES.items():
+        _register(f"gluonx.{short}", sys.modules[f"gluonx.{path}"])
+    _register("gluonx.ndarray._internal", sys.modules["gluonx.nd._internal"])
+    for path, names in classes.items():
+        home, _, name = path.rpartition(".")
+        _missing.explain_class(getattr(sys.modules[home_of(home)], name), names)
+
+
+def _register(name: str, module: ModuleType) -> None:
+    sys.modules[name] = module
+    parent, _, child = name.rpartition(".")
+    vars(sys.modules[parent]).setdefault(child, module)

@@ -1,0 +1,201 @@
+"""The mutable cell behind every array: its storage, its views and its place on the tape."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import jax
+import numpy as np
+from jax import lax
+
+from .._dtypes import WIDE, precision_for
+from ..base import MXNetError
+from ..context import Context
+from ._kernel import Kernel, Value, simple_kernel
+from ._state import STATE
+from ._tape import Entry, Leaf, execute_traced, live, put, require_wide_types, transfer
+
+
+class Buffer:
+    """The value that an array shares with its views. ``trace`` is the trace in which it was made, if any."""
+
+    __slots__ = ("value", "version", "trace")
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+        self.version = 0
+        self.trace = STATE.trace
+
+
+class Window:
+    """A view's contiguous part of a buffer, with the value that it had at ``version``.
+
+    Gradients of recorded writes pass through ``base``, the buffer's owner. A detached view has none.
+    """
+
+    __slots__ = ("offset", "value", "version", "base", "base_entry")
+
+    def __init__(self, offset: int, value: Value, version: int, base: Cell | None) -> None:
+        self.offset = offset
+        self.value = value
+        self.version = version
+        self.base = base
+        self.base_entry = None if base is None else base._entry
+
+
+@functools.cache
+def _take(shape: tuple[int, ...]) -> Kernel:
+    return simple_kernel(
+        "view", lambda whole, offset: lax.dynamic_slice_in_dim(whole.ravel(), offset, math.prod(shape)).reshape(shape)
+    )
+
+
+_PUT = simple_kernel(
+    "write_view",
+    lambda whole, part, offset: lax.dynamic_update_slice(whole.ravel(), part.ravel(), (offset,)).reshape(whole.shape),
+)
+_STOP = simple_kernel("stop_gradient", lambda value: lax.stop_gradient(value))
+
+
+def _without_gradient(value: Value) -> Value:
+    return execute_traced(_STOP, [(value, None)])[0][0] if isinstance(value, jax.core.Tracer) else value
+
+
+class Cell:
+    """Storage for an array type. Values are immutable, so a write replaces the buffer's value."""
+
+    __slots__ = ("_buffer", "_window", "_ctx", "_entry", "__weakref__")
+    # The class of the arrays that operators give for this one.
+    _array_type: ClassVar[Any]
+
+    _buffer: Buffer
+    _window: Window | None
+    _ctx: Context
+    _entry: Entry | None
+
+    @classmethod
+    def _wrap(cls, value: Value, ctx: Context, entry: Entry | None = None) -> Self:
+        cell = cls.__new__(cls)
+        cell._buffer = Buffer(value)
+        cell._window = None
+        cell._ctx = ctx
+        cell._entry = entry
+        return cell
+
+    @property
+    def _type(self) -> Any:
+        """Something with this array's shape and dtype, at no cost."""
+        return (self._window or self._buffer).value
+
+    @property
+    def _value(self) -> Value:
+        return self._local()._read()
+
+    @property
+    def _leaf(self) -> Leaf | None:
+        source = self._entry and self._entry[0]
+        return source if isinstance(source, Leaf) else None
+
+    def _local(self) -> Self:
+        """This cell, or its stand-in when a trace that did not make it is running."""
+        trace = STATE.trace
+        return self if trace is None or self._buffer.trace is trace else trace.shadow(self)
+
+    def _read(self) -> Value:
+        """The value of a cell that is known to be local. ``_entry`` is up to date afterwards."""
+        window = self._window
+        if window is None:
+            return self._buffer.value
+        if window.version != self._buffer.version:
+            self._refresh(window)
+        return window.value
+
+    def _refresh(self, window: Window) -> None:
+        base = window.base
+        rerecord = base is not None and base._entry is not window.base_entry and base._leaf is self._leaf is None
+        entry = live(base._entry) if base is not None and rerecord else None
+        [(value, entry)] = execute_traced(
+            _take(window.value.shape), [(self._buffer.value, entry), (window.offset, None)]
+        )
+        window.value = _without_gradient(value) if base is None else value
+        window.version = self._buffer.version
+        if base is not None and rerecord:
+            self._entry, window.base_entry = entry, base._entry
+
+    def _as_view_of(self, parent: Cell, offset: int = 0, detached: bool = False) -> Self:
+        """Turn this fresh copy of a contiguous part of ``parent``, ``offset`` elements in, into a view of it."""
+        parent = parent._local()
+        outer = parent._window
+        base = None if detached else parent if outer is None else outer.base
+        value = _without_gradient(self._read()) if detached else self._read()
+        self._buffer = parent._buffer
+        self._window = Window(offset + (outer.offset if outer else 0), value, self._buffer.version, base)
+        return self
+
+    def _write(self, value: Value) -> None:
+        """Replace the contents, off the tape. ``value`` has this array's shape, dtype and device."""
+        if STATE.trace is not None:
+            value = _without_gradient(value)
+        elif isinstance(value, jax.core.Tracer) and not isinstance(self._type, jax.core.Tracer):
+            raise MXNetError(
+                "Code under a JAX transformation is changing an array that lives outside it, such as a running "
+                "statistic or a gradient. Transform gluonx.functional(net), which returns new state instead."
+            )
+        self._local()._store(value, None, False)
+
+    def _assign(self, source: Cell) -> None:
+        """Replace the contents by those of ``source``, of the same shape and dtype, on the tape if recording."""
+        cell, source = self._local(), source._local()
+        value, entry = source._operand_on(cell._ctx)
+        trace = STATE.trace
+        if trace is not None and not STATE.paused_in_trace:
+            trace.assigned.add(cell._buffer)
+        cell._store(value, entry, STATE.recording)
+
+    def _operand_on(self, ctx: Context) -> tuple[Value, Entry | None]:
+        """The value of a local cell on the device of ``ctx``, and its entry if recording."""
+        value = self._read()
+        entry = live(self._entry) if STATE.recording else None
+        if ctx is self._ctx or STATE.trace is not None:
+            return value, entry
+        return transfer(value, entry, self._ctx._device, ctx._device)
+
+    def _store(self, value: Value, entry: Entry | None, recorded: bool) -> None:
+        window, buffer = self._window, self._buffer
+        owner = self if window is None else window.base
+        if recorded and owner is not None and (owner._leaf or self._leaf):
+            if entry is not None:
+                raise MXNetError(
+                    "An array with an attached gradient cannot be changed in place while recording. "
+                    "Write `x = x + y`, or make the change outside autograd.record() or inside autograd.pause()."
+                )
+            recorded = False
+        if window is not None:
+            before = live(owner._entry) if recorded and owner is not None else None
+            [(value, entry)] = execute_traced(_PUT, [(buffer.value, before), (value, entry), (window.offset, None)])
+        if recorded and owner is not None:
+            owner._entry = entry
+        buffer.value = value
+        buffer.version += 1
+
+
+def upload(host: np.ndarray, ctx: Context) -> Value:
+    """A NumPy array that nothing else refers to, as a value for ``ctx``."""
+    if STATE.trace is None:
+        return put(host, ctx._device)
+    if host.dtype in WIDE:
+        require_wide_types("A constant")
+    # In a trace it is a constant that goes wherever the program runs.
+    with jax.ensure_compile_time_eval(), precision_for([host.dtype]):
+        return jax.device_put(host)
+
+
+def context_of(operands: Sequence[Any]) -> Context | None:
+    """The context of the first array."""
+    for operand in operands:
+        if isinstance(operand, Cell):
+            return operand._ctx
+    return None

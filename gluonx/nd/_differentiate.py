@@ -1,0 +1,107 @@
+"""Gradients in terms of arrays: marking leaves, checking heads, and noticing values that leave the tape."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import FLOATS
+from .._errors import OperatorError, UsageError
+from ..base import MXNetError
+from ..context import Context
+from . import _backward
+from ._cell import Cell, _without_gradient, upload
+from ._kernel import Value
+from ._state import STATE, state_of
+from ._tape import Entry, Leaf, Traced, live, put
+
+GRAD_REQS = ("write", "add", "null")
+_OFF_THE_TAPE = (
+    "JAX code is being given a recorded NDArray, and backward cannot see what it does with it. "
+    "Put that code in the forward of a hybridized block, where JAX differentiates it, "
+    "or pass x.detach() if no gradient is wanted."
+)
+
+
+def mark(array: Cell, grad: Cell, grad_req: str) -> None:
+    """Make ``array`` a leaf whose gradient lands in ``grad``."""
+    if grad_req not in GRAD_REQS:
+        raise UsageError(f"grad_req must be 'write', 'add' or 'null', not {grad_req!r}.")
+    array._local()._entry = None if grad_req == "null" else (Leaf(grad, grad_req), 0)
+
+
+def copy_to(array: Any, ctx: Context) -> Any:
+    """A copy of ``array`` on ``ctx``. Values are immutable, so on one device it needs no work."""
+    value, entry = array._local()._operand_on(ctx)
+    if entry is not None and isinstance(entry[0], Leaf):
+        # A node of its own keeps the copy from passing for the leaf.
+        [(value, entry)] = _backward.execute_traced(_backward.IDENTITY, [(value, entry)])
+    return array._wrap(_without_gradient(value) if STATE.paused_in_trace else value, ctx, entry)
+
+
+def _is_recorded(array: Cell) -> bool:
+    return STATE.recording and STATE.trace is None and live(array._entry) is not None
+
+
+def refuse_leaving_tape(array: Cell) -> None:
+    """Raise if JAX is about to take a recorded array without being asked to."""
+    if _is_recorded(array):
+        raise MXNetError(_OFF_THE_TAPE)
+
+
+def warn_if_leaving_tape(array: Cell) -> None:
+    """Warn if the user takes the value of a recorded array for JAX."""
+    if _is_recorded(array):
+        warnings.warn(_OFF_THE_TAPE, RuntimeWarning, stacklevel=3)
+
+
+@functools.lru_cache(maxsize=64)
+def _small_ones(shape: tuple[int, ...], dtype: np.dtype, device: Any) -> Value:
+    return put(np.ones(shape, dtype), device)
+
+
+def _ones_like(head: Any) -> Value:
+    if head.size <= 4096 and STATE.trace is None:
+        return _small_ones(head.shape, head._type.dtype, head._ctx._device)
+    return upload(np.ones(head.shape, head.dtype), head._ctx)
+
+
+def seeds(heads: Sequence[Any], head_grads: Sequence[Any], create_graph: bool = False) -> list[tuple[Entry, Traced]]:
+    """Each head's entry with its gradient."""
+    if len(heads) != len(head_grads):
+        raise UsageError(f"There are {len(heads)} heads but {len(head_grads)} head gradients.")
+    found = []
+    for head, grad in zip(heads, head_grads, strict=True):
+        if not isinstance(head, Cell) or not (grad is None or isinstance(grad, Cell)):
+            kind = type(grad if isinstance(head, Cell) else head).__name__
+            raise TypeError(f"Heads and their gradients must be NDArrays, not {kind}.")
+        head = head._local()
+        head._read()
+        if head._entry is None:
+            raise MXNetError(
+                "This array is not on the tape, so there is nothing to differentiate. Compute it, mean() and sum() "
+                "included, inside `with autograd.record():` from parameters or from arrays with attach_grad()."
+            )
+        if head._type.dtype not in FLOATS:
+            raise OperatorError(f"Only float arrays have gradients, and this head is {head._type.dtype}.")
+        found.append((head._entry, (_ones_like(head), None) if grad is None else _seed(head, grad, create_graph)))
+    return found
+
+
+def _seed(head: Any, grad: Any, create_graph: bool) -> Traced:
+    if grad.size != head.size:
+        raise OperatorError(f"A head of shape {head.shape} cannot take a gradient of shape {grad.shape}.")
+    with state_of(recording=create_graph):
+        grad = grad.astype(head.dtype, copy=False)
+        return (grad if grad.shape == head.shape else grad.reshape_like(head))._local()._operand_on(head._ctx)
+
+
+def backward(heads: Sequence[Any], head_grads: Sequence[Any], retain_graph: bool, train_mode: bool) -> None:
+    """Fill the gradient buffers of the leaves that ``heads`` were computed from."""
+    found = seeds(heads, head_grads)
+    with state_of(recording=False, training=train_mode):
+        _backward.backward(found, retain_graph)

@@ -1,0 +1,90 @@
+"""The functions of ``nd`` that are not operators: making arrays from data, and files."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from .. import formats
+from .._dtypes import as_dtype
+from .._errors import UsageError
+from ..context import Context, _as_context
+from ..ops._registry import OPERATORS
+from ._call import call
+from ._cell import upload
+from ._ndarray import NDArray
+
+
+def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
+    """A copy of an array, a nested list or a number.
+
+    The dtype is float32 unless it is given, or the source is an NDArray or a ``jax.Array``, which keep theirs.
+    """
+    ctx = _as_context(ctx)
+    if isinstance(source_array, jax.Array):
+        source_array = NDArray(source_array)
+    if isinstance(source_array, NDArray):
+        return source_array.astype(source_array.dtype if dtype is None else dtype, copy=False).copyto(ctx)
+    dtype = as_dtype(dtype)
+    try:
+        if source_array is None:
+            raise TypeError("None holds no numbers")
+        wraps = dtype.kind in "iu" and not isinstance(source_array, np.ndarray)  # NumPy refuses -1 as a uint8
+        host = np.array(np.asarray(source_array) if wraps else source_array, dtype, order="C")
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"nd.array needs numbers in a regular, array-like form: {error}") from None
+    return NDArray._wrap(upload(host, ctx), ctx)
+
+
+def from_jax(value: jax.Array, ctx: Context | None = None) -> NDArray:
+    """Wrap a ``jax.Array`` without copying it, unless ``ctx`` names another device."""
+    return NDArray(value, ctx)
+
+
+def from_numpy(ndarray: np.ndarray, zero_copy: bool = True) -> NDArray:
+    """A copy of a NumPy array that keeps its dtype. ``zero_copy`` is a hint: the two never share memory."""
+    return array(ndarray, dtype=ndarray.dtype)
+
+
+def from_dlpack(dlpack: Any) -> NDArray:
+    """A copy of another library's array, such as a PyTorch tensor, that keeps its dtype and device."""
+    with jax.enable_x64(True):
+        return NDArray(jax.numpy.from_dlpack(dlpack).copy())
+
+
+def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = True) -> NDArray:
+    """Join a list of arrays along ``axis``. With ``always_copy=False``, a lone array comes back itself."""
+    if len(arrays) == 1 and not always_copy:
+        return arrays[0]
+    return call(OPERATORS["concat"], arrays, {"dim": axis})
+
+
+def waitall() -> None:
+    """Block until all work that has been started is done."""
+    for value in jax.live_arrays():
+        with contextlib.suppress(RuntimeError):  # another thread may have donated it
+            value.block_until_ready()
+
+
+def save(fname: Any, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
+    """Write an array, a list of arrays or a dict of them in MXNet's format. The file appears whole or not at all."""
+    names = list(data) if isinstance(data, Mapping) else []
+    arrays = list(data.values()) if isinstance(data, Mapping) else data if isinstance(data, (list, tuple)) else [data]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"Cannot save {fname}: the keys of the dict must be strings.")
+    for item in arrays:
+        if not isinstance(item, NDArray):
+            raise UsageError(f"Cannot save a {type(item).__name__} to {fname}. Convert it with nd.array().")
+    formats.write_arrays(fname, [np.asarray(item) for item in arrays], names)
+
+
+def load(fname: Any) -> Any:
+    """The list or the dict of arrays in a file written by ``nd.save``, here or by MXNet, on the current context."""
+    hosts, names = formats.read_arrays(fname)
+    ctx = _as_context(None)
+    arrays = [NDArray._wrap(upload(host, ctx), ctx) for host in hosts]
+    return dict(zip(names, arrays, strict=True)) if names else arrays

@@ -1,0 +1,223 @@
+"""Reading and writing ``array[key]``. Positions are operands, so a loop over rows compiles once."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from .._errors import OperatorError
+from ._call import as_number, fit_numbers
+from ._cell import Cell, upload
+from ._dispatch import apply_one
+from ._kernel import Kernel, Value, simple_kernel
+from ._state import STATE
+
+
+class Region(NamedTuple):
+    """What a key of integers and slices selects, apart from where it starts."""
+
+    counts: tuple[int, ...]
+    steps: tuple[int, ...]
+    moved: tuple[int, ...]  # the axes whose start is an operand
+    shape: tuple[int, ...]
+
+    def corner(self, starts: Sequence[Value]) -> list[Value]:
+        given = dict(zip(self.moved, starts, strict=True))
+        return [jnp.int32(given.get(axis, 0)) for axis in range(len(self.counts))]
+
+    @property
+    def extents(self) -> list[int]:
+        return [max(0, (count - 1) * abs(step) + 1) for count, step in zip(self.counts, self.steps, strict=True)]
+
+    @property
+    def strides(self) -> tuple[slice, ...]:
+        return tuple(slice(None, None, step) for step in self.steps)
+
+
+def _position(index: Any, axis: int, size: int) -> int:
+    position = operator.index(index)
+    if not -size <= position < size:
+        raise IndexError(f"Index {position} is out of range for axis {axis}, whose size is {size}.")
+    return position % size
+
+
+def _is_basic(index: Any) -> bool:
+    return index is None or isinstance(index, (int, np.integer, slice))
+
+
+def _expand(key: Any, shape: tuple[int, ...]) -> list[Any]:
+    """The key as a list with an item for every axis, and with masks turned into positions."""
+    items: list[Any] = []
+    for item in key if isinstance(key, tuple) else (key,):
+        if isinstance(item, (list, tuple, range)):
+            item = np.array([x.asscalar() if isinstance(x, Cell._array_type) else x for x in item])
+        if isinstance(item, (Cell, np.ndarray, jax.Array)):
+            is_mask = (item._type if isinstance(item, Cell) else item).dtype == bool
+            items += np.nonzero(np.asarray(item)) if is_mask else [item]
+        elif item is Ellipsis or _is_basic(item):
+            items.append(item)
+        else:
+            raise IndexError(f"Cannot index with {item!r}. Use integers, slices, lists, arrays, None or `...`.")
+    spare = len(shape) - sum(item is not None and item is not Ellipsis for item in items)
+    dots = [position for position, item in enumerate(items) if item is Ellipsis]
+    if spare < 0 or len(dots) > 1:
+        raise IndexError(f"The key has too many indices, or more than one `...`, for an array of shape {shape}.")
+    at = dots[0] if dots else len(items)
+    items[at : at + 1] = [slice(None)] * spare
+    return items
+
+
+def _region(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[Region, list[int], int | None]:
+    """The region, the starts of its moved axes, and its flat offset if it is contiguous."""
+    ranges: list[range] = []
+    result = []
+    for item in items:
+        axis = len(ranges)
+        if item is None:
+            result.append(1)
+        elif isinstance(item, slice):
+            ranges.append(range(*item.indices(shape[axis])))
+            result.append(len(ranges[-1]))
+        else:
+            position = _position(item, axis, shape[axis])
+            ranges.append(range(position, position + 1))
+    counts = tuple(map(len, ranges))
+    steps = tuple(span.step if len(span) > 1 else 1 for span in ranges)
+    lows = [min(span[0], span[-1]) if span else 0 for span in ranges]
+    moved = tuple(axis for axis, size in enumerate(shape) if counts[axis] != size)
+    first_wide = next((axis for axis, count in enumerate(counts) if count != 1), len(shape))
+    contiguous = all(step == 1 for step in steps) and all(axis <= first_wide for axis in moved) and all(counts)
+    offset = sum(low * math.prod(shape[axis + 1 :]) for axis, low in enumerate(lows)) if contiguous else None
+    region = Region(counts, steps, moved, tuple(result) or shape[:1] and (1,))
+    return region, [lows[axis] for axis in moved], offset
+
+
+def _fit(value: Value, shape: tuple[int, ...], dtype: Any) -> Value:
+    """``value`` broadcast to ``shape``, after dropping extra leading axes of size 1."""
+    numbers = jnp if isinstance(value, jax.Array) else np
+    extra = max(0, value.ndim - len(shape))
+    sizes = value.shape[extra:]
+    fits = all(size in (1, full) for size, full in zip(sizes[::-1], shape[::-1], strict=False))
+    if not fits or math.prod(value.shape[:extra]) != 1:
+        raise OperatorError(f"A value of shape {value.shape} cannot be assigned to a selection of shape {shape}.")
+    return numbers.broadcast_to(value.reshape(sizes), shape).astype(dtype)
+
+
+@functools.lru_cache(maxsize=4096)
+def _slicer(region: Region) -> Kernel:
+    def read(data: Value, *starts: Value) -> Value:
+        return lax.dynamic_slice(data, region.corner(starts), region.extents)[region.strides].reshape(region.shape)
+
+    return simple_kernel("slice", read)
+
+
+@functools.lru_cache(maxsize=4096)
+def _slice_writer(region: Region) -> Kernel:
+    def write(data: Value, value: Value, *starts: Value) -> Value:
+        corner = region.corner(starts)
+        block = _fit(value, region.shape, data.dtype).reshape(region.counts)
+        if any(step != 1 for step in region.steps):
+            block = lax.dynamic_slice(data, corner, region.extents).at[region.strides].set(block)
+        return lax.dynamic_update_slice(data, block, corner)
+
+    return simple_kernel("write_slice", write)
+
+
+def _fill(template: tuple[Any, ...], indices: Sequence[Value]) -> tuple[Any, ...]:
+    remaining = iter(indices)
+    return tuple(
+        next(remaining).astype(jnp.int32) if item == "array" else item and slice(*item[1:]) for item in template
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _gatherer(template: tuple[Any, ...]) -> Kernel:
+    return simple_kernel(
+        "gather", lambda data, *indices: jnp.atleast_1d(data.at[_fill(template, indices)].get(mode="clip"))
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _scatterer(template: tuple[Any, ...]) -> Kernel:
+    def write(data: Value, value: Value, *indices: Value) -> Value:
+        key = _fill(template, indices)
+        return data.at[key].set(_fit(value, jax.eval_shape(lambda: data[key]).shape, data.dtype), mode="drop")
+
+    return simple_kernel("scatter", write)
+
+
+def _advanced(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[tuple[Any, ...], list[Any]]:
+    """The static part of a key that holds arrays, and those arrays, checked where their values can be read."""
+    template: list[Any] = []
+    indices = []
+    for item in items:
+        axis = sum(earlier is not None for earlier in template)
+        if item is None:
+            template.append(None)
+        elif isinstance(item, slice):
+            template.append(("slice", *(x if x is None else int(x) for x in (item.start, item.stop, item.step))))
+        else:
+            template.append("array")
+            value = item._value if isinstance(item, Cell) else item
+            if not isinstance(value, jax.core.Tracer):
+                host = np.asarray(item).astype(np.int64)
+                for extreme in (host.min(), host.max()) if host.size else ():
+                    _position(extreme, axis, shape[axis])
+                item = item if isinstance(item, Cell) else host.astype(np.int32)
+            indices.append(item)
+    try:
+        np.broadcast_shapes(*(index.shape for index in indices))
+    except ValueError:
+        raise IndexError(f"Index arrays of shapes {[index.shape for index in indices]} do not broadcast.") from None
+    return tuple(template), indices
+
+
+def get_item(array: Any, key: Any) -> Any:
+    """``array[key]``: a view when the selection is contiguous, and otherwise a copy."""
+    shape = array.shape
+    items = _expand(key, shape)
+    if not all(map(_is_basic, items)):
+        template, indices = _advanced(items, shape)
+        return apply_one(_gatherer(template), array, *indices)
+    region, starts, offset = _region(items, shape)
+    if offset == 0 and region.shape == shape:
+        return array
+    part = apply_one(_slicer(region), array, *starts)
+    return part if offset is None else part._as_view_of(array, offset)
+
+
+def set_item(array: Any, key: Any, value: Any) -> None:
+    """``array[key] = value``."""
+    shape, dtype = array.shape, array._type.dtype
+    items = _expand(key, shape)
+    number = as_number(value)
+    if isinstance(value, jax.Array):
+        value = array._array_type(value)
+    elif not isinstance(value, Cell):
+        host = np.asarray(value)
+        if host.dtype.kind in "OSU":
+            raise TypeError(f"Cannot assign a {type(value).__name__} to an array. Use an array, a list or a number.")
+    kernel: Kernel
+    positions: list[Any]
+    if all(map(_is_basic, items)):
+        region, positions, offset = _region(items, shape)
+        if offset == 0 and region.shape == shape:
+            if isinstance(value, Cell) and (value._type.shape, value._type.dtype) == (shape, dtype):
+                return array._assign(value)
+            if not isinstance(value, Cell) and (number is None or STATE.trace is None):
+                return array._assign(array._wrap(upload(_fit(host, shape, dtype), array._ctx), array._ctx))
+        kernel = _slice_writer(region)
+    else:
+        template, positions = _advanced(items, shape)
+        kernel = _scatterer(template)
+    operands = [array, value if isinstance(value, Cell) else host.astype(dtype) if number is None else number]
+    fit_numbers(operands)
+    return array._assign(apply_one(kernel, *operands, *positions))

@@ -1,0 +1,117 @@
+"""A pure function, compiled once to run alone and once to run with its backward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+
+from .._dtypes import FLOATS
+
+Value: TypeAlias = Any  # a jax.Array, a tracer, a Python number or a random key's words
+Mask: TypeAlias = tuple[bool, ...]
+Results: TypeAlias = tuple[Sequence[Value], Sequence[Value]]
+
+
+class Kernel:
+    """``function(*operands)`` gives ``(outputs, updates)``. Gradients flow through the outputs only.
+
+    ``wide`` says that it needs 64-bit types even when no operand has one.
+    """
+
+    def __init__(self, name: str, function: Callable[..., Results], wide: bool = False) -> None:
+        function.__name__ = name
+        self.name = name
+        self.function = function
+        self.wide = wide
+        self.run = self.compile(function)
+        self._recorders: dict[Mask, Callable[..., Any]] = {}
+        self._derivatives: dict[tuple[Mask, Mask], Kernel] = {}
+
+    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Compile one of this kernel's programs."""
+        return jax.jit(function)
+
+    def record(self, operands: Sequence[Value], tracked: Mask) -> tuple[Results, Pullback, list[Value]]:
+        """Run it, and also give the backward pass for the ``tracked`` operands and the values that this needs."""
+        recorder = self._recorders.get(tracked)
+        if recorder is None:
+            recorder = self._recorders[tracked] = self.compile(self.recorder(tracked))
+        outputs, updates, saved, pullback = recorder(*operands)
+        pool = (*operands, *outputs, *saved)
+        return (outputs, updates), pullback, [pool[source] for source in pullback.sources]
+
+    def recorder(self, tracked: Mask) -> Callable[..., Any]:
+        """The forward program of a recorded call."""
+
+        def forward(*operands: Value) -> tuple[Any, ...]:
+            outputs, updates, vjp = self._vjp(operands, tracked)
+            residuals, structure = jax.tree.flatten(vjp)
+            # Returning an operand or an output a second time would copy it, so those are referred to by position.
+            pool = [*operands, *outputs]
+            known = len(pool)
+            positions = {id(value): position for position, value in enumerate(pool)}
+            for residual in residuals:
+                if positions.setdefault(id(residual), len(pool)) == len(pool):
+                    pool.append(residual)
+            sources = [positions[id(residual)] for residual in residuals]
+            return outputs, updates, pool[known:], Pullback(self, structure, sources, outputs)
+
+        forward.__name__ = f"{self.name}_forward"
+        return forward
+
+    def derivative(self, tracked: Mask, present: Mask) -> Kernel:
+        """The kernel from the operands and the ``present`` outputs' gradients to the ``tracked`` operands' ones."""
+        if (tracked, present) not in self._derivatives:
+
+            def gradients(*values: Value) -> Results:
+                outputs, _, vjp = self._vjp(values[: len(tracked)], tracked)
+                heads = _scatter([None] * len(present), present, values[len(tracked) :])
+                return vjp(_float_heads(heads, outputs)), ()
+
+            self._derivatives[tracked, present] = Kernel(f"{self.name}_gradient", gradients, self.wide)
+        return self._derivatives[tracked, present]
+
+    def _vjp(self, operands: Sequence[Value], tracked: Mask) -> tuple[list[Value], Sequence[Value], Any]:
+        def of_tracked(*chosen: Value) -> tuple[list[Value], Results]:
+            results = self.function(*_scatter(operands, tracked, chosen))
+            return [output for output in results[0] if output.dtype in FLOATS], results
+
+        chosen = [operand for operand, wanted in zip(operands, tracked, strict=True) if wanted]
+        floats, vjp, (outputs, updates) = jax.vjp(of_tracked, *chosen, has_aux=True)
+        return _scatter(outputs, [output.dtype in FLOATS for output in outputs], floats), updates, vjp
+
+
+@jax.tree_util.register_static
+class Pullback:
+    """The compiled backward pass of a kernel for one set of shapes: ``run(residuals, output gradients or None)``."""
+
+    def __init__(self, kernel: Kernel, structure: Any, sources: list[int], outputs: Sequence[Value]) -> None:
+        types = [jax.ShapeDtypeStruct(output.shape, output.dtype) for output in outputs]
+
+        def backward(residuals: list[Value], heads: Sequence[Value | None]) -> tuple[Value, ...]:
+            return structure.unflatten(residuals)(_float_heads(heads, types))
+
+        backward.__name__ = f"{kernel.name}_backward"
+        self.sources = sources
+        self.run = kernel.compile(backward)
+
+
+def _scatter(values: Sequence[Value], mask: Sequence[bool], replacements: Sequence[Value]) -> list[Value]:
+    remaining = iter(replacements)
+    return [next(remaining) if replaced else value for value, replaced in zip(values, mask, strict=True)]
+
+
+def _float_heads(heads: Sequence[Value | None], outputs: Sequence[Value]) -> list[Value]:
+    return [
+        jnp.zeros(output.shape, output.dtype) if head is None else head
+        for head, output in zip(heads, outputs, strict=True)
+        if output.dtype in FLOATS
+    ]
+
+
+def simple_kernel(name: str, function: Callable[..., Value], wide: bool = False) -> Kernel:
+    """A kernel with one output and no updates."""
+    return Kernel(name, lambda *operands: ((function(*operands),), ()), wide)

@@ -1,0 +1,298 @@
+"""NDArray, the mutable array."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from .._dtypes import as_dtype
+from .._errors import OperatorError, UsageError
+from ..base import MXNetError
+from ..context import Context, _as_context, _context_of, current_context
+from ..ops._registry import OPERATORS, parse
+from . import _differentiate
+from ._call import call
+from ._cell import Buffer, Cell, upload
+from ._indexing import get_item, set_item
+from ._methods import OperatorMethods
+from ._state import STATE
+from ._tape import Leaf, live, put
+
+_NO_VALUE = (
+    "This array has no value to read, because it {where}. Compiled code sees only shapes and dtypes. "
+    "Use operators such as F.where in place of Python tests on values, return the array and read it outside, "
+    "or run the block without hybridize()."
+)
+
+
+class NDArray(OperatorMethods):
+    """A mutable array on one context, around a ``jax.Array``. Make one with ``nd.array`` or ``nd.from_jax``.
+
+    Contiguous slices and ``reshape`` give views, which share later writes with the array they came from.
+    """
+
+    # NumPy scalars defer to this class's reflected operators.
+    __array_priority__ = 1000.0
+
+    def __init__(self, value: jax.Array, ctx: Context | None = None) -> None:
+        if not isinstance(value, jax.Array):
+            raise TypeError(f"Expected a jax.Array, not {type(value).__name__}. Use nd.array() for other data.")
+        as_dtype(value.dtype)
+        if not isinstance(value, jax.core.Tracer) and STATE.trace is None:
+            ctx = ctx or _context_of(min(value.sharding.addressable_devices, key=lambda device: device.id))
+            if not value.committed or value.devices() != {ctx._device}:
+                value = put(value, ctx._device)
+        if value.weak_type:
+            value = value.astype(value.dtype)
+        self._buffer = Buffer(value)
+        self._window = None
+        self._ctx = ctx or current_context()
+        self._entry = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
+        return self._type.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> Any:
+        """The element type, as a NumPy scalar type such as ``np.float32``."""
+        return self._type.dtype.type
+
+    @property
+    def context(self) -> Context:
+        """Where the array lives."""
+        return self._ctx
+
+    ctx = context
+
+    @property
+    def stype(self) -> str:
+        """Always ``"default"``: storage is dense."""
+        return "default"
+
+    @property
+    def writable(self) -> bool:
+        """Always True."""
+        return True
+
+    def _concrete(self) -> jax.Array:
+        value = self._value
+        if isinstance(value, jax.core.Tracer):
+            leaked = STATE.trace is None and self._buffer.trace is not None
+            where = "was made inside a compiled block" if leaked else "is being traced for compilation"
+            raise MXNetError(_NO_VALUE.format(where=where))
+        return value
+
+    def asnumpy(self) -> np.ndarray:
+        """A NumPy copy."""
+        return np.array(self._concrete())
+
+    def asscalar(self) -> Any:
+        """The only element, as a NumPy scalar."""
+        if self.size != 1:
+            raise ValueError(f"Only an array of one element is a scalar, and this one has shape {self.shape}.")
+        return np.asarray(self._concrete()).reshape(())[()]
+
+    def asjax(self) -> jax.Array:
+        """The ``jax.Array`` inside, without a copy. Later writes to this array do not change it."""
+        _differentiate.warn_if_leaving_tape(self)
+        return self._value
+
+    def wait_to_read(self) -> None:
+        """Block until the value has been computed."""
+        jax.block_until_ready(self._value)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._concrete(), dtype, copy=copy)
+
+    def __jax_array__(self) -> jax.Array:
+        _differentiate.refuse_leaving_tape(self)
+        return self._value
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._concrete().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._concrete().__dlpack_device__()
+
+    def __float__(self) -> float:
+        return float(self.asscalar())
+
+    def __int__(self) -> int:
+        return int(self.asscalar())
+
+    def __bool__(self) -> bool:
+        return self.size != 0 and bool(self.asscalar())
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("An array with no axes has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[NDArray]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, key: Any) -> NDArray:
+        return get_item(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        set_item(self, key, value)
+
+    def __pos__(self) -> NDArray:
+        return self
+
+    def __repr__(self) -> str:
+        if not isinstance(self._type, (jax.core.Tracer, jax.Array)):
+            return f"<NDArray holding {self._type!r}>"
+        traced = STATE.trace is not None or isinstance(self._type, jax.core.Tracer)
+        contents = f"(traced {self._type.dtype})" if traced else self.asnumpy()
+        return f"\n{contents}\n<NDArray {'x'.join(map(str, self.shape))} @{self._ctx}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.asnumpy(), self._ctx)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> NDArray:
+        return self._wrap(self._value, self._ctx)
+
+    def __copy__(self) -> NDArray:
+        return self._wrap(self._value, self._ctx)
+
+    def copy(self) -> NDArray:
+        """A copy on the same context. Gradients pass through it."""
+        return self.copyto(self._ctx)
+
+    def copyto(self, other: NDArray | Context) -> NDArray:
+        """Copy into an array of the same shape, converting to its dtype, or to a new array on a context."""
+        if isinstance(other, Context):
+            return _differentiate.copy_to(self, other)
+        if not isinstance(other, NDArray):
+            raise TypeError(f"copyto takes an NDArray or a Context, not {type(other).__name__}.")
+        if other.shape != self.shape:
+            raise OperatorError(f"Cannot copy an array of shape {self.shape} into one of shape {other.shape}.")
+        other._assign(self.astype(other.dtype, copy=False))
+        return other
+
+    def as_in_context(self, context: Context) -> NDArray:
+        """This array if it lives on ``context``, and otherwise a copy there."""
+        return self if self._ctx == context else self.copyto(_as_context(context))
+
+    as_in_ctx = as_in_context
+
+    def as_nd_ndarray(self) -> NDArray:
+        """This array."""
+        return self
+
+    def astype(self, dtype: Any, copy: bool = True) -> NDArray:
+        """The values as ``dtype``. With ``copy=False``, this array itself if it has that dtype already."""
+        dtype = as_dtype(dtype)
+        if dtype == self._type.dtype:
+            return self.copy() if copy else self
+        return call(OPERATORS["cast"], (self,), {"dtype": dtype})
+
+    def tostype(self, stype: str) -> NDArray:
+        """A copy, for ``"default"``. There is no sparse storage."""
+        if stype != "default":
+            raise OperatorError(f"gluonx has no {stype!r} storage. Keep the array dense: every operator accepts it.")
+        return self.copy()
+
+    def reshape(self, *sizes: Any, shape: Any = None, reverse: bool = False) -> NDArray:
+        """A view with another shape, given as one tuple or as several sizes. The codes are those of ``nd.reshape``."""
+        if shape is None:
+            shape = sizes[0] if len(sizes) == 1 else sizes
+        if sizes and shape is not sizes and shape is not sizes[0]:
+            raise UsageError("reshape got the shape both by position and by name.")
+        return call(OPERATORS["reshape"], (self,), {"shape": shape, "reverse": reverse})._as_view_of(self)
+
+    def expand_dims(self, axis: int, inplace: bool = False) -> NDArray:
+        """The array with a new axis of size 1: a copy, or a view with ``inplace=True``."""
+        return self._reshaped("expand_dims", inplace, axis=axis)
+
+    def flatten(self, inplace: bool = False) -> NDArray:
+        """The array as ``(shape[0], rest)``: a copy, or a view with ``inplace=True``."""
+        return self._reshaped("flatten", inplace)
+
+    def squeeze(self, axis: Any = None, inplace: bool = False) -> NDArray:
+        """The array without axes of size 1: a copy, or a view with ``inplace=True``."""
+        return self._reshaped("squeeze", inplace, axis=axis)
+
+    def _reshaped(self, name: str, as_view: bool, **options: Any) -> NDArray:
+        result = call(OPERATORS[name], (self,), options)
+        return result._as_view_of(self) if as_view else result
+
+    def transpose(self, *axes: Any, **options: Any) -> NDArray:
+        """A copy with the axes permuted, given as one tuple or one by one. They are reversed by default."""
+        return call(OPERATORS["transpose"], (self, parse(axes)) if len(axes) > 1 else (self, *axes), options)
+
+    @property
+    def T(self) -> NDArray:
+        """A copy with the axes reversed."""
+        return self if self.ndim < 2 else self.transpose()
+
+    def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
+        """Give the array a zeroed ``grad`` for backward to fill. It is cut off from the graph that made it.
+
+        ``grad_req`` is ``"write"``, ``"add"`` or ``"null"``. The gradient is dense whatever ``stype`` asks for.
+        """
+        if stype not in (None, "default", "row_sparse", "csr"):
+            raise UsageError(f"stype must be 'default', 'row_sparse' or 'csr', not {stype!r}.")
+        grad = self._wrap(upload(np.zeros(self.shape, self.dtype), self._ctx), self._ctx)
+        _differentiate.mark(self, grad, grad_req)
+
+    @property
+    def grad(self) -> Any:
+        """The gradient buffer made by ``attach_grad``, or None."""
+        leaf = self._local()._leaf
+        return leaf and leaf.grad
+
+    @property
+    def _fresh_grad(self) -> bool:
+        leaf = self._leaf
+        return leaf is not None and leaf.fresh
+
+    @_fresh_grad.setter
+    def _fresh_grad(self, fresh: bool) -> None:
+        leaf: Leaf | None = self._leaf
+        if leaf is not None:
+            leaf.fresh = fresh
+
+    def detach(self) -> NDArray:
+        """A view through which no gradient passes."""
+        return self._wrap(self._value, self._ctx)._as_view_of(self, detached=True)
+
+    def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True) -> None:
+        """Fill the gradients of what this array was computed from. ``out_grad`` has its shape, and defaults to ones."""
+        _differentiate.backward([self], [out_grad], retain_graph, train_mode)
+
+
+Cell._array_type = NDArray
+
+
+def _unpickle(host: np.ndarray, ctx: Context) -> NDArray:
+    try:
+        return NDArray._wrap(upload(host, ctx), ctx)
+    except OperatorError:  # it was on a GPU that this process lacks
+        return _unpickle(host, Context("cpu"))
+
+
+def _flatten(array: NDArray) -> tuple[tuple[Any], Context]:
+    if live(array._entry):
+        _differentiate.refuse_leaving_tape(array)
+    return (array._value,), array._ctx
+
+
+jax.tree_util.register_pytree_node(NDArray, _flatten, lambda ctx, leaves: NDArray._wrap(leaves[0], ctx))

@@ -1,0 +1,134 @@
+"""Code on arrays, traced once into a JAX program that can be run many times."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import core
+
+from .._dtypes import WIDE
+from ..context import Context
+from ._cell import Cell
+from ._dispatch import apply, draw_keys
+from ._kernel import Kernel, Results, Value
+from ._state import STATE
+from ._tape import NeedsWideTypes, require_wide_types
+from ._trace import Owner, Trace, take_arrays
+
+# Marks an input that was discovered in mid-trace. It never runs: each use becomes an argument of the finished jaxpr.
+_late_input = core.Primitive("late_input")
+_late_input.def_abstract_eval(lambda aval: aval)
+
+
+def with_parts(closed: Any, **parts: Any) -> Any:
+    """A closed jaxpr with other inputs, outputs or equations."""
+    debug_info = closed.jaxpr.debug_info._replace(arg_names=None, result_paths=None)
+    return core.ClosedJaxpr(closed.jaxpr.replace(debug_info=debug_info, **parts), closed.consts)
+
+
+class Program:
+    """``function(*arrays)`` as a jaxpr.
+
+    Its operands are the arrays, then ``captures``, then a key if it ``draws``. Its results are the arrays that the
+    function returned, then new values for the operands at ``assigned``, then for those at ``updated``. No gradient
+    passes through the last.
+    """
+
+    def __init__(
+        self, name: str, function: Callable[..., Any], arrays: Sequence[Any], ctx: Context, shapes_only: bool = False
+    ) -> None:
+        self.name = name
+        self.wide = False
+        types = [jax.ShapeDtypeStruct(array._type.shape, array._type.dtype) for array in arrays]
+        try:
+            self._trace(function, types, ctx, shapes_only)
+        except NeedsWideTypes:
+            self.wide = True
+            require_wide_types(name)
+            with jax.enable_x64(True):
+                self._trace(function, types, ctx, shapes_only)
+        self.wide = self.wide or jax.config.jax_enable_x64
+        self.kernel = Kernel(name, lambda *operands: self.split(core.jaxpr_as_fun(self.jaxpr)(*operands)), self.wide)
+
+    def _trace(self, function: Callable[..., Any], types: Sequence[Any], ctx: Context, shapes_only: bool) -> None:
+        key_position = None
+
+        def run(*values: Value) -> list[Value]:
+            with core.take_current_trace() as outermost:
+                pass
+
+            def new_input(shape: tuple[int, ...], dtype: Any) -> Value:
+                if dtype in WIDE:
+                    require_wide_types(self.name)
+                with core.set_current_trace(outermost):  # the request may come from inside a scan's body
+                    return _late_input.bind(aval=jax.core.ShapedArray(shape, dtype))
+
+            def first_key() -> Value:
+                nonlocal key_position
+                key_position = len(trace.shadows)
+                return new_input((2,), np.dtype("uint32"))
+
+            trace = Trace(ctx, lambda array, owner: new_input(array._type.shape, array._type.dtype), first_key)
+            trace.restartable, trace.shapes_only = True, shapes_only
+            with trace.running():
+                for given in types:
+                    if given.dtype in WIDE:
+                        require_wide_types(self.name)
+                inputs = [Cell._array_type._wrap(value, ctx) for value in values]
+                return self._finish(trace, inputs, function(*inputs))
+
+        closed = jax.make_jaxpr(run)(*types)
+        late = [eqn.outvars[0] for eqn in closed.jaxpr.eqns if eqn.primitive is _late_input]
+        if key_position is not None:
+            late.append(late.pop(key_position))
+        late = [core.Var(var.aval) if isinstance(var, core.DropVar) else var for var in late]
+        eqns = [eqn for eqn in closed.jaxpr.eqns if eqn.primitive is not _late_input]
+        self.jaxpr = with_parts(closed, invars=[*closed.jaxpr.invars, *late], eqns=eqns)
+
+    def _finish(self, trace: Trace, inputs: list[Any], result: Any) -> list[Value]:
+        outputs, self.structure = take_arrays(result)
+        values = [output._value for output in outputs]
+        shadows = list(trace.shadows.values())
+        cells = [*inputs, *(shadow.cell for shadow in shadows)]
+        changed = [position for position, cell in enumerate(cells) if cell._buffer.version]
+        self.returned = len(outputs)
+        self.assigned = [position for position in changed if cells[position]._buffer in trace.assigned]
+        self.updated = [position for position in changed if cells[position]._buffer not in trace.assigned]
+        self.captures: list[Cell | Owner] = [shadow.owner or shadow.original for shadow in shadows]
+        self.draws = trace.draws
+        self._epochs = [(thing, thing._compile_epoch) for thing in trace.watched.values()]
+        return [*values, *(cells[position]._read() for position in self.assigned + self.updated)]
+
+    def split(self, results: Sequence[Value]) -> Results:
+        """The jaxpr's results as a kernel's outputs and updates."""
+        boundary = self.returned + len(self.assigned)
+        return results[:boundary], results[boundary:]
+
+    def is_current(self) -> bool:
+        """Whether the blocks and parameters that it used are as they were."""
+        return all(thing._compile_epoch == epoch for thing, epoch in self._epochs)
+
+    def operands(self, arrays: Sequence[Any], ctx: Context) -> list[Any]:
+        """All operands of a call on ``ctx``. This draws its keys."""
+        if STATE.trace is not None:
+            for thing, _ in self._epochs:
+                STATE.trace.watch(thing)
+        operands = [*arrays, *[each if isinstance(each, Cell) else each._replica(ctx) for each in self.captures]]
+        if self.draws:
+            operands.append(draw_keys(ctx, self.draws))
+        return operands
+
+    def deliver(self, operands: Sequence[Any], outputs: list[Any], updates: Sequence[Value]) -> Any:
+        """Make the writes of a call, and give what the function returned."""
+        for position, output in zip(self.assigned, outputs[self.returned :], strict=True):
+            operands[position]._assign(output)
+        for position, value in zip(self.updated, updates, strict=True):
+            operands[position]._write(value)
+        return self.structure.rebuild(outputs[: self.returned])
+
+    def __call__(self, arrays: Sequence[Any], ctx: Context) -> Any:
+        operands = self.operands(arrays, ctx)
+        return self.deliver(operands, *apply(self.kernel, operands, ctx))

@@ -1,0 +1,33 @@
+"""What each thread is doing: recording, training, tracing."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._trace import Trace
+
+
+class _State(threading.local):
+    recording: bool = False
+    training: bool = False
+    trace: Trace | None = None
+    # JAX differentiates a trace as a whole, so `autograd.pause` inside one has to stop gradients itself.
+    paused_in_trace: bool = False
+
+
+STATE = _State()
+
+
+@contextmanager
+def state_of(**changes: Any) -> Iterator[None]:
+    """Change this thread's state for the length of a ``with`` block."""
+    before = {name: getattr(STATE, name) for name in changes}
+    vars(STATE).update(changes)
+    try:
+        yield
+    finally:
+        vars(STATE).update(before)

@@ -1,0 +1,132 @@
+"""Running code on arrays as a pure function.
+
+Inside a trace, an array that was made outside it is replaced by a shadow when it is first touched. Reads come from the
+shadow and writes go to it, so whatever the code reaches (parameters, running statistics, an array in a closure) turns
+into an input, and whatever it changes into an output, without being declared beforehand.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+
+from ..context import Context
+from ._cell import Buffer, Cell
+from ._kernel import Value
+from ._state import state_of
+
+
+class Watched(Protocol):
+    """Something that compiled programs depend on. It counts the changes that outdate them."""
+
+    _compile_epoch: int
+
+
+class Owner(Watched, Protocol):
+    """A parameter: it has one array on each of its contexts."""
+
+    def _replica(self, ctx: Context) -> Any: ...
+
+
+class Shadow(NamedTuple):
+    """An outside array, the parameter that it belongs to, if any, and its stand-in."""
+
+    original: Any
+    owner: Owner | None
+    cell: Any
+
+
+class Trace:
+    """``supply(array, owner)`` gives a shadow's first value, and ``first_key()`` the words of the first random key."""
+
+    # Whether it can start again with 64-bit types on.
+    restartable = False
+    # Whether only shapes are wanted, so that parameters need no values.
+    shapes_only = False
+    # The mapped axis that it runs under.
+    axis_name: Any = None
+
+    def __init__(
+        self, ctx: Context, supply: Callable[[Any, Owner | None], Value], first_key: Callable[[], Value]
+    ) -> None:
+        self.ctx = ctx
+        self.supply = supply
+        self.first_key = first_key
+        self.key: Value = None
+        self.draws = 0
+        self.shadows: dict[int, Shadow] = {}
+        self.owners: dict[int, Owner] = {}
+        self.watched: dict[int, Watched] = {}
+        self.assigned: set[Buffer] = set()  # written in a way that gradients pass through
+
+    def shadow(self, array: Cell) -> Any:
+        """The stand-in for an outside array."""
+        found = self.shadows.get(id(array))
+        if found is None:
+            owner = self.owners.get(id(array))
+            found = self.shadows[id(array)] = Shadow(array, owner, array._wrap(self.supply(array, owner), self.ctx))
+        return found.cell
+
+    def watch(self, thing: Watched) -> None:
+        """Note that a change to ``thing`` outdates what is being traced."""
+        self.watched[id(thing)] = thing
+
+    def draw_keys(self, count: int) -> Value:
+        """The words of the first of ``count`` keys. They are those that running without a trace would draw."""
+        if self.key is None:
+            self.key = self.first_key()
+        self.draws += count
+        return self.key + np.array((0, self.draws - count), np.uint32)
+
+    @contextmanager
+    def running(self, **modes: bool) -> Iterator[None]:
+        """Make this the thread's trace. What it learned must be read inside the block."""
+        try:
+            with state_of(trace=self, paused_in_trace=False, **modes):
+                yield
+        finally:
+            # Arrays that outlive the trace still refer to it.
+            vars(self).clear()
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """Compute real values, off the tape, even in the middle of a trace."""
+    with state_of(trace=None, recording=False, paused_in_trace=False), jax.core.eval_context():
+        yield
+
+
+class Structure(NamedTuple):
+    """Nested lists, tuples and dicts with the arrays taken out. It is hashable if their other contents are."""
+
+    tree: Any
+    others: tuple[tuple[int, type, Any], ...]
+
+    def rebuild(self, arrays: list[Any]) -> Any:
+        """The nest again, around ``arrays``."""
+        leaves = list(arrays)
+        for position, _, value in self.others:
+            leaves.insert(position, value)
+        return self.tree.unflatten(leaves)
+
+
+def _is_array(leaf: Any) -> bool:
+    return isinstance(leaf, Cell)
+
+
+def take_arrays(nest: Any) -> tuple[list[Any], Structure]:
+    """The arrays in a nest, with any ``jax.Array`` wrapped, and the rest of it."""
+    leaves, tree = jax.tree.flatten(nest, is_leaf=_is_array)
+    arrays, others = [], []
+    for position, leaf in enumerate(leaves):
+        if isinstance(leaf, Cell):
+            arrays.append(leaf)
+        elif isinstance(leaf, jax.Array):
+            arrays.append(Cell._array_type(leaf))
+        else:
+            others.append((position, type(leaf), leaf))
+    return arrays, Structure(tree, tuple(others))

@@ -1,0 +1,5 @@
+"""Operators on images."""
+
+from ._namespace import export as _export
+
+__all__ = _export(globals(), "image", __name__)

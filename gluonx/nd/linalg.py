@@ -1,0 +1,5 @@
+"""Linear algebra."""
+
+from ._namespace import export as _export
+
+__all__ = _export(globals(), "linalg", __name__)

@@ -1,0 +1,7 @@
+"""Parameters: the named arrays that blocks hold and trainers update."""
+
+from ..nd._deferred import DeferredInitializationError
+from ._dict import ParameterDict
+from ._parameter import Constant, Parameter
+
+__all__ = ["Constant", "DeferredInitializationError", "Parameter", "ParameterDict"]

@@ -1,0 +1,408 @@
+"""One parameter, with a copy on each of its contexts."""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import initializer, nd
+from .._dtypes import FLOATS, as_dtype
+from .._errors import UsageError
+from ..context import Context, _as_context, cpu, current_context
+from ..nd import NDArray
+from ..nd._cell import upload
+from ..nd._deferred import Deferred, DeferredInitializationError
+from ..nd._differentiate import GRAD_REQS, mark
+from ..nd._state import STATE, state_of
+from ..nd._trace import untraced
+
+_STORAGE_TYPES = ("default", "row_sparse", "csr")
+
+
+def as_contexts(ctx: Any) -> list[Context]:
+    """A context, a sequence of them or None, as a list without repeats of contexts that exist."""
+    contexts = list(dict.fromkeys(map(_as_context, ctx if isinstance(ctx, (list, tuple)) else [ctx])))
+    if not contexts:
+        raise UsageError("The list of contexts is empty. Give at least one, such as [cpu()].")
+    for context in contexts:
+        _ = context._device
+    return contexts
+
+
+def merge_shapes(first: Sequence[int] | None, second: Sequence[int]) -> tuple[int, ...] | None:
+    """The shape that both describe, where a size of 0 or -1 is unknown, or None if they disagree."""
+    if first is None:
+        return tuple(second)
+    if len(first) != len(second) or any(a != b and a > 0 and b > 0 for a, b in zip(first, second, strict=True)):
+        return None
+    return tuple(max(a, b) for a, b in zip(first, second, strict=True))
+
+
+def _zeros(shape: Any, dtype: Any, ctx: Context) -> NDArray:
+    return NDArray._wrap(upload(np.zeros(shape, as_dtype(dtype)), ctx), ctx)
+
+
+class Parameter:
+    """An array that a block learns, or keeps as state, with a copy and a gradient on each of its contexts.
+
+    Args:
+        name: A label. Identity is by object, so names need not be unique.
+        grad_req: ``"write"`` replaces the gradient in each backward pass, ``"add"`` accumulates, ``"null"`` keeps none.
+        shape: A size of 0 is unknown until the first forward pass, if ``allow_deferred_init`` is set.
+        lr_mult, wd_mult: Factors on the optimizer's learning rate and weight decay.
+        init: Its own initializer, which wins over the one given to ``Block.initialize``.
+        differentiable: False keeps ``grad_req`` at ``"null"`` for good.
+        stype, grad_stype: Accepted for MXNet's sake. Storage is always dense.
+    """
+
+    _compile_epoch = 0
+
+    def __init__(
+        self,
+        name: str,
+        grad_req: str = "write",
+        shape: Any = None,
+        dtype: Any = np.float32,
+        lr_mult: float = 1.0,
+        wd_mult: float = 1.0,
+        init: Any = None,
+        allow_deferred_init: bool = False,
+        differentiable: bool = True,
+        stype: str = "default",
+        grad_stype: str = "default",
+    ) -> None:
+        if stype not in _STORAGE_TYPES or grad_stype not in _STORAGE_TYPES:
+            raise UsageError(f"Parameter '{name}': stype and grad_stype must be among {_STORAGE_TYPES}.")
+        as_dtype(dtype)
+        self.name = name
+        self.lr_mult = lr_mult
+        self.wd_mult = wd_mult
+        self.init = init
+        self._dtype = dtype
+        self._shape: Any = None
+        self._stype, self._grad_stype = stype, grad_stype
+        self._differentiable = differentiable
+        self._allow_deferred_init = allow_deferred_init
+        self._data: Any = None
+        self._grad: Any = None
+        self._ctx_list: Any = None
+        self._ctx_map: Any = None
+        self._deferred_init: tuple[Any, ...] = ()
+        self._var: Any = None
+        self._trainer: Any = None
+        self._grad_req = ""
+        self.grad_req = grad_req
+        if shape is not None:
+            self.shape = shape
+
+    def __repr__(self) -> str:
+        return f"Parameter {self.name} (shape={self.shape}, dtype={self.dtype})"
+
+    @property
+    def grad_req(self) -> str:
+        """``"write"``, ``"add"`` or ``"null"``. Changing it zeroes the gradient."""
+        return self._grad_req
+
+    @grad_req.setter
+    def grad_req(self, req: str) -> None:
+        if req not in GRAD_REQS:
+            raise UsageError(f"Parameter '{self.name}': grad_req must be 'write', 'add' or 'null', not {req!r}.")
+        req = req if self._differentiable else "null"
+        if req != self._grad_req:
+            self._grad_req = req
+            if self._data is not None:
+                self._init_grad()
+
+    @property
+    def dtype(self) -> Any:
+        """The element type. Setting it is the same as ``cast``."""
+        return self._dtype
+
+    @dtype.setter
+    def dtype(self, dtype: Any) -> None:
+        self.cast(dtype)
+
+    @property
+    def shape(self) -> Any:
+        """The shape, with 0 for sizes not yet known. Setting it may fill those in, and nothing else."""
+        return self._shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        shape = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+        merged = merge_shapes(self._shape, shape)
+        if merged is None:
+            raise UsageError(f"Parameter '{self.name}' has shape {self._shape}, which does not fit {shape}.")
+        self._shape = merged
+
+    def _shape_is_known(self) -> bool:
+        return self._shape is not None and all(size > 0 for size in self._shape)
+
+    def initialize(
+        self, init: Any = None, ctx: Any = None, default_init: Any = None, force_reinit: bool = False
+    ) -> None:
+        """Give it values on a context or a list of them, now or, if its shape is unknown, in the first forward pass.
+
+        The initializer is ``init``, or else its own, or else ``default_init``, which defaults to ``Uniform()``.
+        """
+        if self._data is not None and not force_reinit:
+            warnings.warn(
+                f"Parameter '{self.name}' is already initialized and keeps its values. "
+                "Pass force_reinit=True to replace them.",
+                stacklevel=2,
+            )
+            return
+        contexts = as_contexts(ctx)
+        default_init = initializer.Uniform() if default_init is None else default_init
+        init = next(choice for choice in (init, self.init, default_init) if choice is not None)
+        initializer.create(init)  # a misspelt name fails here rather than in the first forward pass
+        if not self._shape_is_known() and not self._allow_deferred_init:
+            raise ValueError(
+                f"Cannot initialize Parameter '{self.name}': its shape {self._shape} has unknown sizes. "
+                "Give them, or create it with allow_deferred_init=True."
+            )
+        self._deferred_init = (init, contexts, default_init, None)
+        if self._shape_is_known():
+            self._finish_deferred_init()
+
+    def _finish_deferred_init(self) -> None:
+        if not self._deferred_init:
+            return
+        if not self._shape_is_known():
+            raise self._not_ready()
+        init, contexts, default_init, data = self._deferred_init
+        with untraced():
+            if data is None:
+                data = _zeros(self._shape, self._dtype, cpu())
+                # Mixed and Load choose by name, so they have no single rule to stand as the parameter's own.
+                own = {"__init__": init} if isinstance(init, (str, initializer.Initializer)) else {}
+                chooser = default_init if own and isinstance(default_init, initializer.Initializer) else init
+                initializer.create(chooser)(initializer.InitDesc(self.name, own), data)
+            self._init_impl(data, contexts)
+
+    def _init_impl(self, data: NDArray, ctx_list: Sequence[Context]) -> None:
+        with untraced():
+            data = data.astype(self._dtype, copy=False)
+            self._place([data.copyto(ctx) for ctx in ctx_list])
+
+    def _place(self, replicas: list[NDArray]) -> None:
+        if self._data is not None and self._data[0].dtype != replicas[0].dtype:
+            self._compile_epoch += 1
+        self._data = replicas
+        self._ctx_list = [replica.context for replica in replicas]
+        self._ctx_map = {ctx: position for position, ctx in enumerate(self._ctx_list)}
+        self._deferred_init = ()
+        self._init_grad()
+
+    def _init_grad(self) -> None:
+        with untraced():
+            wanted = self._grad_req != "null"
+            self._grad = [_zeros(data.shape, data.dtype, data.context) for data in self._data] if wanted else None
+            self._mark()
+
+    def _mark(self) -> None:
+        for data, grad in zip(self._data, self._grad or self._data, strict=True):
+            mark(data, grad, self._grad_req)
+
+    def _not_ready(self) -> RuntimeError:
+        if self._deferred_init:
+            return DeferredInitializationError(
+                f"Parameter '{self.name}' has no values yet, because its shape {self._shape} waits for the first "
+                "forward pass. Run a batch through the network first, or give the layer in_units or in_channels."
+            )
+        return RuntimeError(
+            f"Parameter '{self.name}' has not been initialized. Call initialize() or load_parameters() on the network. "
+            "If you did, its block is not a child: assign that to an attribute, or put it in a Sequential."
+        )
+
+    def _check_and_get(self, arr_list: Any, ctx: Any) -> Any:
+        """The array of ``arr_list`` for ``ctx``, or all of them if ``ctx`` is the type ``list``."""
+        if arr_list is None:
+            raise self._not_ready()
+        if ctx is list:
+            return arr_list
+        trace = STATE.trace
+        if trace is not None and arr_list is self._data:
+            # The program refers to the parameter, and takes the right copy each time that it runs.
+            trace.owners[id(arr_list[0])] = self
+            trace.watch(self)
+            return arr_list[0]
+        if ctx is None:
+            if len(arr_list) == 1:
+                return arr_list[0]
+            ctx = current_context()
+        position = self._ctx_map.get(ctx)
+        if position is None:
+            raise RuntimeError(
+                f"Parameter '{self.name}' is not on {ctx}; it lives on {self._ctx_list}. "
+                "Move the input with as_in_context(), or the network with reset_ctx()."
+            )
+        return arr_list[position]
+
+    def _replica(self, ctx: Context) -> NDArray:
+        return self._check_and_get(self._data, ctx)
+
+    def _operand(self, ctx: Context) -> Any:
+        """What ``hybrid_forward`` receives: the array or, while its shape is unknown, a stand-in."""
+        if self._data is None:
+            shapes_only = STATE.trace is not None and STATE.trace.shapes_only
+            if (self._deferred_init or shapes_only) and not self._shape_is_known():
+                return Deferred(self.name, self._shape, lambda shape: self._settle(shape, ctx), NDArray)
+            if shapes_only and not self._deferred_init:
+                return nd.zeros(self._shape, dtype=self._dtype)
+            self._finish_deferred_init()
+        return self.data(ctx)
+
+    def _settle(self, shape: tuple[int, ...], ctx: Context) -> NDArray:
+        self.shape = shape
+        if not self._shape_is_known():
+            raise self._not_ready()
+        return self._operand(ctx)
+
+    def data(self, ctx: Context | None = None) -> NDArray:
+        """Its array on ``ctx``. This is one lasting object: it sees updates, and writing to it changes the model."""
+        return self._check_and_get(self._data, ctx)
+
+    def list_data(self) -> list[NDArray]:
+        """Its arrays, in the order of ``list_ctx``."""
+        return self._check_and_get(self._data, list)
+
+    def _gradients(self) -> Any:
+        if self._data is not None and self._grad is None:
+            raise RuntimeError(f"Parameter '{self.name}' has no gradient, because its grad_req is 'null'.")
+        return self._grad
+
+    def grad(self, ctx: Context | None = None) -> NDArray:
+        """Its gradient on ``ctx``."""
+        return self._check_and_get(self._gradients(), ctx)
+
+    def list_grad(self) -> list[NDArray]:
+        """Its gradients, in the order of ``list_ctx``."""
+        return self._check_and_get(self._gradients(), list)
+
+    def list_ctx(self) -> list[Context]:
+        """The contexts that it lives on, or will once its shape is known."""
+        if self._data is None and not self._deferred_init:
+            raise self._not_ready()
+        return self._deferred_init[1] if self._data is None else self._ctx_list
+
+    def zero_grad(self) -> None:
+        """Set its gradient to 0 on every context."""
+        for grad in self._grad or ():
+            grad._write(_zeros(grad.shape, grad.dtype, grad.context)._value)
+
+    def set_data(self, data: Any) -> None:
+        """Set its value on every context, converted to its dtype. This settles an unknown shape."""
+        if self._data is None and not self._deferred_init:
+            raise UsageError(f"Parameter '{self.name}' has not been initialized. Call initialize() before set_data().")
+        data = data.detach() if isinstance(data, NDArray) else nd.array(data, dtype=self._dtype)
+        self.shape = data.shape
+        if self._data is None:
+            self._init_impl(data, self._deferred_init[1])
+            return
+        with state_of(recording=False):
+            for replica in self._data if STATE.trace is None else [self._replica(data.context)]:
+                replica._write(data.astype(self._dtype, copy=False).as_in_context(replica.context)._value)
+
+    def _reduce(self) -> NDArray:
+        """The mean of its copies, on ``cpu(0)``. Running statistics differ between contexts."""
+        replicas = self.list_data()
+        with untraced():
+            if len(replicas) == 1 or replicas[0]._type.dtype not in FLOATS:
+                return replicas[0].copyto(cpu())
+            first, *others = (np.asarray(replica) for replica in replicas)
+            if all(np.array_equal(first, other) for other in others):
+                return replicas[0].copyto(cpu())
+            return nd.array(np.mean([first, *others], axis=0, dtype=np.float64), cpu(), self._dtype)
+
+    def reset_ctx(self, ctx: Any) -> None:
+        """Move it to a context or a list of them."""
+        contexts = as_contexts(ctx)
+        if self._data is not None:
+            self._init_impl(self._reduce(), contexts)
+        elif self._deferred_init:
+            self._deferred_init = (self._deferred_init[0], contexts, *self._deferred_init[2:])
+        else:
+            raise ValueError(f"Cannot move Parameter '{self.name}' before it is initialized. Use initialize(ctx=...).")
+
+    def cast(self, dtype: Any) -> None:
+        """Convert its values and gradients to ``dtype``."""
+        unchanged = as_dtype(dtype) == as_dtype(self._dtype)
+        self._dtype = dtype
+        if self._data is None or unchanged:
+            return
+        with untraced():
+            self._data = [data.astype(dtype) for data in self._data]
+            self._grad = self._grad and [grad.astype(dtype) for grad in self._grad]
+            self._mark()
+        self._compile_epoch += 1
+
+    def _load_problem(self, data: Any, cast_dtype: bool) -> str | None:
+        """Why ``data`` cannot be its value, if it cannot."""
+        if merge_shapes(self._shape, data.shape) is None:
+            return f"has shape {data.shape}, but the parameter needs {self._shape}"
+        if not cast_dtype and np.dtype(data.dtype) != as_dtype(self._dtype):
+            return f"is {np.dtype(data.dtype)}, but the parameter is {as_dtype(self._dtype)}; pass cast_dtype=True"
+        return None
+
+    def _load_init(self, data: NDArray, ctx: Any, cast_dtype: bool = False, dtype_source: str = "current") -> None:
+        """Take a loaded value, initialized or not. With ``ctx=None`` it stays where it is."""
+        problem = self._load_problem(data, cast_dtype)
+        if problem is not None:
+            raise UsageError(f"The value for Parameter '{self.name}' {problem}.")
+        placed = self._data is not None or self._deferred_init
+        contexts = self.list_ctx() if placed and ctx is None else as_contexts(cpu() if ctx is None else ctx)
+        if cast_dtype and dtype_source == "saved":
+            self.cast(data.dtype)
+        self.shape = data.shape
+        if self._data is not None and set(contexts) == set(self._ctx_list):
+            self.set_data(data)
+        else:
+            self._init_impl(data, contexts)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_trainer": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._data is None:
+            return
+        if [data.context for data in self._data] != self._ctx_list:  # its GPUs are absent here
+            self._place(self._data[:1])
+        elif self._data[0]._leaf is None:
+            self._mark()
+
+
+class Constant(Parameter):
+    """A parameter that always starts at ``value`` and is never trained. It is saved with the others."""
+
+    def __init__(self, name: str, value: Any) -> None:
+        self.value = value if isinstance(value, NDArray) else nd.array(value)
+        super().__init__(name, "null", self.value.shape, self.value.dtype, init=_Fixed(self.value))
+
+    def __repr__(self) -> str:
+        return f"Constant {self.name} (shape={self.shape}, dtype={self.dtype})"
+
+    @property
+    def grad_req(self) -> str:
+        """Always ``"null"``."""
+        return "null"
+
+    @grad_req.setter
+    def grad_req(self, req: str) -> None:
+        self._grad_req = "null"
+        if req != "null":
+            warnings.warn(f"Constant '{self.name}' is never trained, so its grad_req stays 'null'.", stacklevel=2)
+
+
+class _Fixed(initializer.Initializer):
+    def __init__(self, value: NDArray) -> None:
+        super().__init__()
+        self.value = value
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        self.value.copyto(arr)

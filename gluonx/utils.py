@@ -1,0 +1,93 @@
+"""Helpers for training loops: splitting a batch over contexts, and clipping gradients."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from . import nd
+from ._errors import UsageError
+from .block._hooks import HookHandle
+from .context import Context
+from .nd import NDArray
+from .nd._dispatch import apply
+from .nd._kernel import Kernel, Results, Value
+from .nd._state import state_of
+
+__all__ = ["HookHandle", "clip_global_norm", "split_and_load", "split_data"]
+
+
+def split_data(data: NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True) -> list[NDArray]:
+    """Cut ``data`` into ``num_slice`` parts along ``batch_axis``.
+
+    With ``even_split=False`` the first parts may be one longer than the rest, and the last ones may be empty.
+    """
+    size = data.shape[batch_axis]
+    if num_slice < 1:
+        raise ValueError(f"num_slice must be at least 1, not {num_slice}.")
+    each, extra = divmod(size, num_slice)
+    if extra and even_split:
+        raise ValueError(
+            f"Data of shape {data.shape} cannot be evenly split into {num_slice} slices along axis {batch_axis}. "
+            f"Use a batch size that is a multiple of {num_slice}, or pass even_split=False."
+        )
+    bounds = [part * each + min(part, extra) for part in range(num_slice + 1)]
+    before = (slice(None),) * (batch_axis % data.ndim)
+    # Each part goes into a cell of its own, so that writing to it leaves `data` alone.
+    return [data[(*before, slice(*bounds[part : part + 2]))].copy() for part in range(num_slice)]
+
+
+def split_and_load(
+    data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
+) -> list[NDArray]:
+    """Cut an NDArray or a NumPy array as ``split_data`` does, and put one part on each context."""
+    if isinstance(ctx_list, Context) or not ctx_list:
+        raise UsageError(f"ctx_list must be a list of contexts, such as [cpu()], not {ctx_list!r}.")
+    if not isinstance(data, NDArray):
+        data = nd.array(data, ctx=ctx_list[0])
+    parts = [data] if len(ctx_list) == 1 else split_data(data, len(ctx_list), batch_axis, even_split)
+    return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list, strict=True)]
+
+
+def _sum_of_squares(*arrays: Value) -> Results:
+    dtype = functools.reduce(jnp.promote_types, [array.dtype for array in arrays], jnp.dtype("float32"))
+    return [sum(jnp.square(array.astype(dtype)).sum() for array in arrays).reshape(1)], ()
+
+
+def _scaled(norm: Value, limit: Value, *arrays: Value) -> Results:
+    scale = jnp.minimum(limit / (norm[0] + 1e-8), 1)
+    return [(array * scale).astype(array.dtype) for array in arrays], ()
+
+
+_SUM_OF_SQUARES = Kernel("sum_of_squares", _sum_of_squares)
+_SCALED = Kernel("clip_global_norm", _scaled)
+
+
+def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite: bool = True) -> Any:
+    """Scale ``arrays`` in place so that their joint 2-norm is at most ``max_norm``, and give the norm they had.
+
+    It comes as a NumPy scalar, with a warning if it is not finite. With ``check_isfinite=False`` it is an NDArray of
+    shape ``(1,)``, and nothing waits for the device.
+    """
+    groups: dict[Context, list[NDArray]] = {}
+    for array in arrays:
+        groups.setdefault(array.context, []).append(array)
+    if not groups:
+        raise UsageError("clip_global_norm needs at least one array.")
+    with state_of(recording=False):
+        squares = [apply(_SUM_OF_SQUARES, group, ctx)[0][0] for ctx, group in groups.items()]
+        norm = sum((square.astype(squares[0].dtype) for square in squares[1:]), squares[0]).sqrt()
+        for ctx, group in groups.items():
+            for array, scaled in zip(group, apply(_SCALED, [norm, float(max_norm), *group], ctx)[0], strict=True):
+                array._write(scaled._value)
+    if not check_isfinite:
+        return norm
+    total = norm.asscalar()
+    if not np.isfinite(total):
+        warnings.warn("The gradients' norm is nan or inf, so the clipped values are meaningless.", stacklevel=2)
+    return total
