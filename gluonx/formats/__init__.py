@@ -2,5 +2,15 @@
 
 from ._arrays import read_arrays, write_arrays
 from ._files import File, atomic_write, name_of
+from ._states import DeviceArray, read_states, write_states
 
-__all__ = ["File", "atomic_write", "name_of", "read_arrays", "write_arrays"]
+__all__ = [
+    "DeviceArray",
+    "File",
+    "atomic_write",
+    "name_of",
+    "read_arrays",
+    "read_states",
+    "write_arrays",
+    "write_states",
+]

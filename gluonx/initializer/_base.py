@@ -155,7 +155,9 @@ class Initializer:
 
     def _verbose_print(self, desc: str, init: Any, arr: NDArray) -> None:
         if self._verbose:
-            logging.info("Initialized %s as %s: %s", desc, init, (self._print_func or _root_mean_square)(arr))
+            logging.getLogger(__package__).info(
+                "Initialized %s as %s: %s", desc, init, (self._print_func or _root_mean_square)(arr)
+            )
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
         raise NotImplementedError(f"{type(self).__name__} must override _init_weight(name, arr) to fill '{name}'.")

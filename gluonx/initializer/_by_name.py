@@ -57,7 +57,9 @@ class Load:
         else:
             _hand_over(self, self.default_init, name, arr)
         if self.verbose:
-            logging.info("Initialized %s by %s", name, "loading" if name in self.param else "default")
+            logging.getLogger(__package__).info(
+                "Initialized %s by %s", name, "loading" if name in self.param else "default"
+            )
 
 
 class Mixed:

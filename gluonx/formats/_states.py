@@ -1,0 +1,82 @@
+"""The file of trainer states: a version, a tree of plain values as JSON, and the tree's arrays."""
+
+from __future__ import annotations
+
+import json
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ._arrays import take_arrays, write_arrays
+from ._files import STATES_MAGIC, File, reading, write_text, writing
+
+VERSION = 1
+_ADVICE = {
+    b"\x80": (
+        ". MXNet saved trainer states as pickles, which can run code and are never opened. "
+        "Load the parameters alone, and let the optimizer start afresh"
+    )
+}
+
+
+@dataclass(frozen=True)
+class DeviceArray:
+    """The values of an array that belongs on a device, as against a NumPy array."""
+
+    values: np.ndarray
+
+
+def write_states(file: File, tree: Any) -> None:
+    """Write None, numbers, strings and arrays, nested in lists, tuples and dicts. A path is replaced atomically."""
+    arrays: list[np.ndarray] = []
+    text = json.dumps(_encode(tree, arrays))
+    with writing(file) as stream:
+        stream.write(STATES_MAGIC + struct.pack("<I", VERSION))
+        write_text(stream, text)
+        write_arrays(stream, arrays, [])
+
+
+def read_states(file: File) -> Any:
+    """The tree that ``write_states`` was given."""
+    with reading(file) as reader:
+        reader.expect(STATES_MAGIC, _ADVICE)
+        (version,) = reader.unpack("I", "the version")
+        if version != VERSION:
+            raise reader.error(f"its format is version {version}, and this gluonx reads {VERSION}. Upgrade gluonx")
+        text = reader.text("the description")
+        arrays, _ = take_arrays(reader)
+        try:
+            return _decode(json.loads(text), arrays)
+        except (ValueError, TypeError, LookupError, RecursionError) as error:
+            raise reader.error(f"its description is damaged ({error})") from None
+
+
+def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
+    if isinstance(value, (DeviceArray, np.ndarray)):
+        arrays.append(value.values if isinstance(value, DeviceArray) else value)
+        return {"array" if isinstance(value, DeviceArray) else "numpy": len(arrays) - 1}
+    if isinstance(value, dict):
+        return {"dict": [_encode([key, item], arrays) for key, item in value.items()]}
+    if isinstance(value, (list, tuple)):
+        items = [_encode(item, arrays) for item in value]
+        return items if isinstance(value, list) else {"tuple": items}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _decode(value: Any, arrays: list[np.ndarray]) -> Any:
+    match value:
+        case list():
+            return [_decode(item, arrays) for item in value]
+        case {"array": index}:
+            return DeviceArray(arrays[index])
+        case {"numpy": index}:
+            return arrays[index]
+        case {"tuple": items}:
+            return tuple(_decode(items, arrays))
+        case {"dict": pairs}:
+            return dict(_decode(pairs, arrays))
+        case dict():
+            raise ValueError(f"unknown tag {list(value)}")
+    return value

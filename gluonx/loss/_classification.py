@@ -1,0 +1,199 @@
+"""Losses for predicting classes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._errors import UsageError
+from ..nd import NDArray
+from ._base import Loss, _apply_weighting, _reshape_like, with_kept_axis
+
+_TINY = 1e-12  # added to probabilities under a logarithm
+
+
+def _binary_cross_entropy(
+    F: Any, pred: NDArray, label: NDArray, pos_weight: NDArray | None = None, from_sigmoid: bool = False
+) -> NDArray:
+    if from_sigmoid:
+        if_one, if_zero = -F.log(pred + _TINY), -F.log(1 - pred + _TINY)
+    else:
+        # A form built on relu and abs would have the wrong gradient at 0.
+        if_one, if_zero = F.Activation(-pred, act_type="softrelu"), F.Activation(pred, act_type="softrelu")
+    if pos_weight is not None:
+        if_one = F.broadcast_mul(if_one, pos_weight)
+    return if_one * label + if_zero * (1 - label)
+
+
+class SigmoidBinaryCrossEntropyLoss(Loss):
+    """The cross-entropy of independent labels between 0 and 1, averaged within each sample.
+
+    It is called as ``loss(pred, label, sample_weight=None, pos_weight=None)``, with a label for each prediction.
+    ``pos_weight`` broadcasts to ``pred``, and multiplies the term of the positive class.
+
+    Args:
+        from_sigmoid: Whether ``pred`` holds probabilities. Logits are more accurate.
+    """
+
+    def __init__(
+        self, from_sigmoid: bool = False, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._from_sigmoid = from_sigmoid
+
+    def hybrid_forward(
+        self,
+        F: Any,
+        pred: NDArray,
+        label: NDArray,
+        sample_weight: NDArray | None = None,
+        pos_weight: NDArray | None = None,
+    ) -> NDArray:
+        loss = _binary_cross_entropy(F, pred, _reshape_like(F, label, pred), pos_weight, self._from_sigmoid)
+        return self._weighted_mean(F, loss, sample_weight)
+
+
+class LogisticLoss(Loss):
+    """``log(1 + exp(-pred * label))`` for a label of -1 or 1 for each prediction, averaged within each sample.
+
+    Args:
+        label_format: ``"signed"``, or ``"binary"`` for labels of 0 or 1.
+    """
+
+    def __init__(
+        self, weight: float | None = None, batch_axis: int = 0, label_format: str = "signed", **kwargs: Any
+    ) -> None:
+        if label_format not in ("signed", "binary"):
+            raise ValueError(f"LogisticLoss's label_format must be 'signed' or 'binary', not {label_format!r}.")
+        super().__init__(weight, batch_axis, **kwargs)
+        self._label_format = label_format
+
+    def hybrid_forward(self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None) -> NDArray:
+        label = _reshape_like(F, label, pred)
+        if self._label_format == "signed":
+            label = (label + 1) / 2
+        return self._weighted_mean(F, _binary_cross_entropy(F, pred, label), sample_weight)
+
+
+class SoftmaxCrossEntropyLoss(Loss):
+    """The cross-entropy of softmax over the classes, averaged within each sample.
+
+    Args:
+        axis: The axis of the classes in ``pred``.
+        sparse_label: Whether ``label`` holds class numbers, with the shape of ``pred`` less ``axis``; those out of
+            range are clipped. Otherwise it holds probabilities, with the shape of ``pred``.
+        from_logits: Whether ``pred`` has been through log-softmax already.
+    """
+
+    def __init__(
+        self,
+        axis: int = -1,
+        sparse_label: bool = True,
+        from_logits: bool = False,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._axis = axis
+        self._sparse_label = sparse_label
+        self._from_logits = from_logits
+
+    def hybrid_forward(self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None) -> NDArray:
+        if not self._from_logits:
+            pred = F.log_softmax(pred, axis=self._axis)
+        if self._sparse_label:
+            loss = -F.pick(pred, label, axis=self._axis, keepdims=True)
+        else:
+            loss = -F.sum(pred * _reshape_like(F, label, pred), axis=self._axis, keepdims=True)
+        return self._weighted_mean(F, loss, with_kept_axis(F, sample_weight, loss, self._axis))
+
+
+class KLDivLoss(Loss):
+    """``label * (log(label) - pred)`` for probabilities ``label`` of the shape of ``pred``.
+
+    It is averaged within each sample, over the classes too, so it is the divergence divided by their number.
+
+    Args:
+        from_logits: Whether ``pred`` has been through log-softmax already.
+        axis: The axis of the classes, if it has not.
+    """
+
+    def __init__(
+        self, from_logits: bool = True, axis: int = -1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._from_logits = from_logits
+        self._axis = axis
+
+    def hybrid_forward(self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None) -> NDArray:
+        if not self._from_logits:
+            pred = F.log_softmax(pred, axis=self._axis)
+        # In float16 the tiny term is lost, so a label of 0 is also moved to 1, where its logarithm vanishes.
+        return self._weighted_mean(F, label * (F.log(label + _TINY + (label == 0)) - pred), sample_weight)
+
+
+class _MarginLoss(Loss):
+    def __init__(self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._margin = margin
+
+    def _shortfall(self, F: Any, pred: NDArray, label: NDArray) -> NDArray:
+        return F.relu(self._margin - pred * _reshape_like(F, label, pred))
+
+
+class HingeLoss(_MarginLoss):
+    """``max(0, margin - pred * label)`` for a label of -1 or 1 for each prediction, averaged within each sample."""
+
+    def hybrid_forward(self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None) -> NDArray:
+        return self._weighted_mean(F, self._shortfall(F, pred, label), sample_weight)
+
+
+class SquaredHingeLoss(_MarginLoss):
+    """``max(0, margin - pred * label)**2`` for a label of -1 or 1 for each prediction, averaged within each sample."""
+
+    def hybrid_forward(self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None) -> NDArray:
+        return self._weighted_mean(F, F.square(self._shortfall(F, pred, label)), sample_weight)
+
+
+class CTCLoss(Loss):
+    """Connectionist temporal classification: the negative log-likelihood of labels that are not aligned in time.
+
+    It is called as ``loss(pred, label, pred_lengths=None, label_lengths=None, sample_weight=None)``. ``pred`` holds
+    scores before softmax, whose last class is the blank. ``label`` is padded with -1 unless its lengths are given.
+    The lengths and ``sample_weight`` have shape ``(batch,)``.
+
+    Args:
+        layout: The axes of ``pred``: ``"NTC"`` for ``(batch, time, classes)``, or ``"TNC"``.
+        label_layout: The axes of ``label``: ``"NT"`` for ``(batch, length)``, or ``"TN"``.
+    """
+
+    def __init__(
+        self, layout: str = "NTC", label_layout: str = "NT", weight: float | None = None, **kwargs: Any
+    ) -> None:
+        if layout not in ("NTC", "TNC"):
+            raise UsageError(f"CTCLoss's layout must be 'NTC' or 'TNC', not {layout!r}.")
+        if label_layout not in ("NT", "TN"):
+            raise UsageError(f"CTCLoss's label_layout must be 'NT' or 'TN', not {label_layout!r}.")
+        super().__init__(weight, label_layout.index("N"), **kwargs)
+        self._layout = layout
+        self._label_layout = label_layout
+
+    def hybrid_forward(
+        self,
+        F: Any,
+        pred: NDArray,
+        label: NDArray,
+        pred_lengths: NDArray | None = None,
+        label_lengths: NDArray | None = None,
+        sample_weight: NDArray | None = None,
+    ) -> NDArray:
+        loss = F.CTCLoss(
+            F.swapaxes(pred, 0, 1) if self._layout == "NTC" else pred,
+            F.swapaxes(label, 0, 1) if self._label_layout == "TN" else label,
+            data_lengths=pred_lengths,
+            label_lengths=label_lengths,
+            use_data_lengths=pred_lengths is not None,
+            use_label_lengths=label_lengths is not None,
+            blank_label="last",
+        )
+        return _apply_weighting(F, loss, self._weight, sample_weight)

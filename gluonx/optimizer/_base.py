@@ -1,0 +1,219 @@
+"""What all optimizers share: rates, multipliers, update counts and the registry of names."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
+
+import jax
+import numpy as np
+
+from .._errors import UsageError
+from ..nd import NDArray
+from ._precision import HALVES, widen
+
+_Class = TypeVar("_Class", bound=type)
+_widen = jax.jit(widen)
+
+
+class Optimizer:
+    """The base of optimizers. A subclass overrides ``create_state`` and ``update``.
+
+    Args:
+        rescale_grad: Multiplies each gradient first. A Trainer divides it by the batch size.
+        param_idx2name: Names by index, which ``set_lr_mult`` and ``set_wd_mult`` can then use.
+        wd: The weight decay.
+        clip_gradient: If given, each element of a gradient is kept within plus and minus this.
+        learning_rate: The rate, 0.01 by default. It replaces a scheduler's ``base_lr``.
+        lr_scheduler: Gives the rate from the number of the update.
+        sym: A Symbol whose variables' attributes give multipliers.
+        begin_num_update: How many updates to count as already done.
+        multi_precision: Whether float16 and bfloat16 weights get a float32 master copy and float32 state.
+        param_dict: Parameters by index. Their ``lr_mult`` and ``wd_mult`` outrank all other multipliers.
+    """
+
+    opt_registry: ClassVar[dict[str, type]] = {}
+
+    def __init__(
+        self,
+        rescale_grad: float = 1.0,
+        param_idx2name: Mapping[Any, str] | None = None,
+        wd: float = 0.0,
+        clip_gradient: float | None = None,
+        learning_rate: float | None = None,
+        lr_scheduler: Any = None,
+        sym: Any = None,
+        begin_num_update: int = 0,
+        multi_precision: bool = False,
+        param_dict: Mapping[Any, Any] | None = None,
+    ) -> None:
+        if not isinstance(param_idx2name, Mapping | None):
+            raise UsageError(f"param_idx2name must be a dict of names by index, not {param_idx2name!r}.")
+        if lr_scheduler is not None and not callable(lr_scheduler):
+            raise TypeError(f"lr_scheduler must be an LRScheduler or a function of the update, not {lr_scheduler!r}.")
+        self.rescale_grad = as_number("rescale_grad", rescale_grad)
+        self.lr_scheduler = lr_scheduler
+        self.lr: Any = None if learning_rate is None else as_number("learning_rate", learning_rate)
+        if lr_scheduler is None and learning_rate is None:
+            self.lr = 0.01
+        elif lr_scheduler is not None and learning_rate is not None:
+            _replace_base_lr(lr_scheduler, self.lr)
+        self.wd = as_number("wd", wd)
+        self.clip_gradient = None if clip_gradient is None else as_number("clip_gradient", clip_gradient)
+        self.begin_num_update = begin_num_update
+        self.num_update = begin_num_update
+        self._index_update_count: dict[Any, int] = {}
+        self._all_index_update_counts = {0: self._index_update_count}
+        self.multi_precision = multi_precision
+        self.aggregate_num = 0
+        self.idx2name = dict(param_idx2name or {})
+        self.sym_info: Any = () if sym is None else (sym.attr_dict(), sym.list_arguments())
+        self.param_dict = param_dict or {}
+        self.set_lr_mult({})
+        self.set_wd_mult({})
+
+    @staticmethod
+    def register(klass: _Class) -> _Class:
+        """A class decorator that makes an optimizer known by its class name. A later class takes the name over."""
+        if not isinstance(klass, type):
+            raise UsageError(f"Only a class can be registered as an optimizer, not {klass!r}.")
+        Optimizer.opt_registry[klass.__name__.lower()] = klass
+        return klass
+
+    @staticmethod
+    def create_optimizer(name: str, **kwargs: Any) -> Optimizer:
+        """The optimizer registered as ``name``, in any letter case, made with ``kwargs``."""
+        known = Optimizer.opt_registry
+        if name.lower() not in known:
+            raise ValueError(
+                f"Cannot find optimizer {name!r}. Use one of {', '.join(sorted(known))}, add yours with "
+                "@optimizer.register, or give the Trainer an Optax transformation."
+            )
+        return known[name.lower()](**kwargs)
+
+    @property
+    def learning_rate(self) -> float:
+        """The current rate, before any parameter's multiplier."""
+        return self.lr if self.lr_scheduler is None else self.lr_scheduler(self.num_update)
+
+    def set_learning_rate(self, lr: float) -> None:
+        """Use the rate ``lr`` from now on. With a scheduler this raises ``UserWarning``."""
+        if self.lr_scheduler is not None:
+            raise UserWarning(
+                "The optimizer's lr_scheduler decides its learning rate. Change the scheduler, or set it to None first."
+            )
+        self.lr = as_number("The learning rate", lr)
+
+    def set_lr_mult(self, args_lr_mult: Mapping[Any, float]) -> None:
+        """Replace the multipliers of the rate, which are given by index or by name."""
+        self._warn_if_outranked(args_lr_mult)
+        self.lr_mult = {**self._symbol_multipliers("__lr_mult__"), **args_lr_mult}
+
+    def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:
+        """Replace the multipliers of the decay. Of ``param_idx2name``, only weights and gammas decay by default."""
+        self._warn_if_outranked(args_wd_mult)
+        exempt = {name: 0.0 for name in self.idx2name.values() if not name.endswith(("_weight", "_gamma"))}
+        self.wd_mult = {**exempt, **self._symbol_multipliers("__wd_mult__"), **args_wd_mult}
+
+    def create_state(self, index: Any, weight: NDArray) -> Any:
+        """What ``update`` keeps between calls for this weight: None, an array, or a tuple of them."""
+        return None
+
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        """Change ``weight`` and ``state`` in place, given a gradient of the weight's shape."""
+        raise NotImplementedError(f"{type(self).__name__} must override update(index, weight, grad, state).")
+
+    def create_state_multi_precision(self, index: Any, weight: NDArray) -> Any:
+        """``create_state``, or ``(master, its state)`` for a 16-bit weight under ``multi_precision``."""
+        if not self._keeps_master(weight.dtype):
+            return self.create_state(index, weight)
+        master = weight.astype("float32")
+        return master, self.create_state(index, master)
+
+    def update_multi_precision(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        """``update`` for a state made by ``create_state_multi_precision``. It also takes lists of each argument."""
+        if isinstance(weight, (list, tuple)):
+            for arguments in zip(index, weight, grad, state, strict=True):
+                self.update_multi_precision(*arguments)
+        elif self._keeps_master(weight.dtype):
+            master, state = state
+            master._write(_widen(weight._value, master._value))
+            self.update(index, master, grad.astype("float32"), state)
+            weight._write(master._value.astype(weight.dtype))
+        else:
+            self.update(index, weight, grad, state)
+
+    def _keeps_master(self, dtype: Any) -> bool:
+        return bool(self.multi_precision) and np.dtype(dtype) in HALVES
+
+    def _overrides(self, method: str, base: type) -> bool:
+        return method in vars(self) or getattr(type(self), method) is not getattr(base, method)
+
+    def _set_current_context(self, device_id: int) -> None:
+        self._index_update_count = self._all_index_update_counts.setdefault(device_id, {})
+
+    def _update_count(self, index: Any) -> None:
+        counts = self._index_update_count
+        for key in index if isinstance(index, (list, tuple)) else [index]:
+            count = counts[key] = counts.get(key, self.begin_num_update) + 1
+            if count > self.num_update:
+                self.num_update = count
+
+    def _get_lrs(self, indices: Sequence[Any]) -> list[float]:
+        return self._multiplied(float(self.learning_rate), "lr_mult", indices)
+
+    def _get_lr(self, index: Any) -> float:
+        return self._get_lrs([index])[0]
+
+    def _get_wds(self, indices: Sequence[Any]) -> list[float]:
+        return self._multiplied(self.wd, "wd_mult", indices)
+
+    def _get_wd(self, index: Any) -> float:
+        return self._get_wds([index])[0]
+
+    def _multiplied(self, value: float, kind: str, indices: Sequence[Any]) -> list[float]:
+        params, own, names = self.param_dict, getattr(self, kind), self.idx2name
+        return [
+            value * (getattr(params[i], kind) if i in params else own.get(i, own.get(names.get(i), 1.0)))
+            for i in indices
+        ]
+
+    def _symbol_multipliers(self, attribute: str) -> dict[str, float]:
+        attributes, names = self.sym_info or ({}, ())
+        return {name: float(attributes[name][attribute]) for name in names if attribute in attributes.get(name, ())}
+
+    def _warn_if_outranked(self, multipliers: Mapping[Any, float]) -> None:
+        if multipliers and self.param_dict:
+            warnings.warn(
+                "An optimizer's multipliers have no effect on Gluon parameters. "
+                "Set lr_mult and wd_mult on the parameters themselves.",
+                stacklevel=3,
+            )
+
+
+def as_number(name: str, value: Any) -> float:
+    """``value``, which may be a NumPy scalar or an array of one element, as a Python number."""
+    if not isinstance(value, str):
+        try:
+            return float(value)
+        except (TypeError, ValueError):
+            pass
+    raise TypeError(f"{name} must be a number, not {value!r}.")
+
+
+def _replace_base_lr(scheduler: Any, learning_rate: float) -> None:
+    if getattr(scheduler, "base_lr", learning_rate) == learning_rate:
+        return
+    log = logging.getLogger(__package__)
+    if hasattr(scheduler, "base_lr_orig"):
+        name = type(scheduler).__name__
+        log.warning("%s starts from its own base_lr %s, not from %s.", name, scheduler.base_lr_orig, learning_rate)
+    else:
+        log.warning("The optimizer's rate %s replaces the scheduler's base_lr %s.", learning_rate, scheduler.base_lr)
+    scheduler.base_lr = learning_rate
+
+
+register = Optimizer.register
+create = Optimizer.create_optimizer

@@ -1,0 +1,149 @@
+"""How a rule written as an Optax transformation updates many weights in one compiled program."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any, ClassVar, TypeAlias
+
+import jax
+import numpy as np
+import optax
+
+from .._dtypes import FLOAT32, precision_for
+from .._errors import UsageError
+from ..nd import NDArray
+from ..nd._cell import upload
+from ._base import Optimizer
+from ._precision import widen, working_dtype
+
+# What a rule is built from: `lr`, `wd`, the update's number `t`, `clip_gradient`, whether the weight is `stateful`,
+# and every attribute that its class names. The numbers are tracers.
+Settings: TypeAlias = SimpleNamespace
+# One weight's master copy, or None, and the leaves of its rule's state.
+State: TypeAlias = tuple[Any, list[Any]]
+# A row of (lr, wd, t) for each weight, and the numbers that all weights share.
+Operands: TypeAlias = tuple[np.ndarray, np.ndarray]
+Apply: TypeAlias = Callable[[list[jax.Array], list[jax.Array], Any, Any], tuple[list[jax.Array], Any]]
+
+
+class RuleOptimizer(Optimizer):
+    """An optimizer given by ``_rule``, whose state is the arrays of ``create_state`` in the order of its leaves."""
+
+    # The attributes that the rule reads, by kind. Only a change of option compiles anew.
+    _numbers: ClassVar[tuple[str, ...]] = ()
+    _bounds: ClassVar[tuple[str, ...]] = ("clip_gradient",)  # infinite when None or not positive
+    _options: ClassVar[tuple[str, ...]] = ()
+
+    @staticmethod
+    def _rule(s: Settings) -> optax.GradientTransformation:
+        """The transformation from one weight's rescaled gradient to its change."""
+        raise NotImplementedError
+
+    @staticmethod
+    def _constrain(s: Settings, weight: jax.Array) -> jax.Array:
+        """The last word on a new weight."""
+        return weight
+
+    def _corrected(self, lr: np.ndarray, t: np.ndarray) -> np.ndarray:
+        """The rates with any correction that needs the host's double precision."""
+        return lr
+
+    def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
+        """Change ``weight`` and ``state`` in place, given a gradient. It also takes lists of each argument."""
+        if not isinstance(weight, (list, tuple)):
+            index, weight, grad, state = [index], [weight], [grad], [state]
+        for w, g in zip(weight, grad, strict=True):
+            if not (isinstance(w, NDArray) and isinstance(g, NDArray) and w.shape == g.shape):
+                raise UsageError(f"{type(self).__name__} needs a weight and a gradient that are NDArrays of one shape.")
+        cells = [(None, leaves(each)) for each in state]
+        weights = [w._value for w in weight]
+        dtypes = {w.dtype for w in weights}
+        with precision_for(dtypes):
+            operands = self._advance(list(index), dtypes)
+            weights, states = self._apply()(weights, [g._value for g in grad], read_cells(cells), operands)
+            write_cells(cells, states)
+            for cell, value in zip(weight, weights, strict=True):
+                cell._write(value)
+
+    def _advance(self, indices: list[Any], dtypes: set[np.dtype]) -> Operands:
+        """Count an update of these weights, and pack every number that it needs."""
+        self._update_count(indices)
+        lr, wd = (
+            list(map(getattr(self, one), indices)) if self._overrides(one, Optimizer) else getattr(self, many)(indices)
+            for one, many in (("_get_lr", "_get_lrs"), ("_get_wd", "_get_wds"))
+        )
+        rows = np.array([lr, wd, [self._index_update_count[index] for index in indices]], np.float64)
+        rows[0] = self._corrected(rows[0], rows[2])
+        shared = [self.rescale_grad, *(getattr(self, name) for name in self._numbers)]
+        shared += [bound if (bound := getattr(self, name) or 0) > 0 else math.inf for name in self._bounds]
+        dtype = np.result_type(FLOAT32, *map(working_dtype, dtypes))
+        return rows.T.astype(dtype, order="C"), np.array(shared, dtype)
+
+    def _apply(self) -> Apply:
+        """The pure, jitted ``apply(weights, grads, states, operands) -> (weights, states)``."""
+        options = tuple((name, getattr(self, name)) for name in self._options)
+        return _compile(self._rule, self._constrain, ("rescale_grad", *self._numbers, *self._bounds), options)
+
+
+@functools.cache
+def _compile(
+    rule: Callable[[Settings], optax.GradientTransformation],
+    constrain: Callable[[Settings, jax.Array], jax.Array],
+    names: tuple[str, ...],
+    options: tuple[tuple[str, Any], ...],
+) -> Apply:
+    @jax.jit  # so that weights of one shape are traced once
+    def update_one(weight: jax.Array, grad: jax.Array, state: State, row: Any, shared: Any) -> tuple[jax.Array, State]:
+        master, buffers = state
+        wide = widen(weight, master)
+        values = [*row.astype(wide.dtype), *shared.astype(wide.dtype)]
+        numbers = dict(zip(("lr", "wd", "t", *names), values, strict=True))
+        settings = Settings(**numbers, **dict(options), stateful=bool(buffers))
+        transformation = rule(settings)
+        layout = jax.tree.structure(transformation.init(wide))
+        if layout.num_leaves != len(buffers):
+            raise UsageError(
+                f"The optimizer needs {layout.num_leaves} state arrays for each weight, but has {len(buffers)}. "
+                "Make the state with create_state, and keep the options that it was made with."
+            )
+        before = layout.unflatten([buffer.astype(wide.dtype) for buffer in buffers])
+        change, after = transformation.update(grad.astype(wide.dtype) * settings.rescale_grad, before, wide)
+        wide = constrain(settings, wide + change)
+        buffers = [new.astype(old.dtype) for new, old in zip(jax.tree.leaves(after), buffers, strict=True)]
+        return wide.astype(weight.dtype), (None if master is None else wide, buffers)
+
+    @jax.jit
+    def update_all(weights: list[Any], grads: list[Any], states: list[State], operands: Operands) -> Any:
+        rows, shared = operands
+        results = [update_one(*each, shared) for each in zip(weights, grads, states, rows, strict=True)]
+        return [weight for weight, _ in results], [state for _, state in results]
+
+    return update_all
+
+
+def zeros_like(weight: NDArray, count: int) -> tuple[NDArray, ...]:
+    """``count`` new state arrays for ``weight``."""
+    ctx = weight.context
+    return tuple(NDArray(upload(np.zeros(weight.shape, weight.dtype), ctx), ctx) for _ in range(count))
+
+
+def leaves(state: Any) -> list[NDArray]:
+    """The arrays of a rule's state, which is None, an array or a tuple."""
+    return [] if state is None else list(state) if isinstance(state, (tuple, list)) else [state]
+
+
+def read_cells(cells: Sequence[State]) -> list[State]:
+    """States of NDArrays as states of their values."""
+    return [(None if master is None else master._value, [x._value for x in buffers]) for master, buffers in cells]
+
+
+def write_cells(cells: Sequence[State], states: Sequence[State]) -> None:
+    """The reverse of ``read_cells``."""
+    for (master, buffers), (new_master, new_buffers) in zip(cells, states, strict=True):
+        if master is not None:
+            master._write(new_master)
+        for cell, value in zip(buffers, new_buffers, strict=True):
+            cell._write(value)

@@ -1,0 +1,5 @@
+"""The Trainer, which applies an optimizer to a set of parameters."""
+
+from ._trainer import Trainer
+
+__all__ = ["Trainer"]

@@ -1,0 +1,293 @@
+"""The Trainer's public face, and the choice of which gradients an update uses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import jax
+
+from .. import autograd
+from .._dtypes import precision_for
+from .._errors import UsageError
+from ..context import Context, current_context
+from ..formats import File, name_of, read_states, write_states
+from ..nd import NDArray
+from ..optimizer import Optimizer, Updater, create
+from ..optimizer._base import as_number
+from ..optimizer._snapshot import MismatchError, checking
+from ..parameter import Parameter, ParameterDict
+from ..parameter._parameter import merge_shapes
+from ._optax_update import OptaxUpdate
+from ._replicas import combine, spread
+from ._update import OptimizerUpdate
+
+_LOCAL_KVSTORES = ("device", "local", "nccl", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
+
+
+class Trainer:
+    """Applies an optimizer to parameters, once ``backward`` has given their gradients.
+
+    The gradients of all contexts are summed on the first, updated there in one compiled program, and the new weights
+    are copied to the rest.
+
+    Args:
+        params: A ParameterDict, a dict or a list of parameters. One that appears twice is updated once.
+        optimizer: The name of an optimizer, an ``Optimizer``, or an ``optax.GradientTransformation``. A transformation
+            sees one dict of the trainable parameters by name, and ``lr_mult`` scales the changes that it gives.
+        optimizer_params: The arguments of an optimizer given by name. For a transformation, only ``rescale_grad`` and
+            ``multi_precision``.
+        kvstore: ``"device"``, ``"local"``, ``"nccl"`` or None, which all mean the same.
+        compression_params: Must be None, since gradients are never compressed.
+        update_on_kvstore: Has no effect. ``allreduce_grads`` and ``update`` are always available.
+    """
+
+    _kvstore = None
+    _update_on_kvstore = False
+
+    def __init__(
+        self,
+        params: ParameterDict | Mapping[str, Parameter] | Iterable[Parameter],
+        optimizer: Any,
+        optimizer_params: Mapping[str, Any] | None = None,
+        kvstore: str | None = "device",
+        compression_params: Mapping[str, Any] | None = None,
+        update_on_kvstore: bool | None = None,
+    ) -> None:
+        _check_kvstore(kvstore, compression_params)
+        named = _distinct_parameters(params)
+        self._params = list(named.values())
+        _common_contexts(param for param in self._params if param.grad_req != "null" and _has_contexts(param))
+        self._method: OptimizerUpdate | OptaxUpdate
+        options = dict(optimizer_params or {})
+        if isinstance(optimizer, (str, Optimizer)):
+            optimizer = _attach(optimizer, options, dict(enumerate(self._params)))
+            self._method = OptimizerUpdate(optimizer)
+            self._scale = optimizer.rescale_grad
+        elif callable(getattr(optimizer, "init", None)) and callable(getattr(optimizer, "update", None)):
+            self._scale = as_number("rescale_grad", options.pop("rescale_grad", 1.0))
+            self._method = OptaxUpdate(optimizer, self._params, list(named), bool(options.pop("multi_precision", 0)))
+            if options:
+                raise UsageError(f"Build {', '.join(options)} into the Optax transformation, not optimizer_params.")
+        else:
+            raise TypeError(
+                "optimizer must be a name such as 'sgd', an Optimizer such as SGD(), or an Optax transformation such "
+                f"as optax.adam(0.001), not {optimizer!r}."
+            )
+        self._summed = False
+        self._ever_updated: set[int] = set()
+
+    @property
+    def optimizer(self) -> Any:
+        """The ``Optimizer`` or the Optax transformation."""
+        return self._method.optimizer
+
+    _optimizer = optimizer
+
+    @property
+    def _updaters(self) -> list[Updater]:
+        return [self._method.updater] if isinstance(self._method, OptimizerUpdate) else []
+
+    @property
+    def _contexts(self) -> list[Context]:
+        placed = [param for param in self._params if _has_contexts(param)]
+        return _common_contexts([param for param in placed if param.grad_req != "null"] or placed[:1])
+
+    @property
+    def learning_rate(self) -> float:
+        """The current rate. An Optax transformation has one only if built with ``optax.inject_hyperparams``."""
+        return self._method.learning_rate()
+
+    def set_learning_rate(self, lr: float) -> None:
+        """Use the rate ``lr`` from the next update on. This compiles nothing."""
+        self._method.set_learning_rate(lr)
+
+    def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
+        """Update the parameters from the sum of their gradients, which are left as they are.
+
+        Args:
+            batch_size: Divides the gradients. Pass 1 if the loss is already a mean.
+            ignore_stale_grad: Whether to leave out gradients that no ``backward`` has written since the last update.
+                Otherwise they raise ``UserWarning``, and nothing changes.
+        """
+        self._run(batch_size, ignore_stale_grad, "sum")
+
+    def allreduce_grads(self) -> None:
+        """Give every context the sum of each parameter's gradients, to be read or changed before ``update``."""
+        parts, replicas, params = [], [], []
+        for index, param in enumerate(self._params):
+            if param.grad_req != "null" and param._data is not None and len(param._data) > 1:
+                fresh = _fresh_grads(param)
+                # What an update has used is never summed again, but gradients that were written by hand are.
+                if fresh or index not in self._ever_updated:
+                    parts.append(fresh or param.list_grad())
+                    replicas.append(param.list_grad())
+                    params.append(param)
+        if params:
+            ctx = _common_contexts(params)[0]
+            with precision_for({grads[0]._value.dtype for grads in replicas}):
+                spread(combine(parts, ctx), replicas)
+        self._summed = True
+
+    def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
+        """The rest of ``step`` after ``allreduce_grads``: update from the first context's gradients.
+
+        Without ``allreduce_grads``, the contexts' gradients are taken to be summed already, and their mean is used.
+        """
+        self._run(batch_size, ignore_stale_grad, "first" if self._summed else "mean")
+
+    def _run(self, batch_size: float, ignore_stale_grad: bool, gradients: str) -> None:
+        batch_size = as_number("batch_size", batch_size)
+        if not batch_size or not math.isfinite(batch_size):
+            raise ValueError(f"batch_size divides the gradients, so it cannot be {batch_size}.")
+        indices = self._due(ignore_stale_grad)
+        params = [self._params[index] for index in indices]
+        if params:
+            contexts = _common_contexts(params)
+            replicas: list[Any] = [param._data for param in params]
+            grads: list[Any]
+            if len(contexts) == 1 or gradients == "first":
+                grads = [param._grad[0] for param in params]
+            else:
+                with precision_for({cells[0]._value.dtype for cells in replicas}):
+                    sums = combine(list(map(_fresh_grads, params)), contexts[0], mean=gradients == "mean")
+                    grads = [NDArray(value, contexts[0]) for value in sums]
+            self._update(indices, replicas, grads, self._scale / batch_size)
+            for cells in replicas:
+                for cell in cells:
+                    cell._fresh_grad = False
+            self._ever_updated.update(indices)
+        self._summed = False
+
+    def _due(self, ignore_stale_grad: bool) -> list[int]:
+        """The positions of the parameters to update."""
+        indices = []
+        for index, param in enumerate(self._params):
+            if param.grad_req == "null" or (ignore_stale_grad and param._data is None and param._deferred_init):
+                continue
+            # list_data says what a parameter without data needs.
+            cells = param._data or param.list_data()
+            stale = [cell for cell in cells if not cell._fresh_grad]
+            if stale and not ignore_stale_grad:
+                raise UserWarning(
+                    f"Gradient of Parameter '{param.name}' on context {stale[0].context} is stale: no backward has "
+                    "written it since the last step. Check that the loss depends on it and that backward was called. "
+                    "If only part of the model is meant to run, pass ignore_stale_grad=True to skip the rest."
+                )
+            if len(stale) < len(cells):
+                indices.append(index)
+        return indices
+
+    def _update(self, indices: list[int], replicas: list[Any], grads: list[NDArray], rescale_grad: float) -> None:
+        weights = [cells[0] for cells in replicas]
+        values: list[jax.Array] = [weight._value for weight in weights]
+        scope = precision_for({value.dtype for value in values})
+        if not self._method.compiles:
+            self._optimizer.rescale_grad = rescale_grad
+            with autograd.pause():
+                self._updaters[0](indices, grads, weights)
+            with scope:
+                spread([weight._value for weight in weights], replicas)
+            return
+        with scope:
+            apply, states, operands, commit = self._method.prepare(indices, weights, rescale_grad)
+            values, states = apply(values, [grad._value for grad in grads], states, operands)
+            commit(states)
+            spread(values, replicas)
+
+    def save_states(self, fname: File) -> None:
+        """Save the optimizer's state, counts, hyperparameters and schedule. The file is replaced atomically."""
+        shapes = [param.shape and tuple(param.shape) for param in self._params]
+        write_states(fname, {"parameters": shapes, "rescale_grad": self._scale, **self._method.snapshot()})
+
+    def load_states(self, fname: File) -> None:
+        """Continue from what ``save_states`` wrote, on any devices. A load that fails changes nothing.
+
+        Parameters are matched by their order, not by name, and their shapes may still be deferred.
+        """
+        saved = read_states(fname)
+        ctx = (self._contexts or [current_context()])[0]
+        with checking(name_of(fname)):
+            _check_shapes(self._params, saved["parameters"])
+            scale = float(saved["rescale_grad"])
+            restore = self._method.restorer(saved, ctx)
+        restore()
+        self._scale = scale
+
+
+def _check_kvstore(kvstore: Any, compression_params: Any) -> None:
+    if compression_params and dict(compression_params) != {"type": "none"}:
+        raise NotImplementedError("gluonx does not compress gradients. Leave compression_params out.")
+    if isinstance(kvstore, str) and kvstore.lower().startswith(("dist", "horovod", "byteps")):
+        raise NotImplementedError(f"kvstore={kvstore!r} is not supported. Use 'device' for this process's devices.")
+    if kvstore and not (isinstance(kvstore, str) and kvstore.lower() in _LOCAL_KVSTORES):
+        raise ValueError(f"kvstore must be 'device', 'local', 'nccl' or None, not {kvstore!r}.")
+
+
+def _distinct_parameters(params: Any) -> dict[str, Parameter]:
+    """Each Parameter object once, in the order given, under a name of its own."""
+    if isinstance(params, (ParameterDict, Mapping)):
+        pairs = list(params.items())
+    elif isinstance(params, Iterable) and not isinstance(params, (str, set, frozenset)):
+        pairs = [(getattr(param, "name", ""), param) for param in params]
+    else:
+        raise ValueError(
+            f"A Trainer takes a list or dict of Parameters, such as net.collect_params(), not {type(params).__name__}."
+        )
+    named: dict[str, Parameter] = {}
+    seen = set()
+    for key, param in pairs:
+        if not isinstance(param, Parameter):
+            raise ValueError(f"A Trainer takes a list or dict of Parameters, but one is a {type(param).__name__}.")
+        if id(param) not in seen:
+            seen.add(id(param))
+            name, repeats = str(key), 0
+            while name in named:
+                repeats += 1
+                name = f"{key}_{repeats}"
+            named[name] = param
+    return named
+
+
+def _attach(optimizer: str | Optimizer, options: dict[str, Any], param_dict: dict[int, Parameter]) -> Optimizer:
+    if isinstance(optimizer, str):
+        optimizer = create(optimizer, **options)
+    elif options:
+        raise UsageError("optimizer_params applies only to an optimizer given by name. Pass them to its constructor.")
+    optimizer.param_dict = param_dict
+    optimizer._warn_if_outranked(optimizer.lr_mult or optimizer.wd_mult)
+    return optimizer
+
+
+def _has_contexts(param: Parameter) -> bool:
+    return param._data is not None or bool(param._deferred_init)
+
+
+def _common_contexts(params: Iterable[Parameter]) -> list[Context]:
+    contexts: list[Context] = []
+    for param in params:
+        own = param.list_ctx()
+        if contexts and own != contexts:
+            raise UsageError(
+                f"A Trainer's parameters must share their contexts, but '{param.name}' is on {own} and those before "
+                f"it are on {contexts}. Move them with reset_ctx, or give each group its own Trainer."
+            )
+        contexts = own
+    return contexts
+
+
+def _fresh_grads(param: Any) -> list[NDArray]:
+    return [grad for cell, grad in zip(param._data, param._grad, strict=True) if cell._fresh_grad]
+
+
+def _check_shapes(params: list[Parameter], shapes: list[tuple[int, ...] | None]) -> None:
+    if len(shapes) != len(params):
+        raise MismatchError(f"it was saved for {len(shapes)} parameters, and this Trainer has {len(params)}")
+    misfits = [
+        f"'{param.name}' has shape {param.shape}, not the saved {shape}"
+        for param, shape in zip(params, shapes, strict=True)
+        if shape and merge_shapes(param.shape, shape) is None
+    ]
+    if misfits:
+        raise MismatchError("; ".join(misfits))

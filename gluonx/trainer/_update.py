@@ -1,0 +1,75 @@
+"""One update in three steps: ``prepare`` on the host, a pure ``apply``, and ``commit``."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..context import Context
+from ..nd import NDArray
+from ..optimizer import Optimizer, Updater
+from ..optimizer._compiled import Apply, RuleOptimizer, State, leaves, read_cells, write_cells
+
+
+class Prepared(NamedTuple):
+    """An update that is ready to run, alone or inside a larger program.
+
+    ``apply(weights, grads, states, operands) -> (weights, states)`` is pure, and is the same object from step to step
+    while its program is. It takes lists of ``jax.Array`` in the order given to ``prepare``, within ``precision_for``
+    the weights' dtypes. ``commit(states)`` keeps the new states; writing the new weights is left to the caller.
+    """
+
+    apply: Apply
+    states: Any
+    operands: Any
+    commit: Callable[[Any], None]
+
+
+class OptimizerUpdate:
+    """Updates by an ``Optimizer``. ``OptaxUpdate`` has the same methods."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self.updater = Updater(optimizer)
+
+    @property
+    def optimizer(self) -> Any:
+        return self.updater.optimizer
+
+    @property
+    def compiles(self) -> bool:
+        """Whether ``prepare`` applies. If not, the optimizer has its own code, which ``updater`` calls."""
+        methods = ("update", "update_multi_precision", "create_state_multi_precision")
+        optimizer = self.optimizer
+        return isinstance(optimizer, RuleOptimizer) and not any(optimizer._overrides(m, RuleOptimizer) for m in methods)
+
+    def learning_rate(self) -> float:
+        return self.optimizer.learning_rate
+
+    def set_learning_rate(self, lr: float) -> None:
+        self.optimizer.set_learning_rate(lr)
+
+    def prepare(self, indices: list[int], weights: list[NDArray], rescale_grad: float) -> Prepared:
+        """Make missing state, then advance the counts and the schedule, for the parameters at ``indices``."""
+        cells = [self._cells(index, weight) for index, weight in zip(indices, weights, strict=True)]
+        self.optimizer.rescale_grad = rescale_grad
+        operands = self.optimizer._advance(indices, {weight._value.dtype for weight in weights})
+        return Prepared(self.optimizer._apply(), read_cells(cells), operands, functools.partial(write_cells, cells))
+
+    def _cells(self, index: int, weight: NDArray) -> State:
+        updater = self.updater
+        state = updater._state_for(index, weight)
+        master, state = state if updater.optimizer._keeps_master(weight._value.dtype) else (None, state)
+        if state is None:
+            # Momentum may have been raised from 0 since the state was made.
+            state = updater.optimizer.create_state(index, weight if master is None else master)
+            updater.states[index] = state if master is None else (master, state)
+        return master, leaves(state)
+
+    def snapshot(self) -> dict[str, Any]:
+        """All that a resumed run needs, as ``write_states`` takes it."""
+        return self.updater._snapshot(with_optimizer=True)
+
+    def restorer(self, saved: dict[str, Any], ctx: Context) -> Callable[[], None]:
+        """Check a snapshot, and give the function that puts it in place."""
+        return self.updater._restorer(saved, ctx)
