@@ -56,7 +56,7 @@ def split_and_load(
 
 def _sum_of_squares(*arrays: Value) -> Results:
     dtype = functools.reduce(jnp.promote_types, [array.dtype for array in arrays], jnp.dtype("float32"))
-    return [sum(jnp.square(array.astype(dtype)).sum() for array in arrays).reshape(1)], ()
+    return [jnp.stack([jnp.square(array.astype(dtype)).sum() for array in arrays]).sum(keepdims=True)], ()
 
 
 def _scaled(norm: Value, limit: Value, *arrays: Value) -> Results:

@@ -1,6 +1,9 @@
 import os
+from pathlib import Path
 
 # Set before JAX starts, and inherited by the processes that tests launch.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 # Recent GPUs multiply float32 as TF32 by default, which MXNet's recorded values would not match.
 os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
+# Scripts that tests launch find this checkout, whether or not it is installed.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent.parent), os.getenv("PYTHONPATH")]))

@@ -108,11 +108,11 @@ class Block:
         self._outdate()
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
-        """Call ``hook(block, inputs)`` before each forward. Under a hybridized parent, only when that is traced."""
+        """Call ``hook(block, inputs)`` before each forward. Under a hybridized parent: only in tracing."""
         return HookHandle._on_block(self, self._forward_pre_hooks, hook)
 
     def register_forward_hook(self, hook: Callable[..., Any]) -> HookHandle:
-        """Call ``hook(block, inputs, output)`` after each forward. Under a hybridized parent, only when that is traced."""
+        """Call ``hook(block, inputs, output)`` after each forward. Under a hybridized parent: only in tracing."""
         return HookHandle._on_block(self, self._forward_hooks, hook)
 
     def apply(self, fn: Callable[[Block], Any]) -> Self:

@@ -15,7 +15,7 @@ from ..nd._trace import Structure, take_arrays
 def trace_call(
     name: str, forward: Callable[..., Any], arrays: Sequence[Any], structure: Structure, ctx: Context, **options: Any
 ) -> Program:
-    """The program of ``forward(*args, **kwargs)``, where ``structure`` is the pair of those without their ``arrays``."""
+    """The program of ``forward(*args, **kwargs)``, where ``structure`` is that pair without its ``arrays``."""
 
     def run(*inputs: Any) -> Any:
         args, kwargs = structure.rebuild(list(inputs))

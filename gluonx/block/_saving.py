@@ -40,7 +40,7 @@ def save(block: Block, filename: Any, deduplicate: bool) -> None:
 
 
 def keyed_like(block: Block, values: Mapping[str, Any]) -> Mapping[str, Parameter]:
-    """The parameters under the scheme that fits most of the keys: paths, full names, or names less the block's prefix."""
+    """The parameters under the scheme that fits most keys: paths, full names, or names less the block's prefix."""
     paths = block._collect_params_with_prefix() | {key: p for key, p in unattached(block).items() if key in values}
     names = dict(block.collect_params().items())
     short_names = {key.removeprefix(block.prefix): parameter for key, parameter in names.items()}

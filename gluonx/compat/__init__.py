@@ -6,7 +6,7 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from . import _paths
+from . import _paths as _paths
 
 __all__ = ["MXNET_VERSION", "install"]
 

@@ -21,6 +21,8 @@ from ._kernel import Kernel, Results, Value
 from ._state import STATE
 
 _VARIADIC = "*"
+# These label a node of a graph, and mean nothing to an array.
+_LABELS = ("name", "attr", "__layout__")
 _EMPTY = inspect.Parameter.empty
 
 
@@ -138,11 +140,11 @@ def call(op: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             out = value
         elif name == "ctx":
             ctx = value
-        elif name not in ("name", "attr") and not (name == "num_args" and int(value) == len(operands)):
+        elif name not in _LABELS and not (name == "num_args" and int(value) == len(operands)):
             raise OperatorError(f"{op.name} has no argument {name!r}. It takes: {', '.join(op.arguments)}.")
     for argument, value in pairs:
         kind = argument.kind
-        if value is None or kind is Kind.HINT:
+        if (value is None and not argument.nullable) or kind is Kind.HINT:
             continue
         if kind is Kind.STATIC:
             static.append((argument.name, argument.convert(value)))
@@ -154,7 +156,9 @@ def call(op: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if out is not None and context_of(operands) is None and isinstance(out, Cell):
         ctx = ctx or out._ctx
         implied = {"shape": out._type.shape, "dtype": out._type.dtype} | dict(static)
-        static = [(name, value) for name, value in implied.items() if name in op.arguments or name == _VARIADIC]
+        static = [(name, value) for name, value in implied.items() if name in op.arguments and value is not None]
+        if _VARIADIC in implied:
+            static.append((_VARIADIC, implied[_VARIADIC] or out._type.shape))
     if op.takes_training:
         static.append(("training", STATE.training))
     try:

@@ -96,7 +96,7 @@ def _region(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[Region, list[
     first_wide = next((axis for axis, count in enumerate(counts) if count != 1), len(shape))
     contiguous = all(step == 1 for step in steps) and all(axis <= first_wide for axis in moved) and all(counts)
     offset = sum(low * math.prod(shape[axis + 1 :]) for axis, low in enumerate(lows)) if contiguous else None
-    region = Region(counts, steps, moved, tuple(result) or shape[:1] and (1,))
+    region = Region(counts, steps, moved, tuple(result) or (1,) * bool(shape))
     return region, [lows[axis] for axis in moved], offset
 
 

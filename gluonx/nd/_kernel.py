@@ -80,7 +80,8 @@ class Kernel:
             return [output for output in results[0] if output.dtype in FLOATS], results
 
         chosen = [operand for operand, wanted in zip(operands, tracked, strict=True) if wanted]
-        floats, vjp, (outputs, updates) = jax.vjp(of_tracked, *chosen, has_aux=True)
+        found: Any = jax.vjp(of_tracked, *chosen, has_aux=True)  # type: ignore[call-overload]
+        floats, vjp, (outputs, updates) = found
         return _scatter(outputs, [output.dtype in FLOATS for output in outputs], floats), updates, vjp
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,7 +44,7 @@ class NDArray(OperatorMethods):
             raise TypeError(f"Expected a jax.Array, not {type(value).__name__}. Use nd.array() for other data.")
         as_dtype(value.dtype)
         if not isinstance(value, jax.core.Tracer) and STATE.trace is None:
-            ctx = ctx or _context_of(min(value.sharding.addressable_devices, key=lambda device: device.id))
+            ctx = ctx or _context_of(min(value.sharding.addressable_devices, key=operator.attrgetter("id")))
             if not value.committed or value.devices() != {ctx._device}:
                 value = put(value, ctx._device)
         if value.weak_type:
@@ -90,7 +91,7 @@ class NDArray(OperatorMethods):
         """Always True."""
         return True
 
-    def _concrete(self) -> jax.Array:
+    def _concrete(self) -> Any:
         value = self._value
         if isinstance(value, jax.core.Tracer):
             leaked = STATE.trace is None and self._buffer.trace is not None

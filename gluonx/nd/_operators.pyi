@@ -18,7 +18,7 @@ def CTCLoss(data: Any, label: Any, data_lengths: Any = None, label_lengths: Any 
 def Cast(data: Any, dtype: Any, *, out: Any = None, name: Any = None) -> Any:
     """``data`` as ``dtype``. Conversion to an integer type drops the fraction."""
 
-def Concat(*data: Any, dim: Any = 1, num_args: Any = None, out: Any = None, name: Any = None) -> Any:
+def Concat(*data: Any, dim: Any = 1, out: Any = None, name: Any = None) -> Any:
     """The arrays joined along the axis ``dim``. Their other sizes must agree."""
 
 def Convolution(data: Any, weight: Any, bias: Any = None, kernel: Any = (), stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = None, num_group: Any = 1, workspace: Any = None, no_bias: Any = False, cudnn_tune: Any = None, cudnn_off: Any = None, layout: Any = None, *, out: Any = None, name: Any = None) -> Any:
@@ -30,7 +30,7 @@ def Deconvolution(data: Any, weight: Any, bias: Any = None, kernel: Any = (), st
 def Dropout(data: Any, p: Any = 0.5, mode: Any = 'training', axes: Any = (), cudnn_off: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """Zero each element with probability ``p`` and divide the rest by ``1 - p``."""
 
-def ElementWiseSum(*args: Any, num_args: Any = None, out: Any = None, name: Any = None) -> Any:
+def ElementWiseSum(*args: Any, out: Any = None, name: Any = None) -> Any:
     """The sum of any number of arrays of one shape."""
 
 def Embedding(data: Any, weight: Any, input_dim: Any = None, output_dim: Any = None, dtype: Any = None, sparse_grad: Any = None, *, out: Any = None, name: Any = None) -> Any:
@@ -99,7 +99,7 @@ def abs(data: Any, *, out: Any = None, name: Any = None) -> Any:
 def add(lhs: Any, rhs: Any, *, out: Any = None, name: Any = None) -> Any:
     """``lhs + rhs``, broadcast to a common shape."""
 
-def add_n(*args: Any, num_args: Any = None, out: Any = None, name: Any = None) -> Any:
+def add_n(*args: Any, out: Any = None, name: Any = None) -> Any:
     """The sum of any number of arrays of one shape."""
 
 def amp_cast(data: Any, dtype: Any, *, out: Any = None, name: Any = None) -> Any:
@@ -234,7 +234,7 @@ def choose_element_0index(data: Any, index: Any, axis: Any = -1, keepdims: Any =
 def clip(data: Any, a_min: Any, a_max: Any, *, out: Any = None, name: Any = None) -> Any:
     """``data`` held within ``a_min`` and ``a_max``. The slope is 1 at both bounds."""
 
-def concat(*data: Any, dim: Any = 1, num_args: Any = None, out: Any = None, name: Any = None) -> Any:
+def concat(*data: Any, dim: Any = 1, out: Any = None, name: Any = None) -> Any:
     """The arrays joined along the axis ``dim``. Their other sizes must agree."""
 
 def cos(data: Any, *, out: Any = None, name: Any = None) -> Any:
@@ -243,7 +243,7 @@ def cos(data: Any, *, out: Any = None, name: Any = None) -> Any:
 def cosh(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """The hyperbolic cosine, for each element ``x``. The shape and dtype stay."""
 
-def crop(data: Any, begin: Any, end: Any, step: Any = None, *, out: Any = None, name: Any = None) -> Any:
+def crop(data: Any, begin: Any = None, end: Any = None, step: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``. Any entry may be None."""
 
 def ctc_loss(data: Any, label: Any, data_lengths: Any = None, label_lengths: Any = None, use_data_lengths: Any = False, use_label_lengths: Any = False, blank_label: Any = 'first', *, out: Any = None, name: Any = None) -> Any:
@@ -564,10 +564,10 @@ def sinh(data: Any, *, out: Any = None, name: Any = None) -> Any:
 def size_array(data: Any, *, dtype: Any = 'int64', out: Any = None, name: Any = None) -> Any:
     """The number of elements of ``data``, with shape ``(1,)``."""
 
-def slice(data: Any, begin: Any, end: Any, step: Any = None, *, out: Any = None, name: Any = None) -> Any:
+def slice(data: Any, begin: Any = None, end: Any = None, step: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``. Any entry may be None."""
 
-def slice_axis(data: Any, axis: Any, begin: Any, end: Any, *, out: Any = None, name: Any = None) -> Any:
+def slice_axis(data: Any, axis: Any, begin: Any = 0, end: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """The positions ``begin:end`` along ``axis``. They must lie within it, and select something."""
 
 def slice_like(data: Any, shape_like: Any, axes: Any = None, *, out: Any = None, name: Any = None) -> Any:
@@ -609,7 +609,7 @@ def square(data: Any, *, out: Any = None, name: Any = None) -> Any:
 def squeeze(data: Any, axis: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """``data`` without the given axes of size 1, or without all such. One element alone has shape ``(1,)``."""
 
-def stack(*data: Any, axis: Any = 0, num_args: Any = None, out: Any = None, name: Any = None) -> Any:
+def stack(*data: Any, axis: Any = 0, out: Any = None, name: Any = None) -> Any:
     """Arrays of one shape, joined along a new axis at position ``axis`` of the result."""
 
 def stop_gradient(data: Any, *, out: Any = None, name: Any = None) -> Any:

@@ -50,7 +50,7 @@ class Program:
             require_wide_types(name)
             with jax.enable_x64(True):
                 self._trace(function, types, ctx, shapes_only)
-        self.wide = self.wide or jax.config.jax_enable_x64
+        self.wide = self.wide or jax.enable_x64.value
         self.kernel = Kernel(name, lambda *operands: self.split(core.jaxpr_as_fun(self.jaxpr)(*operands)), self.wide)
 
     def _trace(self, function: Callable[..., Any], types: Sequence[Any], ctx: Context, shapes_only: bool) -> None:

@@ -137,7 +137,7 @@ class TransferNode(Node):
 
 
 class NeedsWideTypes(BaseException):
-    """Ends a trace that met a 64-bit type, so that it can start again with them on. Users' handlers must not catch it."""
+    """Ends a trace that met a 64-bit type, so that it can start again with them on. Users' code must not catch it."""
 
 
 def live(entry: Entry | None) -> Entry | None:
@@ -184,12 +184,12 @@ def execute_traced(kernel: Kernel, operands: Sequence[Traced]) -> list[Traced]:
     """``execute`` for values that come with their entries."""
     parents = [entry for _, entry in operands]
     outputs, _, node = execute(kernel, [value for value, _ in operands], parents if any(parents) else None)
-    return [(output, node and (node, index)) for index, output in enumerate(outputs)]
+    return [(output, None if node is None else (node, index)) for index, output in enumerate(outputs)]
 
 
 def require_wide_types(name: str, operands: Sequence[Value] = ()) -> None:
     """Raise if 64-bit types are off and it is too late to turn them on: that must precede the outermost ``jit``."""
-    if jax.config.jax_enable_x64:
+    if jax.enable_x64.value:
         return
     trace = STATE.trace
     if trace is not None and trace.restartable:

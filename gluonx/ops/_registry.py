@@ -73,6 +73,7 @@ class Argument:
     kind: Kind
     default: Any
     convert: Callable[[Any], Any]
+    nullable: bool  # whether None is a value of its own, rather than a request for the default
 
 
 def parse(value: Any) -> Any:
@@ -141,7 +142,9 @@ class Operator:
             elif name not in ("key", "training"):
                 annotation = parameter.annotation.removesuffix(" | None")
                 kind = _KINDS.get(annotation, Kind.STATIC)
-                self.arguments[name] = Argument(name, kind, parameter.default, _CONVERTERS.get(annotation, parse))
+                convert = _CONVERTERS.get(annotation, parse)
+                nullable = kind is Kind.STATIC and annotation not in (parameter.annotation, "DType")
+                self.arguments[name] = Argument(name, kind, parameter.default, convert, nullable)
                 if parameter.kind is not parameter.KEYWORD_ONLY:
                     self.positional.append(self.arguments[name])
 

@@ -190,7 +190,7 @@ class ParameterDict:
 
 def _agree(key: str, present: Any, wanted: Any) -> bool:
     if key == "shape":
-        return merge_shapes(present, wanted if np.iterable(wanted) else [wanted]) is not None
+        return merge_shapes(present, np.atleast_1d(wanted).tolist()) is not None
     if key == "dtype":
         return as_dtype(present) == as_dtype(wanted)
     # A shared parameter keeps the initializer of the block that made it.

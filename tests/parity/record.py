@@ -15,6 +15,7 @@ def encode(array):
 
 def main():
     os.environ["MXNET_MKLDNN_ENABLED"] = "0"  # the oneDNN path has bugs
+    os.environ["MXNET_STORAGE_FALLBACK_LOG_VERBOSE"] = "0"
     import mxnet
 
     for family in sys.argv[1:] or families():

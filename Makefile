@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+# MXNet 1.9.1 needs NumPy 1.23, which has wheels up to Python 3.11.
+MXNET_PYTHON ?= python3.11
+MXNET_VENV ?= .venv-mxnet
+
+.PHONY: demo test lint parity interop wheel-check
+
+demo: $(VENV)/.examples
+	$(VENV)/bin/python examples/train_classifier.py $(ARGS)
+
+test: $(VENV)/.test
+	$(VENV)/bin/python -m pytest -n 2 $(ARGS)
+
+lint: $(VENV)/.lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+# Record MXNet's values again, then compare with them and with MXNet itself.
+parity: $(VENV)/.test $(MXNET_VENV)/.installed
+	$(MXNET_VENV)/bin/python -m tests.parity.record
+	$(MXNET_VENV)/bin/python scripts/record_mxnet_names.py
+	GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
+
+interop: $(VENV)/.test $(VENV)/.interop
+	$(VENV)/bin/python -m pytest tests/compat
+
+wheel-check: $(VENV)/.examples
+	bash scripts/check_install.sh $(abspath $(VENV))/bin/python
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+# One marker file for each extra of pyproject.toml.
+$(VENV)/.%: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+$(MXNET_VENV)/.installed:
+	$(MXNET_PYTHON) -m venv $(MXNET_VENV)
+	$(MXNET_VENV)/bin/python -m pip install --quiet mxnet==1.9.1 numpy==1.23.5
+	touch $@

@@ -1,0 +1,33 @@
+"""Small helpers that many test files use."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from gluonx import nd
+
+ROOT = Path(__file__).parent.parent
+
+
+def rand(seed, *shape):
+    return np.random.RandomState(seed).standard_normal(shape).astype("float32")
+
+
+def close(got, want, tol=1e-5):
+    got, want = np.asarray(got), np.asarray(want)
+    assert got.shape == want.shape
+    np.testing.assert_allclose(got.astype(float), want.astype(float), rtol=tol, atol=tol, equal_nan=False)
+
+
+def leaf(values, ctx=None, dtype="float32", grad_req="write"):
+    array = nd.array(values, ctx, dtype)
+    array.attach_grad(grad_req)
+    return array
+
+
+def python(*arguments, check=True, **options):
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=ROOT, **options)
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done

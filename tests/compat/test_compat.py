@@ -1,0 +1,78 @@
+import importlib.util
+
+import pytest
+
+import gluonx as mx
+from tests.common import python
+
+SCRIPT = """
+import sys
+import mxnet as mx
+import mxnet.ndarray as F
+from mxnet import gluon, init, kv
+from mxnet.gluon.nn.basic_layers import Dense
+from mxnet.gluon.contrib.nn import HybridConcurrent
+import gluonx, sibling
+gluonx.compat.install()
+print(mx.__version__, __name__, sys.argv[1:], F is gluonx.nd, Dense is gluonx.nn.Dense, gluonx.__version__)
+sys.exit(3)
+"""
+
+
+def test_a_script_runs_as_python_would_run_it(tmp_path):
+    (tmp_path / "train.py").write_text(SCRIPT)
+    (tmp_path / "sibling.py").touch()
+    done = python("-m", "gluonx", tmp_path / "train.py", "--help", "-m", check=False)
+    assert done.stdout.strip() == f"1.9.1 __main__ ['--help', '-m'] True True {mx.__version__}", done.stderr
+    assert done.returncode == 3
+    assert "no file absent.py" in python("-m", "gluonx", "absent.py", check=False).stderr
+
+
+def test_a_name_that_is_absent_says_so():
+    with pytest.raises(NotImplementedError, match=r"gluonx does not support.*gluon\.Trainer"):
+        mx.mod.Module()
+    with pytest.raises(ImportError, match="always dense"):
+        from gluonx.ndarray.sparse import csr_matrix  # noqa: F401
+    with pytest.raises(AttributeError, match="part of MXNet"):
+        mx.nn.Dense(1).optimize_for()
+    assert not hasattr(mx.nd, "Correlation")
+    with pytest.raises(AttributeError, match="has no attribute 'relo'"):
+        mx.nd.relo()
+
+
+def test_loading_twice_and_beside_other_libraries():
+    script = """
+import importlib, sys
+import jax
+before = dict(jax.config.values)
+import gluonx
+assert all(jax.config.values[name] == value for name, value in before.items())
+assert "mxnet" not in sys.modules and "flax" not in sys.modules
+jax.config.update("jax_num_cpu_devices", 3)  # refused once the backend has started
+import flax.nnx, optax
+importlib.reload(gluonx)
+for name in [n for n in sys.modules if n.split(".")[0] == "gluonx"]:
+    del sys.modules[name]
+import gluonx
+layer = gluonx.nn.BatchNorm()
+layer.initialize()
+layer.hybridize()
+print(layer(gluonx.nd.ones((2, 3))).shape)
+"""
+    assert python("-c", script).stdout.strip() == "(2, 3)"
+
+
+@pytest.mark.skipif(not all(map(importlib.util.find_spec, ["keras", "torch"])), reason="needs Keras and PyTorch")
+@pytest.mark.parametrize("order", ["gluonx, keras, torch", "torch, keras, gluonx", "keras, gluonx, torch"])
+def test_one_process_with_keras_and_pytorch(order):
+    script = f"""
+import os
+os.environ["KERAS_BACKEND"] = "jax"
+import {order}
+x = gluonx.nd.from_dlpack(torch.nn.ReLU()(torch.ones(2, 3)))
+layer = gluonx.nn.BatchNorm()
+layer.initialize()
+y = torch.from_dlpack(layer(x))
+print(round(float(keras.layers.BatchNormalization()(y.numpy()).sum())))
+"""
+    assert python("-c", script).stdout.strip() == "6"

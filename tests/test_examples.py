@@ -1,0 +1,31 @@
+import gzip
+import re
+
+import numpy as np
+import pytest
+
+from tests.common import ROOT, python
+
+
+def percentages(text):
+    return [float(found) for found in re.findall(r"([\d.]+)%", text)]
+
+
+@pytest.mark.parametrize("example", sorted(path.name for path in (ROOT / "examples").glob("*.py")))
+def test_every_example_has_help(example):
+    assert "usage:" in python(f"examples/{example}", "--help").stdout
+
+
+def test_the_demo_learns_the_digits_and_reloads():
+    trained, reloaded = percentages(python("examples/train_classifier.py").stdout)
+    assert trained == reloaded >= 97
+
+
+def test_the_demo_reads_a_folder_of_idx_files(tmp_path):
+    labels = np.arange(128, dtype="uint8") % 2
+    images = np.broadcast_to(255 * labels[:, None, None], (128, 8, 8))
+    for part in ("train", "t10k"):
+        for name, array in (("images-idx3", images), ("labels-idx1", labels)):
+            header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+            (tmp_path / f"{part}-{name}-ubyte.gz").write_bytes(gzip.compress(header + array.tobytes()))
+    assert percentages(python("examples/train_classifier.py", "--data", tmp_path, "--epochs", 20).stdout) == [100, 100]

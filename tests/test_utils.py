@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+import gluonx as mx
+from gluonx import nd
+from gluonx.gluon import utils
+from tests.common import close, rand
+
+
+def test_uneven_splits_put_the_longer_parts_first():
+    data, ctxs = rand(0, 2, 11), [mx.cpu(i) for i in range(4)]
+    parts = utils.split_and_load(data, ctxs, batch_axis=1, even_split=False)
+    assert [(part.shape[1], part.context) for part in parts] == list(zip([3, 3, 3, 2], ctxs, strict=True))
+    close(np.concatenate(parts, axis=1), data)
+    with pytest.raises(ValueError, match="even_split=False"):
+        utils.split_data(nd.array(data), 4, 1)
+
+
+def test_clip_global_norm_scales_in_place_across_contexts():
+    arrays = [nd.array([3]), nd.array([4], ctx=mx.cpu(1))]
+    assert utils.clip_global_norm(arrays, 10) == 5
+    close(utils.clip_global_norm(arrays, 1, check_isfinite=False), [5])
+    close(np.concatenate(arrays), [0.6, 0.8])
+    with pytest.warns(UserWarning, match="nan or inf"):
+        utils.clip_global_norm([nd.array([np.inf])], 1)
