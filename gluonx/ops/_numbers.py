@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_derivatives import SymbolicZero
 
 from .._dtypes import FLOAT32, FLOATS, WIDE
 from ._registry import Array, DType, Operand
@@ -23,6 +27,22 @@ def convert(operand: Operand, dtype: DType) -> Array:
     if array.dtype in FLOATS and np.dtype(dtype).kind in "iu" and np.dtype(dtype).itemsize < 4:
         array = array.astype("int32")  # XLA would saturate
     return jax.lax.convert_element_type(array, dtype)
+
+
+@jax.custom_jvp
+def quotient(x: Array, y: Array) -> Array:
+    """``x / y`` for floats, correctly rounded."""
+    # XLA multiplies by the reciprocal of a divisor that is broadcast, which makes floor(41 / 41) zero.
+    return x / jnp.where(jnp.isnan(x), x, y)
+
+
+@functools.partial(quotient.defjvp, symbolic_zeros=True)
+def _quotient_jvp(primals: tuple[Array, Array], tangents: tuple[Any, Any]) -> tuple[Array, Array]:
+    (x, y), (dx, dy) = primals, tangents
+    result = quotient(x, y)
+    if not isinstance(dy, SymbolicZero):
+        dx = -result * dy if isinstance(dx, SymbolicZero) else dx - result * dy
+    return result, dx / y
 
 
 def working_float(dtype: DType) -> np.dtype:

@@ -16,7 +16,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from .._dtypes import FLOAT32, FLOATS
 from ._axes import equal_shapes
-from ._numbers import convert, is_number, working_float
+from ._numbers import convert, is_number, quotient, working_float
 from ._registry import Array, Hint, Operand, Scalar, operator, same_dtype, same_shape
 
 _Binary = Callable[[Any, Any], Array]
@@ -54,7 +54,7 @@ def multiply(lhs: Operand, rhs: Operand) -> Array:
 
 
 def _divide(x: Array, y: Array) -> Array:
-    return lax.div(*jnp.broadcast_arrays(x, y)) if jnp.issubdtype(x.dtype, jnp.integer) else x / y
+    return quotient(x, y) if x.dtype in FLOATS else lax.div(*jnp.broadcast_arrays(x, y))
 
 
 @operator("divide", "true_divide", "broadcast_div", shapes=same_shape)
@@ -63,8 +63,24 @@ def divide(lhs: Operand, rhs: Operand) -> Array:
     return _apply(_divide, lhs, rhs)
 
 
+def _remainder(x: Array, y: Array) -> Array:
+    return jnp.where(y == 0, 0, jnp.remainder(x, y))
+
+
+_float_remainder = jax.custom_jvp(_remainder)
+
+
+@_float_remainder.defjvp
+def _float_remainder_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    (x, y), (dx, dy) = primals, tangents
+    result = _float_remainder(x, y)
+    # Taken from the result, the count cannot fall on the other side of a jump.
+    multiples = lax.stop_gradient(jnp.where(y == 0, 0, jnp.round((x - result) / y)))
+    return result, dx - multiples * dy
+
+
 def _modulo(x: Array, y: Array) -> Array:
-    return jnp.where(y == 0, 0, jnp.remainder(x, jnp.where(y == 0, 1, y)))
+    return _float_remainder(x, y) if x.dtype in FLOATS else _remainder(x, y)
 
 
 @operator("modulo", "broadcast_mod", "_internal._mod")
@@ -198,7 +214,7 @@ for _function in (equal, not_equal, greater, greater_equal, lesser, lesser_equal
 
 
 @operator("add_n", "ElementWiseSum", shapes=same_shape)
-def add_n(*args: Array, num_args: Hint = None) -> Array:
+def add_n(*args: Array) -> Array:
     """The sum of any number of arrays of one shape."""
     if not args:
         raise ValueError("it needs at least one array.")

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .._dtypes import FLOAT32, FLOATS, as_dtype
+from .._dtypes import FLOAT32, FLOATS
 from ._axes import axis_index, positive, valid_shape
 from ._numbers import convert, working_float
 from ._registry import Array, DType, Operand, Placement, Scalar, Shape, operator, same_shape
@@ -22,7 +22,7 @@ def _require_dense(stype: str | None) -> None:
 @operator()
 def full(shape: Shape, val: Operand, ctx: Placement = None, dtype: DType = FLOAT32) -> Array:
     """An array of ``shape`` filled with ``val``, a number or an array that broadcasts to it."""
-    return jnp.broadcast_to(convert(val, as_dtype(dtype)), valid_shape(shape))
+    return jnp.broadcast_to(convert(val, dtype), valid_shape(shape))
 
 
 @operator()
@@ -84,7 +84,6 @@ def arange(
     if step == 0:
         raise ValueError("step cannot be 0.")
     positive("repeat", repeat)
-    dtype = as_dtype(dtype)
     count = max(math.ceil((stop - start) / step), 0)
     if dtype in FLOATS:
         start, step = float(start), float(step)
@@ -106,11 +105,11 @@ def linspace(
     start: float, stop: float, num: int, endpoint: bool = True, ctx: Placement = None, dtype: DType = FLOAT32
 ) -> Array:
     """A vector of ``num`` evenly spaced values from ``start`` to ``stop``, which ``endpoint=False`` leaves out."""
-    return jnp.asarray(np.linspace(start, stop, num, bool(endpoint)).astype(as_dtype(dtype)))
+    return jnp.asarray(np.linspace(start, stop, num, bool(endpoint)).astype(dtype))
 
 
 @operator()
 def eye(N: int, M: int = 0, k: int = 0, ctx: Placement = None, dtype: DType = FLOAT32) -> Array:
     """An ``(N, M)`` matrix, square if ``M`` is 0, with ones on diagonal ``k``. Positive ``k`` is above the main one."""
     rows, columns = valid_shape((N, M or N))
-    return jnp.eye(rows, columns, k, as_dtype(dtype))
+    return jnp.eye(rows, columns, k, dtype)

@@ -48,6 +48,18 @@ def _absolute(x: Array) -> Array:
 _absolute.defjvps(lambda tangent, _, x: tangent * jnp.sign(x))
 
 
+def _logarithm(function: _Unary, base: float) -> _Unary:
+    """``function``, made exact at the powers of ``base``, where a following floor() would expose its error."""
+
+    def logarithm(x: Array) -> Array:
+        result = function(x)
+        whole = jnp.round(result)
+        exact = jnp.isfinite(result) & (jnp.power(base, whole) == x)
+        return result + lax.stop_gradient(jnp.where(exact, whole - result, 0))
+
+    return logarithm
+
+
 def _round_half_down(x: Array) -> Array:
     below, above = jnp.floor(x), jnp.ceil(x)
     return jnp.where(x - below <= above - x, below, above)
@@ -78,8 +90,8 @@ rcbrt = _real("rcbrt", lambda x: 1 / jnp.cbrt(x), "``1 / cbrt(x)``")
 exp = _real("exp", jnp.exp, "``e ** x``")
 expm1 = _real("expm1", jnp.expm1, "``exp(x) - 1``, accurate near 0")
 log = _real("log", jnp.log, "The natural logarithm")
-log2 = _real("log2", jnp.log2, "The logarithm to base 2")
-log10 = _real("log10", jnp.log10, "The logarithm to base 10")
+log2 = _real("log2", _logarithm(jnp.log2, 2.0), "The logarithm to base 2")
+log10 = _real("log10", _logarithm(jnp.log10, 10.0), "The logarithm to base 10")
 log1p = _real("log1p", jnp.log1p, "``log(1 + x)``, accurate near 0")
 sin = _real("sin", jnp.sin, "The sine of ``x`` radians")
 cos = _real("cos", jnp.cos, "The cosine of ``x`` radians")

@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .._dtypes import FLOAT32, as_dtype
+from .._dtypes import FLOAT32
+from .._errors import OperatorError
 from ._axes import at_least_1d, axis_index, equal_shapes, positive, valid_shape
 from ._numbers import convert, working_integer
-from ._registry import Array, DType, Hint, Scalar, Shape, one_of, operator, same_dtype
+from ._registry import Array, DType, Hint, Scalar, Shape, one_of, operator, same_dtype, same_shape
 
 
 def _whole(indices: Array) -> Array:
@@ -33,7 +34,7 @@ def _refuse_outside(indices: np.ndarray, lowest: int, size: int, axis: int, erro
 
 def _check_take(a: Array, indices: Array, axis: int = 0, mode: str = "clip") -> None:
     if mode == "raise":
-        _refuse_outside(np.asarray(indices, "float64"), 0, a.shape[axis_index(axis, a.ndim)], axis, ValueError)
+        _refuse_outside(np.asarray(indices, "float64"), 0, a.shape[axis_index(axis, a.ndim)], axis, OperatorError)
 
 
 @operator(check=_check_take)
@@ -102,7 +103,7 @@ def one_hot(indices: Array, depth: int, on_value: Scalar = 1, off_value: Scalar 
     positive("depth", depth)
     positions = _whole(indices)[..., None]
     hot = positions == lax.broadcasted_iota(positions.dtype, (*indices.shape, depth), indices.ndim)
-    return jnp.where(hot, convert(on_value, as_dtype(dtype)), convert(off_value, as_dtype(dtype)))
+    return jnp.where(hot, convert(on_value, dtype), convert(off_value, dtype))
 
 
 def _coordinates(indices: Array, shape: Shape) -> tuple[Array, ...]:
@@ -139,7 +140,7 @@ def scatter_nd(data: Array, indices: Array, shape: Shape) -> Array:
 
 
 def _where_shapes(known: Mapping[str, Shape], static: Mapping[str, Any]) -> Mapping[str, Shape]:
-    return {"*": known[name] for name in ("x", "y") if name in known}
+    return same_shape({name: shape for name, shape in known.items() if name != "condition"}, static)
 
 
 @operator(shapes=_where_shapes)

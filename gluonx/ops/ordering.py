@@ -5,7 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import lax
 
-from .._dtypes import FLOAT32, FLOATS, as_dtype
+from .._dtypes import FLOAT32, FLOATS
 from ._axes import axis_index
 from ._numbers import largest_whole
 from ._registry import Array, DType, one_of, operator
@@ -20,7 +20,6 @@ def _order(data: Array, axis: int, is_ascend: bool) -> Array:
 
 
 def _positions_as(positions: Array, size: int, dtype: DType) -> Array:
-    dtype = as_dtype(dtype)
     if size - 1 > largest_whole(dtype):
         raise ValueError(f"{dtype} cannot hold all positions along an axis of size {size}. Pass dtype='int32'.")
     return positions.astype(dtype)

@@ -12,7 +12,7 @@ from jax import lax
 
 from .._dtypes import FLOAT32, FLOATS
 from ._axes import at_least_1d, axis_index, axis_indices
-from ._numbers import convert, largest_whole, working_float, working_integer
+from ._numbers import convert, largest_whole, quotient, working_float, working_integer
 from ._registry import Array, DType, Shape, one_of, operator
 from .elementwise import abs_
 
@@ -45,12 +45,13 @@ def _reduction(reducer: _Reducer, meaning: str, *names: str) -> Callable[..., Ar
 
 
 def _mean(data: Array, axes: _Axes) -> Array:
-    estimate = jnp.mean(data.astype(working_float(data.dtype)), axes)
+    count = math.prod(data.shape[axis] for axis in axes)
+    total = jnp.sum(data.astype(working_float(data.dtype)), axes)
+    estimate = quotient(total, convert(count, total.dtype))
     if data.dtype in FLOATS:
         return estimate
     # An integer sum may overflow and a float one is inexact, but the sum of deviations from the estimate is neither.
     dtype = working_integer(data.dtype)
-    count = math.prod(data.shape[axis] for axis in axes)
     centre = estimate.astype(dtype)
     shift, remainder = jnp.divmod(jnp.sum(data.astype(dtype) - jnp.expand_dims(centre, axes), axes, dtype), count)
     below = centre + shift
@@ -145,4 +146,4 @@ def cumsum(a: Array, axis: int | None = None, dtype: DType | None = None) -> Arr
 def moments(data: Array, axes: Shape | None = None, keepdims: bool = False) -> list[Array]:
     """The mean and the biased variance over ``axes``, or over all."""
     wide = data.astype(working_float(data.dtype))
-    return [convert(_reduce(moment, wide, axes, keepdims), data.dtype) for moment in (jnp.mean, jnp.var)]
+    return [convert(_reduce(moment, wide, axes, keepdims), data.dtype) for moment in (_mean, jnp.var)]

@@ -16,7 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .._dtypes import FLOAT32, FLOATS, as_dtype
+from .._dtypes import FLOAT32, FLOATS
+from .._errors import OperatorError
 from ._axes import at_least_1d, valid_shape
 from ._numbers import convert, is_number, largest_whole, working_float
 from ._registry import Array, DType, Key, Operand, Placement, Shape, operator
@@ -27,7 +28,6 @@ _Check = Callable[..., None]
 
 def _sample(draw: Callable[..., Array], parameters: Sequence[Operand], shape: Shape | None, dtype: DType) -> Array:
     """Call ``draw(shape, dtype, *parameters)`` in at least single precision, with parameters that broadcast."""
-    dtype = as_dtype(dtype)
     if dtype not in FLOATS:
         raise ValueError(f"dtype must be a float type, not {dtype}. Convert the result, or use random.randint.")
     if shape is None:
@@ -40,26 +40,26 @@ def _sample(draw: Callable[..., Array], parameters: Sequence[Operand], shape: Sh
 
 
 def _requires(holds: Callable[..., Any], rule: str) -> _Check:
-    """A check that the arguments which ``holds`` names satisfy it."""
-    names = list(inspect.signature(holds).parameters)
+    """A check that the arguments which ``holds`` names, with its defaults, satisfy it."""
+    defaults = {name: parameter.default for name, parameter in inspect.signature(holds).parameters.items()}
 
     def check(**arguments: Any) -> None:
-        values = [arguments[name] for name in names]
-        if not np.all(holds(*map(np.asarray, values))):
-            given = ", ".join(f"{name}={value}" for name, value in zip(names, values, strict=True))
-            raise ValueError(f"{rule}, but {given}.")
+        values = {name: np.asarray(arguments.get(name, default)) for name, default in defaults.items()}
+        if not np.all(holds(**values)):
+            given = ", ".join(f"{name}={value}" for name, value in values.items())
+            raise OperatorError(f"Cannot draw random numbers: {rule}, but {given}.")
 
     return check
 
 
-_ORDERED = _requires(lambda low, high: low <= high, "low cannot exceed high")
-_SCALE = _requires(lambda scale: scale >= 0, "scale cannot be negative")
+_ORDERED = _requires(lambda low=0, high=1: low <= high, "low cannot exceed high")
+_SCALE = _requires(lambda scale=1: scale >= 0, "scale cannot be negative")
 _SIGMA = _requires(lambda sigma: sigma >= 0, "sigma cannot be negative")
-_RATE = _requires(lambda lam: lam > 0, "lam must be positive")
-_GAMMA = _requires(lambda alpha, beta: (alpha > 0) & (beta > 0), "alpha and beta must be positive")
-_POISSON = _requires(lambda lam: lam >= 0, "lam cannot be negative")
-_TRIALS = _requires(lambda k, p: (k > 0) & (p > 0) & (p <= 1), "k must be positive, and p above 0 and at most 1")
-_DISPERSED = _requires(lambda mu, alpha: (mu >= 0) & (alpha >= 0), "mu and alpha cannot be negative")
+_RATE = _requires(lambda lam=1: lam > 0, "lam must be positive")
+_GAMMA = _requires(lambda alpha=1, beta=1: (alpha > 0) & (beta > 0), "alpha and beta must be positive")
+_POISSON = _requires(lambda lam=1: lam >= 0, "lam cannot be negative")
+_TRIALS = _requires(lambda k=1, p=1: (k > 0) & (p > 0) & (p <= 1), "k must be positive, and p above 0 and at most 1")
+_DISPERSED = _requires(lambda mu=1, alpha=1: (mu >= 0) & (alpha >= 0), "mu and alpha cannot be negative")
 
 
 @operator("random.uniform", "sample_uniform", check=_ORDERED)
@@ -191,9 +191,9 @@ def generalized_negative_binomial(
 
 def _check_randint(low: Operand, high: Operand, dtype: DType = _INT32, **_: Any) -> None:
     if not np.all(np.asarray(low) < np.asarray(high)):
-        raise ValueError(f"low must be below high, but low={low}, high={high}.")
+        raise OperatorError(f"randint: low must be below high, but low={low}, high={high}.")
     if dtype.kind in "iu" and (np.min(low) < np.iinfo(dtype).min or int(np.max(high)) - 1 > np.iinfo(dtype).max):
-        raise ValueError(f"{dtype} cannot hold the range from {low} to {high}. Pass dtype='int64'.")
+        raise OperatorError(f"randint: {dtype} cannot hold the range from {low} to {high}. Pass dtype='int64'.")
 
 
 @operator("random.randint", check=_check_randint)
@@ -270,7 +270,7 @@ def _declare_like(sampler: Callable[..., Array], check: _Check, name: str) -> No
 
 
 _declare_flat(randint, _check_randint, "random_randint")
-for _name, _sampler, _check, _aliases in [
+_DISTRIBUTIONS: list[tuple[str, Callable[..., Array], _Check, list[str]]] = [
     ("uniform", uniform, _ORDERED, ["uniform"]),
     ("normal", normal, _SCALE, ["normal"]),
     ("exponential", sample_exponential, _RATE, []),
@@ -278,6 +278,7 @@ for _name, _sampler, _check, _aliases in [
     ("poisson", poisson, _POISSON, []),
     ("negative_binomial", negative_binomial, _TRIALS, []),
     ("generalized_negative_binomial", generalized_negative_binomial, _DISPERSED, []),
-]:
+]
+for _name, _sampler, _check, _aliases in _DISTRIBUTIONS:
     _declare_flat(_sampler, _check, f"random_{_name}", *_aliases)
     _declare_like(_sampler, _check, _name)

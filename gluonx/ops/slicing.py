@@ -10,7 +10,7 @@ from jax import lax
 
 from ._axes import axis_index, axis_indices, equal_shapes, positive
 from ._numbers import convert
-from ._registry import Array, Hint, Scalar, Shape, one_of, operator, same_dtype, same_shape
+from ._registry import Array, Scalar, Shape, one_of, operator, same_dtype, same_shape
 
 
 def _check_parts(parts: Sequence[Array]) -> None:
@@ -20,7 +20,7 @@ def _check_parts(parts: Sequence[Array]) -> None:
 
 
 @operator("concat", "Concat")
-def concat(*data: Array, dim: int = 1, num_args: Hint = None) -> Array:
+def concat(*data: Array, dim: int = 1) -> Array:
     """The arrays joined along the axis ``dim``. Their other sizes must agree."""
     _check_parts(data)
     axis = axis_index(dim, data[0].ndim)
@@ -30,7 +30,7 @@ def concat(*data: Array, dim: int = 1, num_args: Hint = None) -> Array:
 
 
 @operator(shapes=same_shape)
-def stack(*data: Array, axis: int = 0, num_args: Hint = None) -> Array:
+def stack(*data: Array, axis: int = 0) -> Array:
     """Arrays of one shape, joined along a new axis at position ``axis`` of the result."""
     _check_parts(data)
     equal_shapes(*data)
@@ -75,7 +75,7 @@ def split_v2(
 
 
 @operator("slice", "crop")
-def slice_(data: Array, begin: Shape, end: Shape, step: Shape | None = None) -> Array:
+def slice_(data: Array, begin: Shape | None = None, end: Shape | None = None, step: Shape | None = None) -> Array:
     """``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``. Any entry may be None."""
     begin, end = begin or (None,), end or (None,)
     step = step or (None,) * len(begin)
@@ -85,7 +85,7 @@ def slice_(data: Array, begin: Shape, end: Shape, step: Shape | None = None) -> 
 
 
 @operator()
-def slice_axis(data: Array, axis: int, begin: int, end: int | None) -> Array:
+def slice_axis(data: Array, axis: int, begin: int | None = 0, end: int | None = None) -> Array:
     """The positions ``begin:end`` along ``axis``. They must lie within it, and select something."""
     axis = axis_index(axis, data.ndim)
     size = data.shape[axis]
@@ -111,7 +111,7 @@ def slice_like(data: Array, shape_like: Array, axes: Shape | None = None) -> Arr
 @operator("flip", "reverse", shapes=same_shape)
 def flip(data: Array, axis: Shape) -> Array:
     """``data`` in reverse order along one axis or several."""
-    return jnp.flip(data, None if axis is None else axis_indices(axis, data.ndim))
+    return jnp.flip(data, axis_indices(axis, data.ndim))
 
 
 @operator()
