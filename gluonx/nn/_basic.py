@@ -101,7 +101,7 @@ class Dropout(HybridBlock):
         if not isinstance(rate, Real) or not 0 <= float(rate) <= 1:
             raise OperatorError(f"{type(self).__name__}: rate must be between 0 and 1, not {rate!r}.")
         self._rate: float = rate
-        self._axes = axes
+        self._axes: Sequence[int] = axes
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.Dropout(x, p=self._rate, axes=self._axes, name="fwd")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, Self, overload
@@ -11,13 +10,14 @@ from typing import Any, Self, overload
 from .. import nd
 from .._errors import UsageError
 from ..block import Block, HybridBlock
+from ..block._block import indented
 from ..parameter import ParameterDict
 
 
 class _Stack:
     """The list behaviour that both sequential containers share. It is mixed into a Block."""
 
-    _children: dict[str, Block]
+    _children: Any
     _prefix: str
     register_child: Callable[..., None]
 
@@ -57,8 +57,8 @@ class _Stack:
         return len(self._children)
 
     def __repr__(self) -> str:
-        lines = "\n".join(f"({name}): {child!r}" for name, child in self._children.items())
-        return f"{type(self).__name__}(\n{textwrap.indent(lines, '  ', lambda line: True)}\n)"
+        lines = "\n".join(f"  ({name}): {indented(repr(child))}" for name, child in self._children.items())
+        return f"{type(self).__name__}(\n{lines}\n)"
 
 
 class Sequential(_Stack, Block):

@@ -58,6 +58,24 @@ def _reach(kernel: Shape, dilate: Shape) -> list[int]:
     return [(size - 1) * gap for size, gap in zip(kernel, dilate, strict=True)]
 
 
+def _split_pad(pad: Shape, reach: list[int], stride: Shape) -> tuple[list[int], list[int]]:
+    """The padding that the convolution itself applies, and the rest, which is applied separately.
+
+    Where a strided axis is padded by exactly the kernel's reach, the transposed convolution has a dilated input and no
+    padding. XLA's simplifier can mistake such an axis for a batch axis, and then aborts the process.
+    """
+    outer = [int(step > 1 and margin == span > 0) for margin, span, step in zip(pad, reach, stride, strict=True)]
+    return [margin - rest for margin, rest in zip(pad, outer, strict=True)], outer
+
+
+def _pad_space(data: Array, margins: list[int], layout: str) -> Array:
+    """Add zeros at both ends of each spatial axis, or crop where the margin is negative."""
+    if not any(margins):
+        return data
+    widths = dict(zip(spatial_axes(layout), margins, strict=True))
+    return lax.pad(data, jnp.zeros((), data.dtype), [(widths.get(i, 0), widths.get(i, 0), 0) for i in range(data.ndim)])
+
+
 def _add_bias(result: Array, bias: Array | None, layout: str) -> Array:
     return result if bias is None else result + bias.reshape(along(layout.index("C"), result.ndim))
 
@@ -91,15 +109,17 @@ def Convolution(
     layout = resolve_layout(layout, rank)
     stride, dilate = per_axis("stride", stride, rank, 1), per_axis("dilate", dilate, rank, 1)
     pad = per_axis("pad", pad, rank, 0)
-    for axis, reach, margin in zip(spatial_axes(layout), _reach(kernel, dilate), pad, strict=True):
+    reach = _reach(kernel, dilate)
+    for axis, span, margin in zip(spatial_axes(layout), reach, pad, strict=True):
         padded = data.shape[axis] + 2 * margin
-        if reach >= padded:
-            raise ValueError(f"the kernel spans {reach + 1} on axis {axis}, where the padded input has only {padded}.")
+        if span >= padded:
+            raise ValueError(f"the kernel spans {span + 1} on axis {axis}, where the padded input has only {padded}.")
+    inner, outer = _split_pad(pad, reach, stride)
     result = lax.conv_general_dilated(
-        data,
+        _pad_space(data, outer, layout),
         weight,
         stride,
-        [(margin, margin) for margin in pad],
+        [(margin, margin) for margin in inner],
         rhs_dilation=dilate,
         dimension_numbers=(layout, layout.replace("N", "O").replace("C", "I"), layout),
         feature_group_count=num_group,
@@ -141,17 +161,18 @@ def Deconvolution(
     reach = _reach(kernel, dilate)
     uncropped = tuple((data.shape[axis] - 1) * stride[i] + reach[i] + 1 for i, axis in enumerate(axes))
     pad, adj = _crop_to(target_shape, uncropped) if any(target_shape or ()) else _crop(pad, adj, stride, uncropped)
+    inner, outer = _split_pad(pad, reach, stride)
     result = lax.conv_general_dilated(
         data,
         _regroup(jnp.flip(weight, axes), num_group, layout.index("C")),
         (1,) * rank,
-        [(reach[i] - pad[i], reach[i] - pad[i] + adj[i]) for i in range(rank)],
+        [(reach[i] - inner[i], reach[i] - inner[i] + adj[i]) for i in range(rank)],
         lhs_dilation=stride,
         rhs_dilation=dilate,
         dimension_numbers=(layout, layout.replace("N", "I").replace("C", "O"), layout),
         feature_group_count=num_group,
     )
-    return _add_bias(result, bias, layout)
+    return _add_bias(_pad_space(result, [-margin for margin in outer], layout), bias, layout)
 
 
 def _crop(pad: Shape, adj: Shape, stride: Shape, uncropped: Shape) -> tuple[Shape, Shape]:

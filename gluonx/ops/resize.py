@@ -114,9 +114,10 @@ def _bilinear_kernel(scale: int) -> Shape:
 
 
 def _upsampling_shapes(known: Mapping[str, Shape], static: Mapping[str, Any]) -> dict[str, Shape]:
-    if static["sample_type"] != "bilinear" or "data" not in known:
+    data = known.get("data", known.get("*"))
+    if static["sample_type"] != "bilinear" or data is None:
         return {}
-    return {"weight": (known["data"][1], 1, *_bilinear_kernel(static["scale"]))}
+    return dict.fromkeys(("weight", "*"), (data[1], 1, *_bilinear_kernel(static["scale"])))
 
 
 def _repeat_to(data: Array, height: int, width: int) -> Array:
@@ -128,9 +129,9 @@ def _repeat_to(data: Array, height: int, width: int) -> Array:
 
 @operator(shapes=_upsampling_shapes)
 def UpSampling(
-    data: Array,
+    *arrays: Array,
+    data: Array | None = None,
     weight: Array | None = None,
-    *more: Array,
     scale: int,
     sample_type: str,
     num_filter: int = 0,
@@ -138,7 +139,7 @@ def UpSampling(
     num_args: Hint = None,
     workspace: Hint = None,
 ) -> Array:
-    """Enlarge ``data`` by the whole factor ``scale``.
+    """Enlarge the first array by the whole factor ``scale``. The first two may be named ``data`` and ``weight``.
 
     ``"nearest"`` repeats pixels. Every array after the first is then one more input, which is enlarged to the same size
     and joined along the channels or added, as ``multi_input_mode`` is ``"concat"`` or ``"sum"``.
@@ -148,15 +149,18 @@ def UpSampling(
     """
     one_of("sample_type", sample_type, ("nearest", "bilinear"))
     one_of("multi_input_mode", multi_input_mode, ("concat", "sum"))
-    inputs = [array for array in (data, weight, *more) if array is not None]
+    inputs = [array for array in (data, *arrays, weight) if array is not None]
+    if not inputs:
+        raise ValueError("there is no array to enlarge.")
+    data = inputs[0]
     _need_images(*inputs)
     same_dtype(*inputs)
     if sample_type == "bilinear":
-        if weight is None or more:
+        if len(inputs) != 2:
             raise ValueError(f"sample_type='bilinear' takes two arrays, data and weight, not {len(inputs)}.")
         channels = num_filter or data.shape[1]
         window = _bilinear_kernel(scale), (scale, scale), (), (scale // 2, scale // 2)
-        return Deconvolution(data, weight, None, *window, num_filter=channels, num_group=channels)
+        return Deconvolution(data, inputs[1], None, *window, num_filter=channels, num_group=channels)
     height, width = (length * whole("scale", scale) for length in data.shape[2:])
     enlarged = [_repeat_to(array, height, width) for array in inputs]
     agreeing = 2 if multi_input_mode == "sum" else 1
