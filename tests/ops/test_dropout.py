@@ -1,0 +1,62 @@
+"""The activations that draw random numbers: Dropout and the randomized ReLU."""
+
+import numpy as np
+import pytest
+
+import gluonx as mx
+from gluonx import autograd, nd
+from gluonx.base import MXNetError
+
+
+def recorded(function, x):
+    mx.random.seed(0)
+    x.attach_grad()
+    with autograd.record():
+        y = function(x)
+    y.backward()
+    return y.asnumpy(), x.grad.asnumpy()
+
+
+def test_dropout_keeps_the_mean_and_backward_uses_the_same_mask():
+    result, gradient = recorded(lambda x: nd.Dropout(x, 0.75), nd.ones((100, 100)))
+    assert set(np.unique(result)) == {0, 4}
+    assert result.mean() == pytest.approx(1, abs=0.06)
+    np.testing.assert_array_equal(gradient, result)
+
+
+def test_dropout_shares_one_draw_along_its_axes():
+    result, _ = recorded(lambda x: nd.Dropout(x, axes=(0, -1)), nd.ones((3, 40, 4)))
+    assert (result == result[:1, :, :1]).all()
+    assert set(np.unique(result)) == {0, 2}
+
+
+def test_dropping_everything_gives_zeros():
+    assert not np.any(recorded(lambda x: nd.Dropout(x, 1), nd.ones(5)))
+
+
+def test_mode_always_drops_in_prediction_with_a_new_mask_each_time():
+    first, second = (nd.Dropout(nd.ones(100), mode="always").asnumpy() for _ in range(2))
+    assert (first != second).any()
+
+
+@pytest.mark.parametrize("function", [nd.Dropout, lambda x: nd.LeakyReLU(x, act_type="rrelu")])
+def test_draws_do_not_depend_on_the_dtype(function):
+    single, double = (recorded(function, -nd.ones(100, dtype=dtype))[0] for dtype in ("float32", "float64"))
+    assert double.dtype == np.float64
+    np.testing.assert_allclose(single, double, rtol=1e-6)
+
+
+def test_randomized_relu_draws_a_slope_for_each_negative_element():
+    data = np.float32([-1] * 1000 + [2])
+    result, slopes = recorded(lambda x: nd.LeakyReLU(x, None, "rrelu", 0, 0.2, 0.4), nd.array(data))
+    np.testing.assert_allclose(result, slopes * data)
+    assert slopes[-1] == 1
+    np.testing.assert_allclose(np.quantile(slopes[:-1], [0, 0.5, 1]), [0.2, 0.3, 0.4], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"p": 1.5}, "between 0 and 1"), ({"axes": 2}, "out of range"), ({"mode": "on"}, "mode")]
+)
+def test_bad_arguments_are_explained_even_in_prediction(options, message):
+    with pytest.raises(MXNetError, match=message):
+        nd.Dropout(nd.ones((2, 2)), **options)
