@@ -97,7 +97,7 @@ def _read_sparse(reader: Reader, storage: int, what: str) -> np.ndarray:
         if storage == _CSR:
             # The row of each value, from the offsets at which rows start.
             indices[0] = np.searchsorted(indices[0], np.arange(values.size), side="right") - 1
-        if values.size:
+        if values.size or indices[-1].size:
             dense[tuple(indices)] = values
     except (IndexError, ValueError):
         raise reader.error(f"it is damaged: the indices of sparse {what} do not fit its shape {shape}") from None

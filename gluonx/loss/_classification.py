@@ -109,9 +109,7 @@ class SoftmaxCrossEntropyLoss(Loss):
 
 
 class KLDivLoss(Loss):
-    """``label * (log(label) - pred)`` for probabilities ``label`` of the shape of ``pred``.
-
-    It is averaged within each sample, over the classes too, so it is the divergence divided by their number.
+    """``label * (log(label) - pred)`` for probabilities ``label`` of the shape of ``pred``, summed within each sample.
 
     Args:
         from_logits: Whether ``pred`` has been through log-softmax already.
@@ -129,7 +127,8 @@ class KLDivLoss(Loss):
         if not self._from_logits:
             pred = F.log_softmax(pred, axis=self._axis)
         # In float16 the tiny term is lost, so a label of 0 is also moved to 1, where its logarithm vanishes.
-        return self._weighted_mean(F, label * (F.log(label + _TINY + (label == 0)) - pred), sample_weight)
+        loss = label * (F.log(label + _TINY + (label == 0)) - pred)
+        return F.sum(_apply_weighting(F, loss, self._weight, sample_weight), axis=self._batch_axis, exclude=True)
 
 
 class _MarginLoss(Loss):

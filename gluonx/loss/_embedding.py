@@ -75,4 +75,4 @@ class SDMLLoss(Loss):
         distances = F.sum(F.square(F.broadcast_sub(F.expand_dims(x1, axis=1), F.expand_dims(x2, axis=0))), axis=2)
         rows = F.arange(pairs, ctx=x1.context)
         labels = F.one_hot(rows, pairs, on_value=1 - smoothing, off_value=smoothing / (pairs - 1), dtype=x1.dtype)
-        return _apply_weighting(F, self.kl_loss(F.log_softmax(-distances, axis=1), labels) * pairs, self._weight)
+        return _apply_weighting(F, self.kl_loss(F.log_softmax(-distances, axis=1), labels), self._weight)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .._errors import OperatorError
 from ._registry import Array, one_of, operator
 
 
@@ -55,9 +56,9 @@ def _extents(
 def _check_values(**arguments: Any) -> None:
     invalid = _extents(np, **arguments)[2]
     if invalid.any():
-        raise ValueError(
-            f"sample {invalid.argmax()} has a label that is not a class, or a length beyond its array. Labels are "
-            "padded with 0 if blank_label is 'first', and with -1 if it is 'last', as in gluon.loss.CTCLoss."
+        raise OperatorError(
+            f"CTCLoss: sample {invalid.argmax()} has a label that is not a class, or a length beyond its array. "
+            "Labels are padded with 0 if blank_label is 'first', and with -1 if it is 'last', as in gluon.loss.CTCLoss."
         )
 
 

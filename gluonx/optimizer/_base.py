@@ -56,9 +56,9 @@ class Optimizer:
         self.rescale_grad = as_number("rescale_grad", rescale_grad)
         self.lr_scheduler = lr_scheduler
         self.lr: Any = None if learning_rate is None else as_number("learning_rate", learning_rate)
-        if lr_scheduler is None and learning_rate is None:
+        if lr_scheduler is None and self.lr is None:
             self.lr = 0.01
-        elif lr_scheduler is not None and learning_rate is not None:
+        elif lr_scheduler is not None and self.lr is not None:
             _replace_base_lr(lr_scheduler, self.lr)
         self.wd = as_number("wd", wd)
         self.clip_gradient = None if clip_gradient is None else as_number("clip_gradient", clip_gradient)

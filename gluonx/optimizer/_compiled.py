@@ -103,7 +103,7 @@ def _compile(
         numbers = dict(zip(("lr", "wd", "t", *names), values, strict=True))
         settings = Settings(**numbers, **dict(options), stateful=bool(buffers))
         transformation = rule(settings)
-        layout = jax.tree.structure(transformation.init(wide))
+        layout: Any = jax.tree.structure(transformation.init(wide))
         if layout.num_leaves != len(buffers):
             raise UsageError(
                 f"The optimizer needs {layout.num_leaves} state arrays for each weight, but has {len(buffers)}. "

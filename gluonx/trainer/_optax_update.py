@@ -173,7 +173,7 @@ class OptaxUpdate:
 
     def _compile(self, members: tuple[_Member, ...], indices: list[int]) -> Apply:
         transformation, names, paths = self.optimizer, self._names, self._paths
-        layout = jax.tree.structure(jax.eval_shape(lambda: self._state(members, None)))
+        layout: Any = jax.tree.structure(jax.eval_shape(lambda: self._state(members, None)))
 
         @jax.jit
         def update_all(weights: list[Any], grads: list[Any], states: list[Any], operands: Any) -> Any:

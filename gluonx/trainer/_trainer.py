@@ -65,7 +65,7 @@ class Trainer:
             optimizer = _attach(optimizer, options, dict(enumerate(self._params)))
             self._method = OptimizerUpdate(optimizer)
             self._scale = optimizer.rescale_grad
-        elif callable(getattr(optimizer, "init", None)) and callable(getattr(optimizer, "update", None)):
+        elif all(callable(getattr(optimizer, method, None)) for method in ("init", "update")):
             self._scale = as_number("rescale_grad", options.pop("rescale_grad", 1.0))
             self._method = OptaxUpdate(optimizer, self._params, list(named), bool(options.pop("multi_precision", 0)))
             if options:
