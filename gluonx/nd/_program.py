@@ -18,7 +18,7 @@ from ._state import STATE
 from ._tape import NeedsWideTypes, require_wide_types
 from ._trace import Owner, Trace, take_arrays
 
-# Marks an input that was discovered in mid-trace. It never runs: each use becomes an argument of the finished jaxpr.
+# Marks an input, which may be discovered in mid-trace. It never runs: each use becomes an argument of the finished jaxpr.
 _late_input = core.Primitive("late_input")
 _late_input.def_abstract_eval(lambda aval: aval)
 
@@ -42,7 +42,7 @@ class Program:
     ) -> None:
         self.name = name
         self.wide = False
-        types = [jax.ShapeDtypeStruct(array._type.shape, array._type.dtype) for array in arrays]
+        types = [array._type for array in arrays]
         try:
             self._trace(function, types, ctx, shapes_only)
         except NeedsWideTypes:
@@ -56,7 +56,7 @@ class Program:
     def _trace(self, function: Callable[..., Any], types: Sequence[Any], ctx: Context, shapes_only: bool) -> None:
         key_position = None
 
-        def run(*values: Value) -> list[Value]:
+        def run() -> list[Value]:
             with core.take_current_trace() as outermost:
                 pass
 
@@ -68,25 +68,22 @@ class Program:
 
             def first_key() -> Value:
                 nonlocal key_position
-                key_position = len(trace.shadows)
+                key_position = len(types) + len(trace.shadows)
                 return new_input((2,), np.dtype("uint32"))
 
             trace = Trace(ctx, lambda array, owner: new_input(array._type.shape, array._type.dtype), first_key)
             trace.restartable, trace.shapes_only = True, shapes_only
             with trace.running():
-                for given in types:
-                    if given.dtype in WIDE:
-                        require_wide_types(self.name)
-                inputs = [Cell._array_type._wrap(value, ctx) for value in values]
+                inputs = [Cell._array_type._wrap(new_input(given.shape, given.dtype), ctx) for given in types]
                 return self._finish(trace, inputs, function(*inputs))
 
-        closed = jax.make_jaxpr(run)(*types)
+        closed = jax.make_jaxpr(run)()
         late = [eqn.outvars[0] for eqn in closed.jaxpr.eqns if eqn.primitive is _late_input]
         if key_position is not None:
             late.append(late.pop(key_position))
         late = [core.Var(var.aval) if isinstance(var, core.DropVar) else var for var in late]
         eqns = [eqn for eqn in closed.jaxpr.eqns if eqn.primitive is not _late_input]
-        self.jaxpr = with_parts(closed, invars=[*closed.jaxpr.invars, *late], eqns=eqns)
+        self.jaxpr = with_parts(closed, invars=late, eqns=eqns)
 
     def _finish(self, trace: Trace, inputs: list[Any], result: Any) -> list[Value]:
         outputs, self.structure = take_arrays(result)

@@ -177,7 +177,7 @@ def operator(
 
 def same_shape(known: Mapping[str, Shape], static: Mapping[str, Any]) -> Mapping[str, Shape]:
     """The shape rule of an operator whose inputs and result all share one shape. ``"*"`` stands for every input."""
-    return {"*": shape for shape in known.values()}
+    return {"*": next(iter(known.values()))} if known else {}
 
 
 def same_dtype(*arrays: Array | None) -> None:
