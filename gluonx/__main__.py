@@ -7,7 +7,7 @@ import os
 import runpy
 import sys
 
-from . import __version__, compat
+from . import __version__, compat, distributed
 
 
 def main() -> None:
@@ -24,6 +24,8 @@ def main() -> None:
     program = options.command[0]
     if not options.is_module and not os.path.exists(program):
         parser.error(f"there is no file {program}")
+    if "GLUONX_COORDINATOR" in os.environ:
+        distributed.initialize()
     compat.install()
     sys.argv = options.command
     if options.is_module:

@@ -10,6 +10,7 @@ import threading
 
 import numpy as np
 
+from . import _processes
 from .context import Context
 
 
@@ -32,6 +33,11 @@ class Streams:
             if ctx is None or ctx == Context("cpu"):
                 self.host = np.random.default_rng(seed)
 
+    def restart_keys(self) -> None:
+        """Start the streams again under the same seed, now that this process knows its number."""
+        with self._lock:
+            self._next = {}
+
     def take(self, ctx: Context, count: int) -> np.ndarray:
         """The first of ``count`` consecutive keys, as uint32 ``(2,)``."""
         with self._lock:
@@ -42,7 +48,7 @@ class Streams:
 
 
 def _first_key(seed: int, *salt: int) -> tuple[int, int]:
-    high, low = np.random.SeedSequence(seed, spawn_key=(0, *salt)).generate_state(2).tolist()
+    high, low = np.random.SeedSequence(seed, spawn_key=(_processes.index(), *salt)).generate_state(2).tolist()
     return high, low
 
 

@@ -9,6 +9,8 @@ from ._errors import UsageError
 from .base import MXNetError
 from .nd import NDArray, _backward, _differentiate
 from .nd._function import call_custom
+from .nd._meeting import abandon_meetings
+from .nd._pending import settled
 from .nd._state import STATE, state_of
 
 __all__ = [
@@ -65,7 +67,9 @@ class _Mode:
         if self._training is not None:
             set_training(self._training)
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: type | None, *exception: object) -> None:
+        if kind is not None and (self._recording or self._training) and STATE.trace is None:
+            abandon_meetings()
         recording, training, STATE.paused_in_trace = self._outer.pop()
         if self._recording is not None:
             STATE.recording = recording
@@ -141,7 +145,11 @@ def grad(
         raise MXNetError(
             f"Variable {entries.index(None)} is not on the tape. Call its attach_grad() before the recording."
         )
-    seeds = _differentiate.seeds(*_heads_and_grads(heads, head_grads), create_graph)
+    heads, head_grads = _heads_and_grads(heads, head_grads)
+    found = _differentiate.seeds(heads, head_grads, create_graph)
+    seeds = [(entry, (settled(value), source)) for entry, (value, source) in found]
+    for head in heads:
+        settled(head._local()._read())
     with state_of(recording=False, training=train_mode):
         totals = _backward.gradients(
             seeds, create_graph if retain_graph is None else retain_graph, create_graph, set(entries)

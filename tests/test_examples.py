@@ -29,3 +29,12 @@ def test_the_demo_reads_a_folder_of_idx_files(tmp_path):
             header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
             (tmp_path / f"{part}-{name}-ubyte.gz").write_bytes(gzip.compress(header + array.tobytes()))
     assert percentages(python("examples/train_classifier.py", "--data", tmp_path, "--epochs", 20).stdout) == [100, 100]
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["parallel_loop.py", "parallel_loop.py --compile", "parallel_pmap.py", "parallel_processes.py --launch 2"],
+)
+def test_the_data_parallel_examples_learn(command):
+    [accuracy] = percentages(python(*f"examples/{command} --epochs 4".split()).stdout)
+    assert accuracy >= 85

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from .. import nd
@@ -9,6 +10,7 @@ from .._errors import UsageError
 from ..context import current_context
 from ..nd._cell import Cell, context_of
 from ..nd._deferred import Deferred
+from ..nd._program import types_of
 from ..nd._state import STATE
 from ..nd._trace import take_arrays
 from ..parameter import ParameterDict
@@ -31,7 +33,7 @@ class HybridBlock(Block):
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix, params)
         self._active = False
-        self._program_cache = ProgramCache()
+        self._program_cache = ProgramCache(type(self).__name__, f"{type(self).__name__} '{self.name}'")
 
     def register_child(self, block: Block, name: str | None = None) -> None:
         if isinstance(block, Block) and not isinstance(block, HybridBlock):
@@ -74,7 +76,7 @@ class HybridBlock(Block):
         """
         arrays, structure = take_arrays((args, {}))
         ctx = context_of(arrays) or current_context()
-        trace_call(type(self).__name__, self.forward, arrays, structure, ctx, shapes_only=True)
+        trace_call(type(self).__name__, self.forward, structure, types_of(arrays), ctx, shapes_only=True)
         self._has_run = True
 
     def _settle_own_shapes(self, args: tuple[Any, ...]) -> None:
@@ -97,14 +99,22 @@ class HybridBlock(Block):
             self._settle_own_shapes(args)
         # Where a class has both methods, `forward` is ordinary Python around the compiled `hybrid_forward`.
         if self._active and STATE.trace is None and type(self).hybrid_forward is HybridBlock.hybrid_forward:
-            return self._program_cache.call(self, self.forward, args, kwargs)
+            return self._call_compiled(self.forward, args, kwargs)
         return self.forward(*args, **kwargs)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Run ``hybrid_forward``, compiled if the block is hybridized."""
         if self._active and STATE.trace is None:
-            return self._program_cache.call(self, self._run_hybrid_forward, args, kwargs)
+            return self._call_compiled(self._run_hybrid_forward, args, kwargs)
         return self._run_hybrid_forward(*args, **kwargs)
+
+    def _call_compiled(self, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        def traced(*args: Any, **kwargs: Any) -> Any:
+            if STATE.trace is not None:
+                STATE.trace.watch(self)
+            return forward(*args, **kwargs)
+
+        return self._program_cache.call(traced, args, kwargs)
 
     def _run_hybrid_forward(self, *args: Any, **kwargs: Any) -> Any:
         if not self._reg_params:

@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from .. import nd
 from ..parameter import Parameter
+from ..parameter._loading import write_named
 
 if TYPE_CHECKING:
     from ._block import Block
@@ -36,7 +36,7 @@ def save(block: Block, filename: Any, deduplicate: bool) -> None:
             "attributes of a block. Assign them with setattr(), or save with collect_params().save().",
             stacklevel=3,
         )
-    nd.save(filename, {key: parameter._reduce() for key, parameter in parameters.items()})
+    write_named(filename, parameters)
 
 
 def keyed_like(block: Block, values: Mapping[str, Any]) -> Mapping[str, Parameter]:

@@ -179,12 +179,10 @@ def _run(kernel: OperatorKernel, operands: list[Any], ctx: Any, out: Any) -> Any
         outputs, updates = apply(kernel, [*operands, draw_keys(ctx)] if kernel.draws else operands, ctx)
     except (ValueError, TypeError) as error:
         raise OperatorError(f"{kernel.name}: {error}{_describe(kernel, operands)}") from error
-    if kernel.op.check is not None and STATE.trace is None:
-        values = [operand._value if isinstance(operand, Cell) else operand for operand in operands]
-        if not any(isinstance(value, jax.core.Tracer) for value in values):
-            kernel.op.check(**kernel.bind(values)[1])
+    if kernel.op.check is not None and all(each._is_known() for each in operands if isinstance(each, Cell)):
+        kernel.op.check(**kernel.bind([each._value if isinstance(each, Cell) else each for each in operands])[1])
     for position, value in zip(kernel.updated, updates, strict=True):
-        operands[position]._write(value)
+        operands[position]._update(value)
     if out is not None:
         return _write_out(kernel.name, outputs, out)
     return outputs if kernel.returns_list and len(outputs) != 1 else outputs[0]

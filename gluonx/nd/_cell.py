@@ -15,6 +15,7 @@ from .._dtypes import WIDE, precision_for
 from ..base import MXNetError
 from ..context import Context
 from ._kernel import Kernel, Value, simple_kernel
+from ._pending import Pending, current, settled
 from ._state import STATE
 from ._tape import Entry, Leaf, execute_traced, live, put, require_wide_types, transfer
 
@@ -92,7 +93,9 @@ class Cell:
 
     @property
     def _value(self) -> Value:
-        return self._local()._read()
+        """The contents. If they are pending, this closes what they wait for."""
+        value = self._local()._read()
+        return settled(value) if type(value) is Pending else value
 
     @property
     def _leaf(self) -> Leaf | None:
@@ -105,13 +108,18 @@ class Cell:
         return self if trace is None or self._buffer.trace is trace else trace.shadow(self)
 
     def _read(self) -> Value:
-        """The value of a cell that is known to be local. ``_entry`` is up to date afterwards."""
+        """The value of a cell that is known to be local, which may be pending. ``_entry`` is up to date afterwards."""
         window = self._window
-        if window is None:
-            return self._buffer.value
-        if window.version != self._buffer.version:
+        if window is not None and window.version != self._buffer.version:
             self._refresh(window)
-        return window.value
+        holder = window or self._buffer
+        if type(holder.value) is Pending:
+            holder.value = current(holder.value)
+        return holder.value
+
+    def _is_known(self) -> bool:
+        """Whether its value can be read now, being neither traced nor pending."""
+        return not isinstance(self._local()._read(), (jax.core.Tracer, Pending))
 
     def _refresh(self, window: Window) -> None:
         base = window.base
@@ -145,6 +153,12 @@ class Cell:
                 "statistic or a gradient. Transform gluonx.functional(net), which returns new state instead."
             )
         self._local()._store(value, None, False)
+
+    def _update(self, value: Value) -> None:
+        """``_write`` for state, which stays as it is if a pending ``value`` cannot be computed."""
+        if type(value) is Pending and value.task is not None:
+            value.fallback = self._read()
+        self._write(value)
 
     def _assign(self, source: Cell) -> None:
         """Replace the contents by those of ``source``, of the same shape and dtype, on the tape if recording."""

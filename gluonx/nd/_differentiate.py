@@ -13,7 +13,7 @@ from .._dtypes import FLOATS
 from .._errors import OperatorError, UsageError
 from ..base import MXNetError
 from ..context import Context
-from . import _backward
+from . import _backward, _held
 from ._cell import Cell, _without_gradient, upload
 from ._kernel import Value
 from ._state import STATE, state_of
@@ -104,4 +104,4 @@ def backward(heads: Sequence[Any], head_grads: Sequence[Any], retain_graph: bool
     """Fill the gradient buffers of the leaves that ``heads`` were computed from."""
     found = seeds(heads, head_grads)
     with state_of(recording=False, training=train_mode):
-        _backward.backward(found, retain_graph)
+        _held.backward(found, [head._local()._read() for head in heads], retain_graph)

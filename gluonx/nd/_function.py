@@ -14,7 +14,7 @@ from .._errors import OperatorError, UsageError
 from ._cell import Cell, context_of, upload
 from ._dispatch import apply
 from ._kernel import Kernel, Value
-from ._program import Program
+from ._program import Program, types_of
 from ._state import STATE, state_of
 from ._tape import Entry, Node, Traced, live
 
@@ -45,7 +45,7 @@ def call_custom(name: str, forward: Callable[..., Any], backward: Callable[..., 
         if not any(parents):
             return result
         node = _CustomNode(parents, gradients, outputs)
-        outputs = [y._wrap(y._value, y._ctx, (node, index)) for index, y in enumerate(outputs)]
+        outputs = [y._wrap(y._read(), y._ctx, (node, index)) for index, y in enumerate(outputs)]
     return (list if isinstance(result, list) else tuple)(outputs) if several else outputs[0]
 
 
@@ -69,7 +69,7 @@ class _CustomNode(Node):
     def __init__(self, parents: Sequence[Entry | None], gradients: Callable[..., list[Any]], outputs: list[Any]):
         super().__init__(parents, len(outputs))
         self.gradients: Any = gradients
-        self.outputs = [y._wrap(y._value, y._ctx) for y in outputs]
+        self.outputs = [y._wrap(y._read(), y._ctx) for y in outputs]
 
     def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
         return [value for value, _ in self._run([None if head is None else (head, None) for head in heads])]
@@ -100,7 +100,7 @@ def _attach_in_trace(
     """Give traced outputs the user's gradient. Backward is traced now, while the arrays that it saved are alive."""
     ctx: Any = context_of(outputs)
     with state_of(recording=False):
-        program = Program(f"{name}_backward", gradients, outputs, ctx)
+        program = Program(f"{name}_backward", gradients, types_of(outputs), ctx)
     saved = program.operands([], ctx)
     differentiable = [x._type.dtype in FLOATS for x in arrays]
 

@@ -166,8 +166,7 @@ def _advanced(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[tuple[Any, 
             template.append(("slice", *(x if x is None else int(x) for x in (item.start, item.stop, item.step))))
         else:
             template.append("array")
-            value = item._value if isinstance(item, Cell) else item
-            if not isinstance(value, jax.core.Tracer):
+            if item._is_known() if isinstance(item, Cell) else not isinstance(item, jax.core.Tracer):
                 host = np.asarray(item).astype(np.int64)
                 for extreme in (host.min(), host.max()) if host.size else ():
                     _position(extreme, axis, shape[axis])

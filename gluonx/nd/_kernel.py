@@ -28,11 +28,22 @@ class Kernel:
         self.wide = wide
         self.run = self.compile(function)
         self._recorders: dict[Mask, Callable[..., Any]] = {}
-        self._derivatives: dict[tuple[Mask, Mask], Kernel] = {}
+        self._variants: dict[Any, Any] = {}
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Compile one of this kernel's programs."""
         return jax.jit(function)
+
+    def variant(self, key: Any, make: Callable[[], Any]) -> Any:
+        """Something derived from this kernel, which ``make`` builds the first time."""
+        if key not in self._variants:
+            self._variants[key] = make()
+        return self._variants[key]
+
+    def result_types(self, operands: Sequence[Value]) -> Results:
+        """The shapes and dtypes of the outputs and updates. Of array operands it reads only the same."""
+        types = [jax.ShapeDtypeStruct(x.shape, x.dtype) if hasattr(x, "shape") else type(x)() for x in operands]
+        return self.variant((*types, *map(type, types)), lambda: jax.eval_shape(self.run, *types))
 
     def record(self, operands: Sequence[Value], tracked: Mask) -> tuple[Results, Pullback, list[Value]]:
         """Run it, and also give the backward pass for the ``tracked`` operands and the values that this needs."""
@@ -64,15 +75,13 @@ class Kernel:
 
     def derivative(self, tracked: Mask, present: Mask) -> Kernel:
         """The kernel from the operands and the ``present`` outputs' gradients to the ``tracked`` operands' ones."""
-        if (tracked, present) not in self._derivatives:
 
-            def gradients(*values: Value) -> Results:
-                outputs, _, vjp = self._vjp(values[: len(tracked)], tracked)
-                heads = _scatter([None] * len(present), present, values[len(tracked) :])
-                return vjp(_float_heads(heads, outputs)), ()
+        def gradients(*values: Value) -> Results:
+            outputs, _, vjp = self._vjp(values[: len(tracked)], tracked)
+            heads = _scatter([None] * len(present), present, values[len(tracked) :])
+            return vjp(_float_heads(heads, outputs)), ()
 
-            self._derivatives[tracked, present] = Kernel(f"{self.name}_gradient", gradients, self.wide)
-        return self._derivatives[tracked, present]
+        return self.variant((tracked, present), lambda: Kernel(f"{self.name}_gradient", gradients, self.wide))
 
     def _vjp(self, operands: Sequence[Value], tracked: Mask) -> tuple[list[Value], Sequence[Value], Any]:
         def of_tracked(*chosen: Value) -> tuple[list[Value], Results]:

@@ -20,6 +20,7 @@ from ._call import call
 from ._cell import Buffer, Cell, upload
 from ._indexing import get_item, set_item
 from ._methods import OperatorMethods
+from ._pending import Pending
 from ._state import STATE
 from ._tape import Leaf, live, put
 
@@ -115,8 +116,9 @@ class NDArray(OperatorMethods):
         return self._value
 
     def wait_to_read(self) -> None:
-        """Block until the value has been computed."""
-        jax.block_until_ready(self._value)
+        """Block until the value has been computed, unless it is waiting for other contexts' calls."""
+        if self._is_known():
+            self._value.block_until_ready()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._concrete(), dtype, copy=copy)
@@ -158,7 +160,7 @@ class NDArray(OperatorMethods):
         return self
 
     def __repr__(self) -> str:
-        if not isinstance(self._type, (jax.core.Tracer, jax.Array)):
+        if not isinstance(self._type, (jax.core.Tracer, jax.Array, Pending)):
             return f"<NDArray holding {self._type!r}>"
         traced = STATE.trace is not None or isinstance(self._type, jax.core.Tracer)
         contents = f"(traced {self._type.dtype})" if traced else self.asnumpy()
@@ -273,7 +275,7 @@ class NDArray(OperatorMethods):
 
     def detach(self) -> NDArray:
         """A view through which no gradient passes."""
-        return self._wrap(self._value, self._ctx)._as_view_of(self, detached=True)
+        return self._wrap(self._local()._read(), self._ctx)._as_view_of(self, detached=True)
 
     def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True) -> None:
         """Fill the gradients of what this array was computed from. ``out_grad`` has its shape, and defaults to ones."""

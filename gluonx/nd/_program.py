@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -13,24 +13,27 @@ from .._dtypes import WIDE
 from ..context import Context
 from ._cell import Cell
 from ._dispatch import apply, draw_keys
+from ._jaxprs import with_parts
 from ._kernel import Kernel, Results, Value
+from ._mesh import AXIS
 from ._state import STATE
 from ._tape import NeedsWideTypes, require_wide_types
 from ._trace import Owner, Trace, take_arrays
 
-# Marks an input, which may be discovered in mid-trace. It never runs: each use becomes an argument of the finished jaxpr.
+ArrayType: TypeAlias = tuple[tuple[int, ...], np.dtype]
+
+# Marks an input, which may be discovered in mid-trace. It never runs: each becomes an argument of the finished jaxpr.
 _late_input = core.Primitive("late_input")
 _late_input.def_abstract_eval(lambda aval: aval)
 
 
-def with_parts(closed: Any, **parts: Any) -> Any:
-    """A closed jaxpr with other inputs, outputs or equations."""
-    debug_info = closed.jaxpr.debug_info._replace(arg_names=None, result_paths=None)
-    return core.ClosedJaxpr(closed.jaxpr.replace(debug_info=debug_info, **parts), closed.consts)
+def types_of(arrays: Sequence[Any]) -> list[ArrayType]:
+    """The shape and dtype of each array."""
+    return [(array._type.shape, array._type.dtype) for array in arrays]
 
 
 class Program:
-    """``function(*arrays)`` as a jaxpr.
+    """``function(*arrays)`` as a jaxpr, for arrays of the given ``types``.
 
     Its operands are the arrays, then ``captures``, then a key if it ``draws``. Its results are the arrays that the
     function returned, then new values for the operands at ``assigned``, then for those at ``updated``. No gradient
@@ -38,11 +41,16 @@ class Program:
     """
 
     def __init__(
-        self, name: str, function: Callable[..., Any], arrays: Sequence[Any], ctx: Context, shapes_only: bool = False
+        self,
+        name: str,
+        function: Callable[..., Any],
+        types: Sequence[ArrayType],
+        ctx: Context,
+        shapes_only: bool = False,
     ) -> None:
         self.name = name
         self.wide = False
-        types = [array._type for array in arrays]
+        self.given = len(types)
         try:
             self._trace(function, types, ctx, shapes_only)
         except NeedsWideTypes:
@@ -53,7 +61,7 @@ class Program:
         self.wide = self.wide or jax.enable_x64.value
         self.kernel = Kernel(name, lambda *operands: self.split(core.jaxpr_as_fun(self.jaxpr)(*operands)), self.wide)
 
-    def _trace(self, function: Callable[..., Any], types: Sequence[Any], ctx: Context, shapes_only: bool) -> None:
+    def _trace(self, function: Callable[..., Any], types: Sequence[ArrayType], ctx: Context, shapes_only: bool) -> None:
         key_position = None
 
         def run() -> list[Value]:
@@ -72,12 +80,13 @@ class Program:
                 return new_input((2,), np.dtype("uint32"))
 
             trace = Trace(ctx, lambda array, owner: new_input(array._type.shape, array._type.dtype), first_key)
-            trace.restartable, trace.shapes_only = True, shapes_only
+            trace.restartable, trace.shapes_only, trace.axis_name = True, shapes_only, AXIS
             with trace.running():
-                inputs = [Cell._array_type._wrap(new_input(given.shape, given.dtype), ctx) for given in types]
+                inputs = [Cell._array_type._wrap(new_input(*given), ctx) for given in types]
                 return self._finish(trace, inputs, function(*inputs))
 
-        closed = jax.make_jaxpr(run)()
+        # Pooling divides one mean by another, so the size given here does not matter.
+        closed = jax.make_jaxpr(run, axis_env=[(AXIS, 2)])()
         late = [eqn.outvars[0] for eqn in closed.jaxpr.eqns if eqn.primitive is _late_input]
         if key_position is not None:
             late.append(late.pop(key_position))
@@ -96,6 +105,7 @@ class Program:
         self.updated = [position for position in changed if cells[position]._buffer not in trace.assigned]
         self.captures: list[Cell | Owner] = [shadow.owner or shadow.original for shadow in shadows]
         self.draws = trace.draws
+        self.pooled = trace.pooled
         self._epochs = [(thing, thing._compile_epoch) for thing in trace.watched.values()]
         return [*values, *(cells[position]._read() for position in self.assigned + self.updated)]
 
@@ -123,7 +133,7 @@ class Program:
         for position, output in zip(self.assigned, outputs[self.returned :], strict=True):
             operands[position]._assign(output)
         for position, value in zip(self.updated, updates, strict=True):
-            operands[position]._write(value)
+            operands[position]._update(value)
         return self.structure.rebuild(outputs[: self.returned])
 
     def __call__(self, arrays: Sequence[Any], ctx: Context) -> Any:

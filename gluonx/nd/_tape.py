@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import jax
+import numpy as np
 
 from .._dtypes import FLOATS, WIDE
 from .._errors import OperatorError
 from ._kernel import Kernel, Results, Value
+from ._pending import LOCK, Pending, Task, current, settled
 from ._state import STATE
 
 _clock = itertools.count()
@@ -31,18 +33,32 @@ class Leaf:
 # Where a value came from: a node and which of its outputs, or a leaf and 0.
 Entry: TypeAlias = "tuple[Node | Leaf, int]"
 Traced: TypeAlias = "tuple[Value, Entry | None]"
+Mover: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
 
 
 class Node:
     """One recorded call. ``parents`` has an entry for each operand that wants a gradient, and None for the others."""
 
-    __slots__ = ("parents", "width", "time", "freed")
+    __slots__ = ("parents", "width", "time", "freed", "holds", "kept")
 
     def __init__(self, parents: Sequence[Entry | None], width: int) -> None:
         self.parents = parents
         self.width = width
         self.time = next(_clock)
         self.freed = False
+        self.holds = 0  # how many held backward passes still need it
+        self.kept: Sequence[Value] = ()
+
+    def keep(self, operands: Sequence[Value]) -> None:
+        """Keep the operands that no other node made. ``replay`` recomputes the rest."""
+        self.kept = [
+            value if parent is None or type(parent[0]) is Leaf else None
+            for value, parent in zip(operands, self.parents, strict=True)
+        ]
+
+    def operands(self, known: dict[Entry, Value]) -> list[Value]:
+        """All of its operands, given the earlier nodes' outputs."""
+        return [known[p] if v is None and p else v for v, p in zip(self.kept, self.parents, strict=True)]
 
     def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
         """The gradients of the operands that have parents, from those of the outputs."""
@@ -58,14 +74,14 @@ class Node:
 
     def free(self) -> None:
         """Let go of everything that was kept for backward."""
-        self.parents = ()
+        self.parents = self.kept = ()
         self.freed = True
 
 
 class KernelNode(Node):
-    """A kernel's call. Operands that another node made are not kept: ``replay`` recomputes them."""
+    """A kernel's call."""
 
-    __slots__ = ("kernel", "kept", "wide", "pullback", "residuals")
+    __slots__ = ("kernel", "wide", "pullback", "residuals")
     pullback: Any
     residuals: Sequence[Value]
 
@@ -75,12 +91,8 @@ class KernelNode(Node):
 
     def forward(self, operands: Sequence[Value], wide: bool) -> Results:
         """Run the kernel and keep what backward needs."""
-        parents = self.parents
         results, self.pullback, self.residuals = self.kernel.record(operands, self._tracked())
-        self.kept = [
-            value if parent is None or type(parent[0]) is Leaf else None
-            for value, parent in zip(operands, parents, strict=True)
-        ]
+        self.keep(operands)
         self.wide = wide
         self.width = len(results[0])
         return results
@@ -92,48 +104,98 @@ class KernelNode(Node):
         return self.pullback.run(self.residuals, heads)
 
     def replay(self, known: dict[Entry, Value]) -> Sequence[Value]:
-        return execute(self.kernel, self._operands(known))[0]
+        return execute(self.kernel, self.operands(known))[0]
 
     def record_backward(self, heads: Sequence[Traced | None], known: dict[Entry, Value]) -> list[Traced]:
         kernel = self.kernel.derivative(self._tracked(), tuple(head is not None for head in heads))
         given = [head for head in heads if head is not None]
-        operands = [*self._operands(known), *(value for value, _ in given)]
+        operands = [*self.operands(known), *(value for value, _ in given)]
         return execute_traced(kernel, list(zip(operands, [*self.parents, *(entry for _, entry in given)], strict=True)))
 
     def free(self) -> None:
         super().free()
-        self.kept = self.residuals = []
+        self.residuals = ()
 
     def _tracked(self) -> tuple[bool, ...]:
         return tuple([parent is not None for parent in self.parents])
 
-    def _operands(self, known: dict[Entry, Value]) -> list[Value]:
-        return [known[p] if v is None and p else v for v, p in zip(self.kept, self.parents, strict=True)]
 
+class MoveNode(Node):
+    """Values copied or regrouped between devices by ``there``. ``back`` undoes it, and so moves the gradients."""
 
-class TransferNode(Node):
-    """A copy between devices."""
+    __slots__ = ("there", "back", "outputs")
 
-    __slots__ = ("source", "target", "value")
+    def __init__(self, there: Mover, back: Mover, parents: Sequence[Entry | None]) -> None:
+        super().__init__(parents, 0)
+        self.there, self.back = there, back
 
-    def __init__(self, parent: Entry, value: Value, source: Any, target: Any) -> None:
-        super().__init__((parent,), 1)
-        self.source, self.target = source, target
-        self.value = value if type(parent[0]) is Leaf else None
+    def forward(self, operands: Sequence[Value]) -> Sequence[Value]:
+        """Move the values, and keep what backward needs."""
+        outputs = self.there(operands)
+        self.keep(operands)
+        self.outputs = [(output.shape, output.dtype, output.sharding) for output in outputs]
+        self.width = len(outputs)
+        return outputs
 
     def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
-        return (put(heads[0], self.source),)
+        return [value for value, _ in self.record_backward([None if h is None else (h, None) for h in heads], {})]
 
     def replay(self, known: dict[Entry, Value]) -> Sequence[Value]:
-        parent: Any = self.parents[0]
-        return (put(known[parent] if self.value is None else self.value, self.target),)
+        return self.there(self.operands(known))
 
     def record_backward(self, heads: Sequence[Traced | None], known: dict[Entry, Value]) -> list[Traced]:
-        return [transfer(*head, self.target, self.source) for head in heads if head is not None]
+        given = [
+            head or (put(np.zeros(shape, dtype), sharding), None)
+            for head, (shape, dtype, sharding) in zip(heads, self.outputs, strict=True)
+        ]
+        return list(itertools.compress(move(self.back, self.there, given), self.parents))
 
-    def free(self) -> None:
-        super().free()
-        self.value = None
+
+class Port(Node):
+    """One context's results from a meeting. Until that has run, its parents are the context's own operands."""
+
+    __slots__ = ("attendance", "spent")
+
+    def __init__(self, parents: Sequence[Entry | None], width: int, attendance: Any) -> None:
+        super().__init__(parents, width)
+        self.attendance = attendance
+        self.spent = False  # whether a held backward pass will free it
+
+    def connect(self, results: Sequence[Traced]) -> None:
+        """Stand for these results from now on."""
+        self.parents = [entry for _, entry in results]
+        self.keep([value for value, _ in results])
+
+    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
+        return list(itertools.compress(heads, self.parents))
+
+    def replay(self, known: dict[Entry, Value]) -> Sequence[Value]:
+        return self.operands(known)
+
+    def record_backward(self, heads: Sequence[Traced | None], known: dict[Entry, Value]) -> list[Traced]:
+        return [head or (None, None) for head in itertools.compress(heads, self.parents)]
+
+
+class _Queued(Task):
+    """A call on pending operands. It captured their values, so later writes to the arrays do not reach it."""
+
+    def __init__(self, action: Callable[[list[Value]], Sequence[Value]], operands: Sequence[Value]) -> None:
+        super().__init__()
+        self.action, self.operands = action, operands
+
+    def run(self) -> Sequence[Value]:
+        return self.action([settled(operand) for operand in self.operands])
+
+
+def _queue(
+    action: Callable[[list[Value]], Sequence[Value]], operands: Sequence[Value], types: Sequence[Any]
+) -> list[Value]:
+    with LOCK:
+        task = _Queued(action, operands)
+        task.need(operands)
+        results = [task.promise(like) for like in types]
+        task.release()
+    return [current(result) for result in results]
 
 
 class NeedsWideTypes(BaseException):
@@ -153,31 +215,47 @@ def put(value: Value, device: Any) -> Value:
     return jax.device_put(value, device)
 
 
+def move(there: Mover, back: Mover, operands: Sequence[Traced]) -> list[Traced]:
+    """``there(values)``, on the tape if any has an entry. Pending values must keep their shapes."""
+    values, parents = [value for value, _ in operands], [entry for _, entry in operands]
+    node = MoveNode(there, back, parents) if any(parents) and values[0].dtype in FLOATS else None
+    action = there if node is None else node.forward
+    outputs = _queue(action, values, values) if Pending in map(type, values) else action(values)
+    return [(output, None if node is None else (node, index)) for index, output in enumerate(outputs)]
+
+
 def transfer(value: Value, entry: Entry | None, source: Any, target: Any) -> Traced:
     """Copy a value between devices, on the tape if it has an entry."""
     if source is target or isinstance(value, jax.core.Tracer):
         return value, entry
-    return put(value, target), entry and (TransferNode(entry, value, source, target), 0)
+    return move(lambda each: [put(each[0], target)], lambda each: [put(each[0], source)], [(value, entry)])[0]
 
 
 def execute(
     kernel: Kernel, operands: Sequence[Value], parents: Sequence[Entry | None] | None = None
 ) -> tuple[Sequence[Value], Sequence[Value], Node | None]:
-    """Run a kernel, giving its outputs, its updates and, if any float operand has a parent, its node."""
-    wide = kernel.wide
-    node = None
+    """Run a kernel, or queue it if an operand is pending. Gives outputs, updates and, given parents, a node."""
     dtypes = [getattr(operand, "dtype", None) for operand in operands]
-    if not wide and not WIDE.isdisjoint(dtypes):
-        wide = True
+    wide = kernel.wide or not WIDE.isdisjoint(dtypes)
+    node = None
     if parents is not None:
         node = KernelNode(kernel, [p if dtype in FLOATS else None for p, dtype in zip(parents, dtypes, strict=True)])
-    if wide:
-        require_wide_types(kernel.name, operands)
-        with jax.enable_x64(True):
-            outputs, updates = kernel.run(*operands) if node is None else node.forward(operands, wide)
-    else:
-        outputs, updates = kernel.run(*operands) if node is None else node.forward(operands, wide)
-    return outputs, updates, node
+    if Pending not in map(type, operands):
+        return *_run(kernel, operands, node, wide), node
+    with jax.enable_x64(wide or jax.enable_x64.value):
+        outputs, updates = kernel.result_types(operands)
+    results = _queue(
+        lambda values: [*itertools.chain(*_run(kernel, values, node, wide))], operands, [*outputs, *updates]
+    )
+    return results[: len(outputs)], results[len(outputs) :], node
+
+
+def _run(kernel: Kernel, operands: Sequence[Value], node: KernelNode | None, wide: bool) -> Results:
+    if not wide:
+        return kernel.run(*operands) if node is None else node.forward(operands, wide)
+    require_wide_types(kernel.name, operands)
+    with jax.enable_x64(True):
+        return kernel.run(*operands) if node is None else node.forward(operands, wide)
 
 
 def execute_traced(kernel: Kernel, operands: Sequence[Traced]) -> list[Traced]:

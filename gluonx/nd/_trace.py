@@ -61,6 +61,7 @@ class Trace:
         self.shadows: dict[int, Shadow] = {}
         self.owners: dict[int, Owner] = {}
         self.watched: dict[int, Watched] = {}
+        self.pooled: list[Any] = []  # the running statistics of each SyncBatchNorm call that pools
         self.assigned: set[Buffer] = set()  # written in a way that gradients pass through
 
     def shadow(self, array: Cell) -> Any:

@@ -1,4 +1,4 @@
-"""Operators: pure functions on ``jax.Array`` with MXNet's meaning. This package is private; call them through ``nd``."""
+"""Operators: pure functions on ``jax.Array`` with MXNet's meaning. They are private: call them through ``nd``."""
 
 import importlib
 import pkgutil

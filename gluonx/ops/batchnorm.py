@@ -34,11 +34,12 @@ def moving_average(old: Array, new: Array, momentum: float) -> Array:
     return lax.stop_gradient(momentum * widened(old) + (1 - momentum) * new).astype(old.dtype)
 
 
-def _shapes(data: Shape, static: Mapping[str, Any]) -> dict[str, Shape]:
+def parameter_shapes(data: Shape, static: Mapping[str, Any]) -> dict[str, Shape]:
+    """The shapes of the four vectors."""
     return dict.fromkeys(("gamma", "beta", "moving_mean", "moving_var"), (data[axis_index(static["axis"], len(data))],))
 
 
-@operator(shapes=from_data(_shapes))
+@operator(shapes=from_data(parameter_shapes))
 def BatchNorm(
     data: Array,
     gamma: Array,

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import initializer, nd
+from .. import initializer
 from .._dtypes import as_dtype
 from .._errors import UsageError
 from ..context import Context
-from ._loading import load_into, read_named, without_roles
+from ._loading import load_into, read_named, without_roles, write_named
 from ._parameter import Constant, Parameter, merge_shapes
 
 # Arguments of `get` that a parameter keeps under another name. The first block to ask for it decides them.
@@ -155,7 +155,7 @@ class ParameterDict:
 
     def save(self, filename: Any, strip_prefix: str = "") -> None:
         """Write the parameters under their full names, less ``strip_prefix``."""
-        nd.save(filename, {key: parameter._reduce() for key, parameter in self._without_prefix(strip_prefix).items()})
+        write_named(filename, self._without_prefix(strip_prefix))
 
     def load(
         self,

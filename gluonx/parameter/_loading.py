@@ -1,4 +1,4 @@
-"""Putting saved values into parameters: all of them, or none."""
+"""Parameter files, and putting saved values into parameters: all of them, or none."""
 
 from __future__ import annotations
 
@@ -8,12 +8,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from .. import nd
+from .. import _processes, nd
 from .._dtypes import SUPPORTED, as_dtype
 from .._errors import UsageError
 from ..context import cpu
 from ..nd import NDArray
 from ._parameter import Parameter, as_contexts
+
+
+def write_named(filename: Any, parameters: Mapping[str, Parameter]) -> None:
+    """Write a parameter file. In a distributed run, only process 0 does."""
+    values = {key: parameter._reduce() for key, parameter in parameters.items()}
+    if _processes.index() == 0:
+        nd.save(filename, values)
 
 
 def read_named(filename: Any) -> dict[str, NDArray]:

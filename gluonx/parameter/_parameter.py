@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import initializer, nd
+from .. import _processes, initializer, nd
 from .._dtypes import FLOATS, as_dtype
 from .._errors import UsageError
 from ..context import Context, _as_context, cpu, current_context
@@ -60,6 +60,7 @@ class Parameter:
     """
 
     _compile_epoch = 0
+    _from_first_process = False
 
     def __init__(
         self,
@@ -190,13 +191,26 @@ class Parameter:
             self._place([data.copyto(ctx) for ctx in ctx_list])
 
     def _place(self, replicas: list[NDArray]) -> None:
-        if self._data is not None and self._data[0].dtype != replicas[0].dtype:
+        # SyncBatchNorm is traced differently when it has peers.
+        if self._data is not None and (len(self._data) > 1) != (len(replicas) > 1):
             self._compile_epoch += 1
         self._data = replicas
         self._ctx_list = [replica.context for replica in replicas]
         self._ctx_map = {ctx: position for position, ctx in enumerate(self._ctx_list)}
         self._deferred_init = ()
         self._init_grad()
+        if self._from_first_process:
+            self._take_first_processes_value()
+
+    def _take_first_processes_value(self) -> None:
+        """Give it the value that it has in process 0, now or when it is initialized. All processes must call this."""
+        self._from_first_process = self._data is None
+        if self._data is None:
+            return
+        if not _processes.agree((self._shape, as_dtype(self._dtype))):
+            raise UsageError(f"Parameter '{self.name}' differs in shape or dtype between the processes.")
+        with untraced():
+            self.set_data(_processes.from_first(self._reduce().asnumpy()))
 
     def _init_grad(self) -> None:
         with untraced():

@@ -1,5 +1,6 @@
 """The Trainer, which applies an optimizer to a set of parameters."""
 
+from ._step import CompiledStep
 from ._trainer import Trainer
 
-__all__ = ["Trainer"]
+__all__ = ["CompiledStep", "Trainer"]

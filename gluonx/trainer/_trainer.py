@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import jax
 
-from .. import autograd
+from .. import _processes, autograd, nd
 from .._dtypes import precision_for
 from .._errors import UsageError
 from ..context import Context, current_context
 from ..formats import File, name_of, read_states, write_states
 from ..nd import NDArray
+from ..nd._pending import Pending
 from ..optimizer import Optimizer, Updater, create
 from ..optimizer._base import as_number
 from ..optimizer._snapshot import MismatchError, checking
@@ -21,9 +22,11 @@ from ..parameter import Parameter, ParameterDict
 from ..parameter._parameter import merge_shapes
 from ._optax_update import OptaxUpdate
 from ._replicas import combine, spread
+from ._step import CompiledStep
 from ._update import OptimizerUpdate
 
 _LOCAL_KVSTORES = ("device", "local", "nccl", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
+_DISTRIBUTED_KVSTORES = ("dist", "dist_sync", "dist_device_sync", "dist_sync_device")
 
 
 class Trainer:
@@ -38,7 +41,8 @@ class Trainer:
             sees one dict of the trainable parameters by name, and ``lr_mult`` scales the changes that it gives.
         optimizer_params: The arguments of an optimizer given by name. For a transformation, only ``rescale_grad`` and
             ``multi_precision``.
-        kvstore: ``"device"``, ``"local"``, ``"nccl"`` or None, which all mean the same.
+        kvstore: ``"device"``, ``"local"``, ``"nccl"`` or None, which all mean this process's contexts. With
+            ``"dist_sync"`` the gradients of all processes are summed, and all start from the values of process 0.
         compression_params: Must be None, since gradients are never compressed.
         update_on_kvstore: Has no effect. ``allreduce_grads`` and ``update`` are always available.
     """
@@ -55,7 +59,7 @@ class Trainer:
         compression_params: Mapping[str, Any] | None = None,
         update_on_kvstore: bool | None = None,
     ) -> None:
-        _check_kvstore(kvstore, compression_params)
+        distributed = _is_distributed(kvstore, compression_params)
         named = _distinct_parameters(params)
         self._params = list(named.values())
         _common_contexts(param for param in self._params if param.grad_req != "null" and _has_contexts(param))
@@ -77,6 +81,37 @@ class Trainer:
             )
         self._summed = False
         self._ever_updated: set[int] = set()
+        self._distributed = False
+        if distributed:
+            self._span_processes()
+
+    def _span_processes(self) -> None:
+        if self._distributed or _processes.count() == 1:
+            return
+        if not _processes.agree(len(self._params)):
+            raise UsageError(f"Every process must train the same parameters, and this one has {len(self._params)}.")
+        self._distributed = True
+        for param in self._params:
+            param._take_first_processes_value()
+
+    def compile(
+        self, fn: Callable[..., Any], *, micro_batches: int = 1, batch_axis: int = 0, ignore_stale_grad: bool = False
+    ) -> CompiledStep:
+        """A function that runs ``record``, ``fn``, ``backward`` and ``step(batch size)`` as one program.
+
+        It splits its array arguments along ``batch_axis`` over the parameters' contexts. It shares parameters, state
+        and schedule with the ordinary loop. In a distributed run each process passes its own part of the batch, and
+        this Trainer spans the processes from now on, as with ``kvstore="dist_sync"``.
+
+        Args:
+            fn: Gives the losses of a shard, usually ``(shard size,)``, or a tuple that starts with them. Their sum is
+                minimized. The step returns the same, joined along axis 0 on the first context.
+            micro_batches: Run the batch in this many consecutive parts, and update once from their summed gradients.
+            ignore_stale_grad: Whether ``fn`` may leave some of the parameters unused.
+        """
+        step = CompiledStep(self, fn, micro_batches, batch_axis, ignore_stale_grad)
+        self._span_processes()
+        return step
 
     @property
     def optimizer(self) -> Any:
@@ -115,19 +150,20 @@ class Trainer:
 
     def allreduce_grads(self) -> None:
         """Give every context the sum of each parameter's gradients, to be read or changed before ``update``."""
-        parts, replicas, params = [], [], []
+        self._close_meetings()
+        parts = {}
         for index, param in enumerate(self._params):
-            if param.grad_req != "null" and param._data is not None and len(param._data) > 1:
+            if param.grad_req != "null" and param._data is not None and (len(param._data) > 1 or self._distributed):
                 fresh = _fresh_grads(param)
                 # What an update has used is never summed again, but gradients that were written by hand are.
                 if fresh or index not in self._ever_updated:
-                    parts.append(fresh or param.list_grad())
-                    replicas.append(param.list_grad())
-                    params.append(param)
-        if params:
+                    parts[index] = fresh or param.list_grad()
+        if indices := self._in_any_process(list(parts)):
+            params = [self._params[index] for index in indices]
             ctx = _common_contexts(params)[0]
-            with precision_for({grads[0]._value.dtype for grads in replicas}):
-                spread(combine(parts, ctx), replicas)
+            with precision_for({param._data[0]._value.dtype for param in params}):
+                given = [parts.get(index) or _no_gradient(self._params[index]) for index in indices]
+                spread(combine(given, ctx, everywhere=self._distributed), [param.list_grad() for param in params])
         self._summed = True
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
@@ -141,24 +177,45 @@ class Trainer:
         batch_size = as_number("batch_size", batch_size)
         if not batch_size or not math.isfinite(batch_size):
             raise ValueError(f"batch_size divides the gradients, so it cannot be {batch_size}.")
-        indices = self._due(ignore_stale_grad)
+        self._close_meetings()
+        indices = self._in_any_process(self._due(ignore_stale_grad))
         params = [self._params[index] for index in indices]
         if params:
             contexts = _common_contexts(params)
             replicas: list[Any] = [param._data for param in params]
             grads: list[Any]
-            if len(contexts) == 1 or gradients == "first":
+            everywhere = self._distributed and gradients == "sum"
+            if (len(contexts) == 1 and not everywhere) or gradients == "first":
                 grads = [param._grad[0] for param in params]
             else:
                 with precision_for({cells[0]._value.dtype for cells in replicas}):
-                    sums = combine(list(map(_fresh_grads, params)), contexts[0], mean=gradients == "mean")
+                    parts = [_fresh_grads(param) or _no_gradient(param) for param in params]
+                    sums = combine(parts, contexts[0], gradients == "mean", everywhere)
                     grads = [NDArray(value, contexts[0]) for value in sums]
             self._update(indices, replicas, grads, self._scale / batch_size)
-            for cells in replicas:
-                for cell in cells:
-                    cell._fresh_grad = False
-            self._ever_updated.update(indices)
+        self._mark_updated(indices)
+
+    def _mark_updated(self, indices: list[int]) -> None:
+        for index in indices:
+            for cell in self._params[index]._data:
+                cell._fresh_grad = False
+        self._ever_updated.update(indices)
         self._summed = False
+
+    def _close_meetings(self) -> None:
+        """Finish whatever waits for a context that never came, so that it cannot pair with the next batch."""
+        for param in self._params:
+            for cell in param._grad or param._data or ():
+                if type(cell._type) is Pending:
+                    _ = cell._value
+
+    def _in_any_process(self, indices: list[int]) -> list[int]:
+        """The positions that this or another process has, since all must sum the same gradients."""
+        if not self._distributed:
+            return indices
+        own = set(indices)
+        wanted = _processes.gather(*(index in own for index in range(len(self._params))))
+        return [index for index, column in enumerate(wanted.T) if column.any()]
 
     def _due(self, ignore_stale_grad: bool) -> list[int]:
         """The positions of the parameters to update."""
@@ -197,7 +254,12 @@ class Trainer:
             spread(values, replicas)
 
     def save_states(self, fname: File) -> None:
-        """Save the optimizer's state, counts, hyperparameters and schedule. The file is replaced atomically."""
+        """Save the optimizer's state, counts, hyperparameters and schedule. The file is replaced atomically.
+
+        In a distributed run, only process 0 writes it.
+        """
+        if _processes.index() != 0:
+            return
         shapes = [param.shape and tuple(param.shape) for param in self._params]
         write_states(fname, {"parameters": shapes, "rescale_grad": self._scale, **self._method.snapshot()})
 
@@ -216,13 +278,19 @@ class Trainer:
         self._scale = scale
 
 
-def _check_kvstore(kvstore: Any, compression_params: Any) -> None:
+def _is_distributed(kvstore: Any, compression_params: Any) -> bool:
     if compression_params and dict(compression_params) != {"type": "none"}:
         raise NotImplementedError("gluonx does not compress gradients. Leave compression_params out.")
-    if isinstance(kvstore, str) and kvstore.lower().startswith(("dist", "horovod", "byteps")):
-        raise NotImplementedError(f"kvstore={kvstore!r} is not supported. Use 'device' for this process's devices.")
-    if kvstore and not (isinstance(kvstore, str) and kvstore.lower() in _LOCAL_KVSTORES):
-        raise ValueError(f"kvstore must be 'device', 'local', 'nccl' or None, not {kvstore!r}.")
+    kind = kvstore.lower() if isinstance(kvstore, str) else ""
+    if kind in _DISTRIBUTED_KVSTORES:
+        if not _processes.is_initialized():
+            raise UsageError(f"kvstore={kvstore!r} needs gluonx.distributed.initialize() at the start of each process.")
+        return True
+    if kind.startswith(("dist", "horovod", "byteps")):
+        raise NotImplementedError(f"kvstore={kvstore!r} is not supported. Use 'dist_sync' to span several processes.")
+    if kvstore and kind not in _LOCAL_KVSTORES:
+        raise ValueError(f"kvstore must be 'device', 'local', 'nccl', 'dist_sync' or None, not {kvstore!r}.")
+    return False
 
 
 def _distinct_parameters(params: Any) -> dict[str, Parameter]:
@@ -279,6 +347,11 @@ def _common_contexts(params: Iterable[Parameter]) -> list[Context]:
 
 def _fresh_grads(param: Any) -> list[NDArray]:
     return [grad for cell, grad in zip(param._data, param._grad, strict=True) if cell._fresh_grad]
+
+
+def _no_gradient(param: Parameter) -> list[NDArray]:
+    """What this process adds for a parameter that only others have used."""
+    return [nd.zeros_like(param.list_grad()[0])]
 
 
 def _check_shapes(params: list[Parameter], shapes: list[tuple[int, ...] | None]) -> None:

@@ -23,7 +23,9 @@ def find(path):
 
 def test_every_deterministic_operator_is_compared_with_mxnet():
     compared = {case.operator for family in families() for case in cases_of(family)}
-    assert {op.name for op in OPERATORS.values() if not op.takes_key and compared.isdisjoint(op.names)} == set()
+    # MXNet has no halves of SyncBatchNorm. tests/parallel compares them with BatchNorm and NumPy.
+    own = {"_internal._summarize_shard", "_internal._normalize_shard"}
+    assert {op.name for op in OPERATORS.values() if not op.takes_key and compared.isdisjoint(op.names)} == own
 
 
 @pytest.mark.parametrize("path", MOST_USED.split())

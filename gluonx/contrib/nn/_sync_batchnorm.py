@@ -1,0 +1,108 @@
+"""Batch normalization over all the shards of a batch."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, TypeVar
+
+from ... import _processes, autograd, nn
+from ...block import Block
+from ...nd._meeting import Meetings
+from ...nd._mesh import AXIS
+from ...nd._pooling import pool, pools
+from ...nd._state import STATE
+from ...nn._arguments import Init
+from ...nn._normalization import _BatchNorm
+
+_Net = TypeVar("_Net", bound=Block)
+
+
+class SyncBatchNorm(nn.BatchNorm):
+    """``BatchNorm`` whose training statistics are those of the whole batch, however it is split.
+
+    It pools over the contexts that its parameters live on and over all processes, weighting each shard by its number
+    of values. Under ``functional`` it pools over ``axis_name``. Layers find their peers by identity, so prefixes may
+    repeat. The input may have any rank, with its channels on ``axis``.
+
+    Args:
+        num_devices: Needed by nothing. A number other than that of the contexts gets a warning.
+    """
+
+    def __init__(
+        self,
+        in_channels: int = 0,
+        num_devices: int | None = None,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        center: bool = True,
+        scale: bool = True,
+        use_global_stats: bool = False,
+        beta_initializer: Init = "zeros",
+        gamma_initializer: Init = "ones",
+        running_mean_initializer: Init = "zeros",
+        running_variance_initializer: Init = "ones",
+        axis: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        initializers = (beta_initializer, gamma_initializer, running_mean_initializer, running_variance_initializer)
+        super().__init__(axis, momentum, epsilon, center, scale, use_global_stats, *initializers, in_channels, **kwargs)
+        self._start_pooling(num_devices)
+
+    def _start_pooling(self, num_devices: int | None) -> None:
+        self._num_devices = num_devices
+        self._pool_meetings = Meetings()
+        self._clear_cached_op()
+
+    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
+        options = self._kwargs
+        uses_batch = autograd.is_training() and not options["use_global_stats"]
+        if uses_batch:
+            self._check_num_devices()
+        if not uses_batch or not pools(self.running_mean):
+            return super().hybrid_forward(F, x, gamma, beta, running_mean, running_var)
+        summary = F._internal._summarize_shard(x, options["axis"])
+        label = f"SyncBatchNorm '{self.name}'"
+        # A meeting that closes early copies the running statistics, so they must exist by then.
+        for parameter in (self.gamma, self.beta, self.running_mean, self.running_var):
+            if parameter._data is None:
+                parameter._settle(summary.shape[1:], x.context)
+        pooled = pool(label, self._pool_meetings, (self.running_mean, self.running_var), summary)
+        settings = (options[name] for name in ("eps", "momentum", "fix_gamma", "axis"))
+        y = F._internal._normalize_shard(x, pooled, gamma, beta, running_mean, running_var, *settings)
+        return F.Activation(y, act_type="relu") if self.fuse_relu else y
+
+    def _check_num_devices(self) -> None:
+        if self._num_devices is None or (
+            STATE.trace is not None and (STATE.trace.shapes_only or STATE.trace.axis_name != AXIS)
+        ):
+            return
+        contexts = self.running_mean.list_ctx()
+        if self._num_devices not in (len(contexts), len(contexts) * _processes.count()):
+            warnings.warn(
+                f"SyncBatchNorm '{self.name}' was given num_devices={self._num_devices}, but its parameters live on "
+                f"{contexts}, and it pools over those. Leave num_devices out.",
+                stacklevel=2,
+            )
+
+
+def convert_sync_batchnorm(net: _Net) -> _Net:
+    """Turn each ``BatchNorm`` and ``BatchNormReLU`` of ``net`` into a ``SyncBatchNorm``, in place, and return ``net``.
+
+    The layers keep their parameters, names and settings, so files and trainers go on working. A subclass with code of
+    its own is left alone, with a warning.
+    """
+
+    def convert(block: Any) -> None:
+        if type(block) in (nn.BatchNorm, nn.BatchNormReLU):
+            block.fuse_relu = type(block).fuse_relu
+            # Changing the class reaches every reference to the layer, in lists and shared parents too.
+            block.__class__ = SyncBatchNorm
+            block._start_pooling(None)
+        elif isinstance(block, _BatchNorm) and not isinstance(block, SyncBatchNorm):
+            warnings.warn(
+                f"{type(block).__name__} '{block.name}' is a subclass of BatchNorm and was not converted. "
+                "Derive it from SyncBatchNorm instead.",
+                stacklevel=2,
+            )
+
+    return net.apply(convert)

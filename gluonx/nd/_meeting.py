@@ -1,0 +1,151 @@
+"""Where the calls that different contexts make to one layer come together.
+
+A layer owns its meetings, so they are found by its identity and by the ordinal of the call, never by a name.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from ..context import Context
+from ._cell import Cell
+from ._kernel import Results, Value
+from ._pending import LOCK, Task, current, settled
+from ._state import STATE
+from ._tape import Port, Traced, transfer
+
+
+class Member(NamedTuple):
+    """One context's call. ``detail`` is whatever else the one who resolves the meeting needs."""
+
+    ctx: Context
+    operands: list[Traced]
+    detail: Any
+
+
+# From the members, in the group's order, the group's contexts, and whether other processes take part, to each
+# member's outputs and updates.
+Resolver: TypeAlias = Callable[[list[Member], list[Context], bool], list[tuple[Sequence[Traced], Sequence[Value]]]]
+
+
+class _Joined(threading.local):
+    def __init__(self) -> None:
+        self.meetings: weakref.WeakSet[Meeting] = weakref.WeakSet()
+
+
+_JOINED = _Joined()
+
+
+class Meeting(Task):
+    """One call of a layer on each context. ``statistics`` are the parameters that must stay equal on all of them."""
+
+    def __init__(self, label: str, statistics: Sequence[Any], resolve: Resolver) -> None:
+        super().__init__()
+        self.label = label
+        self.statistics = statistics
+        self.group: list[Context] = statistics[0].list_ctx()
+        self.resolve = resolve
+        self.across_processes = True
+        self.members: dict[Context, tuple[Member, Port]] = {}
+        self.attendance = Attendance()
+
+    def close_early(self) -> None:
+        present = ", ".join(str(ctx) for ctx in self.group if ctx in self.members)
+        absent = ", ".join(str(ctx) for ctx in self.group if ctx not in self.members)
+        message = (
+            f"{self.label} pooled its statistics over {present} only, because a result was needed before {absent} "
+            "had been called. Call the network on every context before reading any value."
+        )
+        self.go_ahead()
+        warnings.warn(message, stacklevel=2)
+
+    def go_ahead(self) -> None:
+        """Close it. Absent contexts take their running statistics from one that is present."""
+        source = next(iter(self.members))
+        for ctx in self.group:
+            for parameter in self.statistics if ctx not in self.members else ():
+                value, _ = transfer(parameter._replica(source)._read(), None, source._device, ctx._device)
+                parameter._replica(ctx)._update(value)
+        self.attendance.is_final = True
+        self.release()
+
+    def run(self) -> Sequence[Value]:
+        members = [
+            member._replace(operands=[(settled(value), entry) for value, entry in member.operands])
+            for member, _ in (self.members[ctx] for ctx in self.group if ctx in self.members)
+        ]
+        results = self.resolve(members, self.group, self.across_processes)
+        by_context = dict(zip((member.ctx for member in members), results, strict=True))
+        values: list[Value] = []
+        for ctx, (_, port) in self.members.items():
+            outputs, updates = by_context[ctx]
+            port.connect(outputs)
+            values += [*(value for value, _ in outputs), *updates]
+        return values
+
+
+class Attendance:
+    """What backward needs to know of a meeting: how many ports it has, and which passes are held at them."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.is_final = False
+        self.held: list[Any] = []
+
+
+class Meetings:
+    """The open meetings of one layer, oldest first. Copies of it start empty."""
+
+    def __init__(self) -> None:
+        self._open: list[Meeting] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Meetings, ()
+
+    def join(
+        self,
+        label: str,
+        statistics: Sequence[Any],
+        resolve: Resolver,
+        ctx: Context,
+        operands: Sequence[Any],
+        types: Results,
+        detail: Any = None,
+    ) -> tuple[list[Any], list[Value]]:
+        """Join the oldest meeting that lacks ``ctx``. Gives outputs and updates of these ``types``, as ``apply``."""
+        traced = [each._operand_on(ctx) if isinstance(each, Cell) else (each, None) for each in operands]
+        with LOCK:
+            self._open = [meeting for meeting in self._open if meeting.is_open]
+            meeting = next((meeting for meeting in self._open if ctx not in meeting.members), None)
+            if meeting is None:
+                meeting = Meeting(label, statistics, resolve)
+                self._open.append(meeting)
+            port = Port([entry for _, entry in traced], len(types[0]), meeting.attendance)
+            meeting.attendance.size += 1
+            meeting.members[ctx] = Member(ctx, traced, detail), port
+            meeting.need(value for value, _ in traced)
+            outputs, updates = ([meeting.promise(like) for like in group] for group in types)
+            _JOINED.meetings.add(meeting)
+            if len(meeting.members) == len(meeting.group):
+                meeting.go_ahead()
+        arrays = [
+            Cell._array_type._wrap(current(output), ctx, (port, index) if STATE.recording else None)
+            for index, output in enumerate(outputs)
+        ]
+        return arrays, [current(update) for update in updates]
+
+
+def abandon_meetings() -> None:
+    """Close the meetings that this thread has joined, after an exception, so that the next batch starts afresh."""
+    with LOCK:
+        meetings = sorted(meeting for meeting in _JOINED.meetings if meeting.is_open)
+        for meeting in meetings:
+            meeting.across_processes = False
+        for meeting in meetings:
+            with contextlib.suppress(Exception):  # the user's own exception is the one to report
+                meeting.go_ahead()

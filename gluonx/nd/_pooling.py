@@ -1,0 +1,57 @@
+"""The all-reduce in the middle of SyncBatchNorm, wherever it runs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from .. import _processes
+from ..context import Context
+from ..ops.sync_batchnorm import pool_moments, pool_parts
+from ._dispatch import apply_one
+from ._kernel import Kernel, Value, simple_kernel
+from ._meeting import Meetings, Member
+from ._mesh import AXIS, devices_of
+from ._state import STATE
+from ._tape import Traced, execute_traced, transfer
+
+# The name by which the all-reduce is found in a jaxpr.
+POOL_NAME = "gluonx_pool_moments"
+_POOL_PARTS = simple_kernel("pool_parts", lambda *parts: pool_parts(parts))
+
+
+@functools.cache
+def _pool_over(axis_name: Any) -> Kernel:
+    return simple_kernel(POOL_NAME, lambda summary: pool_moments(summary, axis_name))
+
+
+def pool_now(parts: Sequence[Traced], contexts: Sequence[Context], hub: Context, everywhere: bool) -> list[Traced]:
+    """The pooled summary for each of ``contexts``. It is made on ``hub``, and then with the other processes' hubs."""
+    gathered = [transfer(*part, ctx._device, hub._device) for part, ctx in zip(parts, contexts, strict=True)]
+    pooled = execute_traced(_POOL_PARTS, gathered)
+    if everywhere and _processes.count() > 1:
+        [(pooled, _)] = devices_of(hub).run(_pool_over(AXIS), [pooled])
+    return [transfer(*pooled[0], hub._device, ctx._device) for ctx in contexts]
+
+
+def _resolve(members: list[Member], group: list[Context], everywhere: bool) -> list[tuple[Any, Sequence[Value]]]:
+    parts, contexts = [member.operands[0] for member in members], [member.ctx for member in members]
+    return [([pooled], ()) for pooled in pool_now(parts, contexts, group[0], everywhere)]
+
+
+def pools(statistic: Any) -> bool:
+    """Whether the layer that owns this parameter has anything to pool with."""
+    trace = STATE.trace
+    if trace is not None and (trace.shapes_only or trace.axis_name != AXIS):
+        return not trace.shapes_only and trace.axis_name is not None
+    return _processes.count() > 1 or len(statistic.list_ctx()) > 1
+
+
+def pool(label: str, meetings: Meetings, statistics: Sequence[Any], summary: Any) -> Any:
+    """This shard's ``summary``, pooled with the other shards'. Outside a trace it is pending until they arrive."""
+    trace = STATE.trace
+    if trace is None:
+        return meetings.join(label, statistics, _resolve, summary._ctx, [summary], ([summary._type], ()))[0][0]
+    trace.pooled += statistics
+    return apply_one(_pool_over(trace.axis_name), summary)

@@ -1,0 +1,348 @@
+"""Gluon's own loop on several contexts."""
+
+import copy
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import gluonx as mx
+from gluonx import autograd, gluon, nd, nn
+from gluonx.contrib.nn import SyncBatchNorm, convert_sync_batchnorm
+from tests.common import close, leaf, rand
+from tests.parallel.setups import LOSS, batches, build, check_parameters, cpus, loop_step, reference, values
+
+pytestmark = pytest.mark.filterwarnings("error")
+both_modes = pytest.mark.parametrize("hybridize", [False, True])
+
+
+def by_channel(parts):
+    rows = [np.moveaxis(p, 1, 0).reshape(p.shape[1], p.size // p.shape[1]) for p in parts]
+    return np.concatenate(rows, axis=1).astype(float)
+
+
+def batchnorm(parts, heads=None):
+    """NumPy's outputs of normalizing all parts together or, given heads, the input gradients."""
+    x = by_channel(parts)
+    std = np.sqrt(x.var(1, keepdims=True) + 1e-5)
+    flat = (x - x.mean(1, keepdims=True)) / std
+    if heads is not None:
+        g = by_channel(heads)
+        flat = (g - g.mean(1, keepdims=True) - flat * (g * flat).mean(1, keepdims=True)) / std
+    pieces = np.split(flat, np.cumsum([p.size // p.shape[1] for p in parts])[:-1], axis=1)
+    shapes = [(p.shape[1], p.shape[0], *p.shape[2:]) for p in parts]
+    return [np.moveaxis(piece.reshape(shape), 0, 1) for piece, shape in zip(pieces, shapes, strict=True)]
+
+
+def all_close(got, want, tol=1e-4):
+    for one, other in zip(got, want, strict=True):
+        close(one, other, tol)
+
+
+def layer_on(ctxs, hybridize, **options):
+    layer = SyncBatchNorm(**options)
+    layer.initialize(ctx=ctxs)
+    layer.hybridize(hybridize)
+    return layer
+
+
+def load(parts, ctxs):
+    return [leaf(part, ctx, part.dtype) for part, ctx in zip(parts, ctxs, strict=False)]
+
+
+def check_run(net, trainer, ctxs, data, style="together"):
+    steps, final = reference(data)
+    for (x, y), want in zip(data, steps, strict=True):
+        all_close(loop_step(net, trainer, x, y, ctxs, style), want)
+    check_parameters(net, ctxs, final)
+
+
+@both_modes
+@pytest.mark.parametrize("style", ["together", "each", "shard by shard"])
+def test_four_devices_give_the_run_of_one(style, hybridize):
+    check_run(*build(cpus(4), hybridize=hybridize), cpus(4), batches(), style)
+
+
+@both_modes
+@pytest.mark.parametrize(("contexts", "size"), [(3, 8), (4, 3), (6, 6)], ids=["uneven", "empty", "shared devices"])
+def test_other_splits_give_it_too(contexts, size, hybridize):
+    check_run(*build(cpus(contexts), hybridize=hybridize), cpus(contexts), batches(size, 2), "shard by shard")
+
+
+@both_modes
+def test_allreduce_clip_and_update(hybridize):
+    def run(ctxs, norm):
+        net, trainer = build(ctxs, norm, hybridize)
+        [(x, y)] = batches(steps=1)
+        with autograd.record():
+            shards = zip(*(gluon.utils.split_and_load(array, ctxs) for array in (x, y)), strict=True)
+            losses = [LOSS(net(shard), label) for shard, label in shards]
+        for loss in losses:
+            loss.backward()
+        trainer.allreduce_grads()
+        trained = [p for p in net.collect_params().values() if p.grad_req != "null"]
+        norms = [gluon.utils.clip_global_norm([p.grad(ctx) for p in trained], 0.5) for ctx in ctxs]
+        trainer.update(8)
+        return net, norms[0]
+
+    (many, norm), (one, want) = run(cpus(4), SyncBatchNorm), run(cpus(1), nn.BatchNorm)
+    close(norm, want, 1e-4)
+    check_parameters(many, cpus(4), values(one, mx.cpu()))
+
+
+@both_modes
+@pytest.mark.parametrize(
+    "shapes",
+    [[(5, 3, 2, 2), (2, 3, 2, 2), (1, 3, 2, 2)], [(2, 3, 4, 5), (1, 3, 2, 3)], [(4, 3), (0, 3)], [(2, 3, 2, 2, 2)] * 2],
+    ids=["uneven", "image sizes", "empty", "rank 5"],
+)
+def test_shards_are_weighted_by_their_size(shapes, hybridize):
+    ctxs = cpus(len(shapes))
+    parts, heads = ([rand(seed + i, *shape) + i for i, shape in enumerate(shapes)] for seed in (0, 10))
+    layer, xs = layer_on(ctxs, hybridize), load(parts, ctxs)
+    with autograd.record():
+        ys = [layer(x) for x in xs]
+    autograd.backward(ys, [nd.array(head, ctx) for head, ctx in zip(heads, ctxs, strict=True)])
+    all_close(ys, batchnorm(parts))
+    all_close([x.grad for x in xs], batchnorm(parts, heads))
+    close(np.sum(layer.gamma.list_grad(), 0), (by_channel(heads) * by_channel(batchnorm(parts))).sum(1), 1e-4)
+    close(layer.running_var.data(ctxs[-1]), 0.9 + 0.1 * by_channel(parts).var(1))
+
+
+@both_modes
+@pytest.mark.parametrize(("scale", "offset", "dtype"), [(1, 4096, "float32"), (400, 0, "float16"), (1, 1e9, "float64")])
+def test_large_values_keep_their_variance(scale, offset, dtype, hybridize):
+    parts = [(scale * rand(i, 4, 3, 2, 2).astype(float) + offset).astype(dtype) for i in range(2)]
+    layer = layer_on(cpus(2), hybridize)
+    layer.cast(dtype)
+    with autograd.record():
+        ys = [layer(x) for x in load(parts, cpus(2))]
+    autograd.backward(ys)
+    all_close(ys, batchnorm(parts), 1e-2)
+    assert ys[0].dtype == np.dtype(dtype)
+
+
+def test_channels_may_be_on_any_axis():
+    parts, layer = [rand(i, 2, 3, 4) for i in range(2)], layer_on(cpus(2), False, axis=-1)
+    with autograd.train_mode():
+        ys = [layer(x.swapaxes(1, 2)).swapaxes(1, 2) for x in load(parts, cpus(2))]
+    all_close(ys, batchnorm(parts))
+
+
+@both_modes
+def test_layers_that_share_a_prefix_stay_apart(hybridize):
+    ctxs, data = cpus(2), [rand(0, 6, 5), 3 * rand(1, 6, 10, 20) + 1, rand(2, 6, 5) - 4]
+    layers = [layer_on(ctxs, hybridize, prefix="bn_", num_devices=2) for _ in data]
+    shards = [gluon.utils.split_and_load(x, ctxs) for x in data]
+    with autograd.record():
+        rows = [[layer(parts[d]) for layer, parts in zip(layers, shards, strict=True)] for d in range(2)]
+    for k, x in enumerate(data):
+        close(np.concatenate([row[k] for row in rows]), batchnorm([x])[0], 1e-4)
+        close(layers[k].running_mean.data(ctxs[0]), 0.1 * by_channel([x]).mean(1))
+
+
+@both_modes
+@pytest.mark.parametrize("one_backward", [False, True])
+def test_the_nth_call_pools_with_the_nth_call(one_backward, hybridize):
+    ctxs, layer = cpus(2), layer_on(cpus(2), hybridize)
+    parts, heads = ([[rand(s + 2 * k + d, 2, 3) + 3 * k for d in range(2)] for k in range(2)] for s in (0, 20))
+    xs = [load(row, ctxs) for row in parts]
+    for d, ctx in enumerate(ctxs):
+        with autograd.record():
+            terms = [(layer(xs[k][d]) * nd.array(heads[k][d], ctx)).sum() for k in range(2)]
+            losses = [sum(terms)] if one_backward else terms
+        for loss in losses:
+            loss.backward()
+    for k in range(2):
+        all_close([x.grad for x in xs[k]], batchnorm(parts[k], heads[k]))
+    first, second = (by_channel(row).mean(1) for row in parts)
+    close(layer.running_mean.data(ctxs[1]), 0.09 * first + 0.1 * second)
+
+
+@both_modes
+def test_prediction_needs_no_other_context(hybridize):
+    layer, [x] = layer_on(cpus(2), hybridize), load([rand(0, 4, 3)], [mx.cpu(1)])
+    with autograd.record(train_mode=False):
+        y = layer(x)
+    y.backward()
+    close(y, x.asnumpy() / np.sqrt(1 + 1e-5))
+    close(x.grad, np.ones((4, 3)), 1e-4)
+
+
+@both_modes
+def test_an_idle_context_is_left_out_and_the_next_batch_starts_afresh(hybridize):
+    ctxs, data = cpus(3), batches(6, 2)
+    net, trainer = build(ctxs, hybridize=hybridize)
+    x, y = (gluon.utils.split_and_load(array, ctxs[1:]) for array in data[0])
+    with autograd.record():
+        losses = [LOSS(net(shard), label) for shard, label in zip(x, y, strict=True)]
+    autograd.backward(losses)
+    with pytest.warns(UserWarning, match=r"before cpu\(0\) had been called"):
+        trainer.step(6, ignore_stale_grad=True)
+    loop_step(net, trainer, *data[1], ctxs)
+    check_parameters(net, ctxs, reference(data)[1])
+
+
+@both_modes
+def test_an_early_read_uses_the_contexts_present(hybridize):
+    layer, parts = layer_on(cpus(2), hybridize), [rand(i, 4, 3) for i in range(2)]
+    xs = load(parts, cpus(2))
+    with autograd.record():
+        early = layer(xs[0])
+        early.wait_to_read()
+        assert early.shape == (4, 3)
+        with pytest.warns(UserWarning, match=r"over cpu\(0\) only.*cpu\(1\)"):
+            close(early, batchnorm(parts[:1])[0], 1e-4)
+        all_close([layer(x) for x in xs], batchnorm(parts))
+
+
+@both_modes
+def test_an_exception_in_mid_step_leaves_nothing_open(hybridize):
+    layer, parts = layer_on(cpus(2), hybridize), [rand(i, 4, 3) for i in range(2)]
+    with pytest.raises(KeyError), autograd.record():
+        layer(nd.array(rand(5, 4, 3) + 100))
+        raise KeyError
+    with autograd.record():
+        all_close([layer(x) for x in load(parts, cpus(2))], batchnorm(parts))
+
+
+@both_modes
+def test_queued_calls_keep_the_values_that_they_were_given(hybridize):
+    layer, parts = layer_on(cpus(2), hybridize), [rand(i, 4, 3) for i in range(2)]
+    first, second, shift = nd.array(parts[0]), nd.array(parts[1], mx.cpu(1)), nd.ones(3)
+    with autograd.train_mode():
+        y = layer(first) + shift
+        row = y[0]
+        row *= 2
+        first[:] = shift[:] = 9
+        layer(second)
+    close(y, (batchnorm(parts)[0] + 1) * [[2], [1], [1], [1]], 1e-4)
+
+
+@both_modes
+def test_one_contexts_backward_reaches_the_others(hybridize):
+    parts, heads = [rand(i, 2, 3) for i in range(2)], [rand(5, 2, 3), np.zeros((2, 3))]
+    layer, xs = layer_on(cpus(2), hybridize), load(parts, cpus(2))
+    with autograd.record():
+        ys = [layer(x) for x in xs]
+    ys[0].backward(nd.array(heads[0]))
+    with pytest.raises(mx.MXNetError, match="retain_graph"):
+        ys[0].backward()
+    all_close([x.grad for x in xs][::-1], batchnorm(parts, heads)[::-1])
+
+
+@both_modes
+def test_gradients_accumulate_over_held_passes(hybridize):
+    parts, heads = ([rand(seed + i, 2, 3) for i in range(2)] for seed in (0, 5))
+    layer, xs = layer_on(cpus(2), hybridize), [leaf(p, c, grad_req="add") for p, c in zip(parts, cpus(2), strict=True)]
+    for x, head in 2 * list(zip(xs, heads, strict=True)):
+        with autograd.record():
+            layer(x).backward(nd.array(head, x.context))
+    all_close([x.grad / 2 for x in xs], batchnorm(parts, heads))
+
+
+@both_modes
+def test_second_order_gradients_match_one_device(hybridize):
+    def penalty_gradient(ctxs):
+        layer, xs = layer_on(ctxs, hybridize), load(np.split(rand(0, 8, 3), len(ctxs)), ctxs)
+        with autograd.record():
+            slopes = autograd.grad([layer(x) ** 3 for x in xs], xs, create_graph=True)
+            penalties = [slope.square() for slope in slopes]
+        autograd.backward(penalties)
+        return np.concatenate([x.grad for x in xs])
+
+    close(penalty_gradient(cpus(2)) / 100, penalty_gradient(cpus(1)) / 100, 1e-4)
+
+
+def test_opposite_orders_are_an_error_that_the_layers_survive():
+    first, second = layer_on(cpus(2), False), layer_on(cpus(2), False)
+    xs = load([rand(i, 4, 3) for i in range(2)], cpus(2))
+    with autograd.record():
+        crossed = [second(first(xs[0])), first(second(xs[1]))]
+    with pytest.raises(mx.MXNetError, match="different orders"):
+        crossed[0].asnumpy()
+    with autograd.record():
+        all_close([first(x) for x in xs], batchnorm([x.asnumpy() for x in xs]))
+    close(first.running_mean.data(mx.cpu(0)), 0.1 * np.concatenate(xs).mean(0))
+
+
+@both_modes
+def test_two_networks_interleaved(hybridize):
+    ctxs, [(x, y)] = cpus(2), batches(steps=1)
+    nets = []
+    for _ in range(2):
+        nets.append(build(ctxs, hybridize=hybridize))
+        nets[-1][0].infer_shape(nd.array(x))
+    shards = zip(*(gluon.utils.split_and_load(array, ctxs) for array in (x, y)), strict=True)
+    for number, (shard, label) in enumerate(shards):
+        for net, trainer in nets:
+            with autograd.record():
+                LOSS(net(shard), label).backward()
+            if number == 1:
+                trainer.step(8)
+    for net, _ in nets:
+        check_parameters(net, ctxs, reference([(x, y)])[1])
+
+
+@both_modes
+def test_two_threads_with_a_network_each(hybridize):
+    ctxs, data = cpus(2), batches()
+    pairs = []
+    for _ in range(2):
+        pairs.append(build(ctxs, hybridize=hybridize))
+        pairs[-1][0].infer_shape(nd.array(data[0][0]))
+    start = threading.Barrier(2)
+
+    def train(pair):
+        for x, y in data:
+            start.wait(60)
+            loop_step(*pair, x, y, ctxs, "shard by shard")
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(train, pairs))
+    for net, _ in pairs:
+        check_parameters(net, ctxs, reference(data)[1])
+
+
+@both_modes
+def test_one_thread_for_each_context(hybridize):
+    parts, layer = [rand(i, 2, 3) for i in range(4)], layer_on(cpus(4), hybridize)
+
+    def forward(x):
+        with autograd.record():
+            y = layer(x)
+        y.wait_to_read()
+        return y
+
+    with ThreadPoolExecutor(4) as pool:
+        ys = list(pool.map(forward, load(parts, cpus(4))))
+    all_close(ys, batchnorm(parts))
+
+
+@both_modes
+def test_plain_batchnorm_stays_per_device_until_converted(hybridize):
+    ctxs, parts = cpus(2), [rand(i, 4, 3) + i for i in range(2)]
+    net = nn.HybridSequential()
+    net.add(nn.BatchNormReLU())
+    net.initialize(ctx=ctxs)
+    net.hybridize(hybridize)
+    with autograd.record():
+        all_close([net(x) for x in load(parts, ctxs)], [np.maximum(batchnorm([part])[0], 0) for part in parts])
+    before = dict(net.collect_params().items())
+    assert convert_sync_batchnorm(net) is net
+    assert isinstance(net[0], SyncBatchNorm)
+    assert dict(net.collect_params().items()) == before
+    for each in (net, copy.deepcopy(net)):
+        with autograd.record():
+            all_close([each(x) for x in load(parts, ctxs)], np.maximum(batchnorm(parts), 0))
+
+
+def test_what_is_not_honoured_gets_a_warning():
+    class Custom(nn.BatchNorm):
+        pass
+
+    with pytest.warns(UserWarning, match="not converted"):
+        convert_sync_batchnorm(Custom())
+    with pytest.warns(UserWarning, match="num_devices=2"), autograd.record():
+        layer_on(cpus(1), False, num_devices=2)(nd.ones((2, 3)))

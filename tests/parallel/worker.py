@@ -1,0 +1,63 @@
+"""One process of a two-process run: ``python -m tests.parallel.worker JOB FOLDER``."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import gluonx as mx
+from tests.parallel.setups import LOSS, batches, build, cpus, loop_step, values
+
+# How each batch is divided between the processes: evenly, then unevenly, then all to one.
+SHARES = [4, 5, 8]
+
+
+def own_parts(rank):
+    for (x, y), share in zip(batches(), SHARES, strict=True):
+        rows = slice(share, None) if rank else slice(share)
+        yield x[rows], y[rows]
+
+
+def train(rank, folder):
+    results = {}
+    for route in ("loop", "hybridized", "compiled"):
+        # Seeding by rank gives different first weights, which those of process 0 must replace.
+        net, trainer = build(cpus(2), hybridize=route == "hybridized", seed=rank, kvstore="dist_sync")
+        step = trainer.compile(lambda x, y, net=net: LOSS(net(x), y))
+        for number, (x, y) in enumerate(own_parts(rank)):
+            if route == "compiled":
+                results[f"{route} losses {number}"] = step(x, y).asnumpy()
+            else:
+                losses, slope = loop_step(net, trainer, x, y, cpus(2), "shard by shard", batch_size=8)
+                results |= {f"{route} losses {number}": losses, f"{route} slope {number}": slope}
+        results |= {f"{route} {key}": value for key, value in values(net, mx.cpu(1)).items()}
+    mx.random.seed(0)
+    results["mask"] = mx.nd.Dropout(mx.nd.ones(64), mode="always").asnumpy()
+    np.savez(folder / f"results{rank}.npz", **results)
+    net.save_parameters(folder / f"{rank}.params")
+    trainer.save_states(folder / f"{rank}.states")
+    mx.distributed.barrier()
+    net.load_parameters(folder / "0.params")
+
+
+def fail(rank, how):
+    net, trainer = build(cpus(2))
+    step = trainer.compile(lambda x, y: LOSS(net(x), y))
+    [(x, y)] = batches(steps=1)
+    for number in range(10_000):
+        step(x, y).asnumpy()
+        if number == 2 and how.endswith(str(rank)):
+            print("failing", flush=True)
+            if how.startswith("kill"):
+                os.kill(os.getpid(), signal.SIGKILL)
+            raise KeyError("a bug in one process")
+
+
+if __name__ == "__main__":
+    mx.distributed.initialize(timeout=10)
+    if sys.argv[1] == "train":
+        train(mx.distributed.process_index(), Path(sys.argv[2]))
+    else:
+        fail(mx.distributed.process_index(), sys.argv[1])
