@@ -242,3 +242,20 @@ def test_function_may_use_numpy_and_is_checked():
         y = Sine()(x)
     with pytest.raises(mx.MXNetError, match=r"Sine\.backward gave a gradient of shape"):
         y.backward()
+
+
+def test_an_array_that_a_leaf_was_copied_into_does_not_become_that_leaf():
+    x, other, buffer = leaf(np.ones(3)), leaf(np.ones(3)), nd.zeros(3)
+    for factor in (2, 3):
+        with autograd.record():
+            buffer[:] = x
+            y = buffer * factor
+        y.backward()
+        close(x.grad, np.full(3, factor))
+    assert buffer.grad is None
+    with autograd.record():
+        x.copyto(buffer)
+        buffer[:] = 5
+        y = buffer * other + x
+    y.backward()
+    close(x.grad, np.ones(3))

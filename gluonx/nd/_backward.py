@@ -12,7 +12,6 @@ from ._kernel import Value, simple_kernel
 from ._tape import Entry, Leaf, Node, Port, Traced, execute_traced
 
 _ADD = simple_kernel("accumulate", operator.add)
-IDENTITY = simple_kernel("copy", lambda value: value)
 FREED = (
     "Part of this graph was freed by an earlier backward pass. "
     "Pass retain_graph=True to that call, or give all heads to one autograd.backward([...])."

@@ -58,6 +58,7 @@ _PUT = simple_kernel(
     "write_view",
     lambda whole, part, offset: lax.dynamic_update_slice(whole.ravel(), part.ravel(), (offset,)).reshape(whole.shape),
 )
+_COPY = simple_kernel("copy", lambda value: value)
 _STOP = simple_kernel("stop_gradient", lambda value: lax.stop_gradient(value))
 
 
@@ -163,7 +164,7 @@ class Cell:
     def _assign(self, source: Cell) -> None:
         """Replace the contents by those of ``source``, of the same shape and dtype, on the tape if recording."""
         cell, source = self._local(), source._local()
-        value, entry = source._operand_on(cell._ctx)
+        value, entry = source._copied_to(cell._ctx)
         trace = STATE.trace
         if trace is not None and not STATE.paused_in_trace:
             trace.assigned.add(cell._buffer)
@@ -176,6 +177,13 @@ class Cell:
         if ctx is self._ctx or STATE.trace is not None:
             return value, entry
         return transfer(value, entry, self._ctx._device, ctx._device)
+
+    def _copied_to(self, ctx: Context) -> tuple[Value, Entry | None]:
+        """``_operand_on`` for another array to hold. A node of its own keeps a leaf's copy from passing for it."""
+        value, entry = self._operand_on(ctx)
+        if entry is not None and isinstance(entry[0], Leaf):
+            return execute_traced(_COPY, [(value, entry)])[0]
+        return value, entry
 
     def _store(self, value: Value, entry: Entry | None, recorded: bool) -> None:
         window, buffer = self._window, self._buffer

@@ -13,7 +13,7 @@ from .._dtypes import FLOATS
 from .._errors import OperatorError, UsageError
 from ..base import MXNetError
 from ..context import Context
-from . import _backward, _held
+from . import _held
 from ._cell import Cell, _without_gradient, upload
 from ._kernel import Value
 from ._state import STATE, state_of
@@ -36,10 +36,7 @@ def mark(array: Cell, grad: Cell, grad_req: str) -> None:
 
 def copy_to(array: Any, ctx: Context) -> Any:
     """A copy of ``array`` on ``ctx``. Values are immutable, so on one device it needs no work."""
-    value, entry = array._local()._operand_on(ctx)
-    if entry is not None and isinstance(entry[0], Leaf):
-        # A node of its own keeps the copy from passing for the leaf.
-        [(value, entry)] = _backward.execute_traced(_backward.IDENTITY, [(value, entry)])
+    value, entry = array._local()._copied_to(ctx)
     return array._wrap(_without_gradient(value) if STATE.paused_in_trace else value, ctx, entry)
 
 
