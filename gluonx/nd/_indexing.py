@@ -180,15 +180,15 @@ def _advanced(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[tuple[Any, 
 
 
 def get_item(array: Any, key: Any) -> Any:
-    """``array[key]``: a view when the selection is contiguous, and otherwise a copy."""
+    """``array[key]``: the array itself for ``[:]``, a view when the selection is contiguous, and otherwise a copy."""
     shape = array.shape
     items = _expand(key, shape)
+    if isinstance(key, slice) and key == slice(None):
+        return array
     if not all(map(_is_basic, items)):
         template, indices = _advanced(items, shape)
         return apply_one(_gatherer(template), array, *indices)
     region, starts, offset = _region(items, shape)
-    if offset == 0 and region.shape == shape:
-        return array
     part = apply_one(_slicer(region), array, *starts)
     return part if offset is None else part._as_view_of(array, offset)
 

@@ -113,3 +113,16 @@ def test_a_value_of_the_wrong_shape_changes_nothing():
         with pytest.raises(ValueError, match="cannot be assigned"):
             a[key] = nd.ones(5)
     close(a, np.zeros((3, 2)))
+
+
+@pytest.mark.parametrize("key", [slice(0, 2), slice(0, 9), (slice(None), slice(None)), ...])
+def test_a_slice_that_covers_everything_is_a_view_like_any_other(key):
+    x = leaf(np.ones((2, 3), "float32"))
+    whole = x[key]
+    with autograd.record():
+        y = whole * x
+    y.backward()
+    close(x.grad, np.ones((2, 3)))
+    assert whole.grad is None
+    whole[:] = 4
+    close(x, np.full((2, 3), 4))
