@@ -84,6 +84,12 @@ def test_mixed_and_load_initialize_a_network(tmp_path):
     assert not any(layer.bias.data().asnumpy().any() for layer in net)
 
 
+def test_load_also_fills_parameters_that_have_their_own_initializer():
+    layer = nn.Dense(2, prefix="a_")
+    layer.initialize(init.Load({"a_weight": nd.ones((2, 3)), "a_bias": nd.array([4, 5])}))
+    assert layer(nd.ones((1, 3))).asnumpy().tolist() == [[7, 8]]
+
+
 def test_a_chooser_that_is_the_own_initializer_hands_over():
     mixed = init.Mixed([".*"], [init.Constant(2)])
     assert (filled(mixed, "a_bias", own=mixed) == 2).all()

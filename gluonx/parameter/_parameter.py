@@ -149,6 +149,7 @@ class Parameter:
         """Give it values on a context or a list of them, now or, if its shape is unknown, in the first forward pass.
 
         The initializer is ``init``, or else its own, or else ``default_init``, which defaults to ``Uniform()``.
+        A ``Load`` that has its name comes before its own, so that biases and running statistics are loaded too.
         """
         if self._data is not None and not force_reinit:
             warnings.warn(
@@ -159,6 +160,8 @@ class Parameter:
             return
         contexts = as_contexts(ctx)
         default_init = initializer.Uniform() if default_init is None else default_init
+        if init is None and isinstance(default_init, initializer.Load) and self.name in default_init.param:
+            init = default_init
         init = next(choice for choice in (init, self.init, default_init) if choice is not None)
         initializer.create(init)  # a misspelt name fails here rather than in the first forward pass
         if not self._shape_is_known() and not self._allow_deferred_init:
