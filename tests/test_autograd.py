@@ -259,3 +259,19 @@ def test_an_array_that_a_leaf_was_copied_into_does_not_become_that_leaf():
         y = buffer * other + x
     y.backward()
     close(x.grad, np.ones(3))
+
+
+@pytest.mark.parametrize("hybridize", [False, True])
+def test_a_functions_forward_sees_the_training_mode(hybridize):
+    class DoubleInTraining(autograd.Function):
+        def forward(self, x):
+            return x * (2 if autograd.is_training() else 1)
+
+        def backward(self, head):
+            return head
+
+    block = nn.HybridLambda(lambda F, x: DoubleInTraining()(x))
+    block.hybridize(hybridize)
+    close(block(nd.ones(1)), [1])
+    with autograd.record():
+        close(block(nd.ones(1)), [2])

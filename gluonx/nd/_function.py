@@ -22,7 +22,7 @@ from ._tape import Entry, Node, Traced, live
 def call_custom(name: str, forward: Callable[..., Any], backward: Callable[..., Any], inputs: Sequence[Any]) -> Any:
     """``forward(*inputs)``, with ``backward(*output gradients)`` as its gradient for the arrays among the inputs."""
     arrays = [x._local() for x in inputs if isinstance(x, Cell)]
-    with state_of(recording=False, training=False):
+    with state_of(recording=False):
         result = forward(*inputs)
     several = isinstance(result, (list, tuple))
     outputs = list(result) if several else [result]
