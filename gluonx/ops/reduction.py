@@ -137,8 +137,14 @@ def argmax_channel(data: Array) -> Array:
 
 @operator()
 def cumsum(a: Array, axis: int | None = None, dtype: DType | None = None) -> Array:
-    """The running sums along ``axis``, or over the flattened array, after conversion to ``dtype`` if it is given."""
-    a = a if dtype is None else convert(a, dtype)
+    """The running sums along ``axis``, or over the flattened array, after conversion to ``dtype`` if it is given.
+
+    Booleans are counted in int32.
+    """
+    if dtype is not None:
+        a = convert(a, dtype)
+    elif a.dtype == bool:
+        a = a.astype(jnp.int32)
     return jnp.cumsum(a, None if axis is None else axis_index(axis, a.ndim)).astype(a.dtype)
 
 

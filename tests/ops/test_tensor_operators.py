@@ -90,6 +90,7 @@ def test_booleans_meet_numbers_as_numbers():
     mask = nd.array([1, 0], dtype="bool")
     assert (mask * 2.5).asnumpy().tolist() == [2.5, 0]
     assert (1 - mask).asnumpy().tolist() == [0, 1]
+    assert nd.cumsum(nd.array([1, 0, 1], dtype="bool")).asnumpy().tolist() == [1, 1, 2]
 
 
 def test_long_ties_keep_their_order():
