@@ -38,3 +38,8 @@ def test_the_demo_reads_a_folder_of_idx_files(tmp_path):
 def test_the_data_parallel_examples_learn(command):
     [accuracy] = percentages(python(*f"examples/{command} --epochs 4".split()).stdout)
     assert accuracy >= 85
+
+
+def test_the_face_embedding_learns_under_a_budget():
+    command = "examples/face_embedding.py --epochs 2 --units 1 --width 8 --budget 350KiB"
+    assert percentages(python(*command.split()).stdout)[0] >= 90

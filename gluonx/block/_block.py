@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
+
+import jax
 
 from .._errors import OperatorError, UsageError
 from ..nd import NDArray
@@ -16,6 +19,9 @@ from ..parameter._loading import load_into, read_named, without_roles
 from . import _saving
 from ._hooks import HookHandle
 from ._naming import NameScope, place
+from ._recompute import Budgeted, Remat
+
+_NO_SCOPE = contextlib.nullcontext()
 
 
 def indented(text: str) -> str:
@@ -33,6 +39,8 @@ class Block:
 
     _compile_epoch = 0
     _has_run = False
+    _remat_setting: Remat | None = None
+    _budget_setting: Budgeted | None = None
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         if not isinstance(prefix, str | None) or not isinstance(params, ParameterDict | None):
@@ -169,10 +177,31 @@ class Block:
             parameter.cast(dtype)
         self._outdate()
 
-    def hybridize(self, active: bool = True, **kwargs: Any) -> None:
-        """Compile the HybridBlocks in the tree, or stop. A plain Block's own ``forward`` stays ordinary Python."""
+    def hybridize(self, active: bool = True, *, memory_budget: Any = None, **kwargs: Any) -> None:
+        """Compile the HybridBlocks in the tree, or stop. A plain Block's own ``forward`` stays ordinary Python.
+
+        With a ``memory_budget``, each recorded call of this block is compiled whole, and recomputes as little as it
+        must for its activations to fit. It is bytes, a size such as ``"2GiB"``, ``"min"``, or a ``memory.Plan``.
+        """
+        if memory_budget is not None and not active:
+            raise UsageError("A memory_budget needs compiling, so it cannot go with hybridize(False).")
+        self._budget_setting = None if memory_budget is None else Budgeted(self, memory_budget)
+        self._outdate()
         for child in self._children.values():
+            own = child._budget_setting
             child.hybridize(active, **kwargs)
+            if active and own is not None:
+                child._budget_setting = own
+
+    def remat(self, policy: Any = None) -> Self:
+        """Keep only this block's inputs for backward, and run its forward again there. Returns the block.
+
+        Its recorded calls are compiled, hybridized or not. Gradients, dropout masks, running statistics and names stay
+        as they were. ``policy`` is one of ``jax.checkpoint_policies``, or its name, and says what else to keep.
+        """
+        self._remat_setting = Remat(self, policy)
+        self._outdate()
+        return self
 
     def save_parameters(self, filename: Any, deduplicate: bool = False) -> None:
         """Write the parameters in MXNet's format, under their attribute paths. Copies on several contexts are averaged.
@@ -229,12 +258,15 @@ class Block:
         self.load_parameters(filename, ctx, allow_missing, ignore_extra)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if STATE.trace is not None:
-            STATE.trace.watch(self)
         for hook in tuple(self._forward_pre_hooks.values()):
             hook(self, args)
         try:
-            output = self._run_forward(args, kwargs)
+            scope = STATE.trace and STATE.trace.scopes.get(id(self))
+            with jax.named_scope(scope) if scope else _NO_SCOPE:
+                if self._budget_setting is None:
+                    output = self._forward_as_written(*args, **kwargs)
+                else:
+                    output = self._budget_setting.call(self, args, kwargs)
         except OperatorError as error:
             self._locate(error)
             raise
@@ -243,6 +275,14 @@ class Block:
         for hook in tuple(self._forward_hooks.values()):
             hook(self, args, output)
         return output
+
+    def _forward_as_written(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Forward, with ``remat`` but no memory plan of its own."""
+        if STATE.trace is not None:
+            STATE.trace.watch(self)
+        if self._remat_setting is None:
+            return self._run_forward(args, kwargs)
+        return self._remat_setting.call(self, args, kwargs)
 
     def _run_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self.forward(*args, **kwargs)

@@ -8,27 +8,10 @@ from typing import Any
 from ..context import Context, current_context
 from ..nd._cell import context_of
 from ..nd._meeting import Meetings
-from ..nd._program import ArrayType, Program, types_of
+from ..nd._program import ArrayType, Program, trace_call, types_of
 from ..nd._state import STATE
 from ..nd._trace import Structure, take_arrays
 from ._together import run_program
-
-
-def trace_call(
-    name: str,
-    forward: Callable[..., Any],
-    structure: Structure,
-    types: Sequence[ArrayType],
-    ctx: Context,
-    **options: Any,
-) -> Program:
-    """The program of ``forward(*args, **kwargs)``, where ``structure`` is that pair without its arrays."""
-
-    def run(*inputs: Any) -> Any:
-        args, kwargs = structure.rebuild(list(inputs))
-        return forward(*args, **kwargs)
-
-    return Program(name, run, types, ctx, **options)
 
 
 class ProgramCache:
@@ -42,6 +25,11 @@ class ProgramCache:
         self._programs: dict[Any, Program] = {}
         self._meetings = Meetings()
 
+    @classmethod
+    def of(cls, block: Any) -> ProgramCache:
+        """An empty cache named after a block."""
+        return cls(type(block).__name__, f"{type(block).__name__} '{block.name}'")
+
     def __reduce__(self) -> tuple[Any, ...]:
         return ProgramCache, (self._name, self._label)
 
@@ -50,10 +38,16 @@ class ProgramCache:
         self._programs.clear()
 
     def find(
-        self, forward: Callable[..., Any], structure: Structure, types: Sequence[ArrayType], ctx: Context
+        self,
+        forward: Callable[..., Any],
+        structure: Structure,
+        types: Sequence[ArrayType],
+        ctx: Context,
+        pooling: bool | None = None,
+        scopes: Callable[[], dict[int, str]] = dict,
     ) -> Program:
-        """The program for these arguments, traced now if there is none that is current."""
-        key = (structure, *types, STATE.training, STATE.recording)
+        """The program for these arguments, traced now if there is none that is current. See ``Trace`` for the rest."""
+        key = (structure, *types, STATE.training, STATE.recording, ctx.device_typeid, pooling)
         try:
             program = self._programs.get(key)
         except TypeError as error:
@@ -62,13 +56,16 @@ class ProgramCache:
                 "Convert arrays with nd.array()."
             ) from None
         if program is None or not program.is_current():
-            program = self._programs[key] = trace_call(self._name, forward, structure, types, ctx)
+            program = trace_call(self._name, forward, structure, types, ctx, pooling=pooling, scopes=scopes())
+            self._programs[key] = program
         return program
+
+    def run(self, program: Program, arrays: Sequence[Any], ctx: Context) -> Any:
+        """Call one of its programs."""
+        return run_program(self._label, self._meetings, program, arrays, ctx)
 
     def call(self, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Run ``forward`` as a compiled program."""
         arrays, structure = take_arrays((args, kwargs))
         ctx = context_of(arrays) or current_context()
-        return run_program(
-            self._label, self._meetings, self.find(forward, structure, types_of(arrays), ctx), arrays, ctx
-        )
+        return self.run(self.find(forward, structure, types_of(arrays), ctx), arrays, ctx)

@@ -65,7 +65,7 @@ def functional(net: Block) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, A
                 return array._value
 
         trace = Trace(current_context(), supply, lambda: _first_key(net, key))
-        trace.axis_name = axis_name
+        trace.axis_name, trace.pooling = axis_name, axis_name is not None
         with trace.running(training=bool(training), recording=bool(training)):
             args, kwargs = jax.tree.map(_as_input, (inputs, kwargs), is_leaf=lambda leaf: isinstance(leaf, NDArray))
             outputs, structure = take_arrays(net(*args, **kwargs))

@@ -10,12 +10,12 @@ from .._errors import UsageError
 from ..context import current_context
 from ..nd._cell import Cell, context_of
 from ..nd._deferred import Deferred
-from ..nd._program import types_of
+from ..nd._program import trace_call, types_of
 from ..nd._state import STATE
 from ..nd._trace import take_arrays
 from ..parameter import ParameterDict
 from ._block import Block
-from ._compiler import ProgramCache, trace_call
+from ._compiler import ProgramCache
 
 # How MXNet allocated and scheduled a graph. XLA decides these itself.
 _HINTS = ("static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size")
@@ -33,7 +33,7 @@ class HybridBlock(Block):
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix, params)
         self._active = False
-        self._program_cache = ProgramCache(type(self).__name__, f"{type(self).__name__} '{self.name}'")
+        self._program_cache = ProgramCache.of(self)
 
     def register_child(self, block: Block, name: str | None = None) -> None:
         if isinstance(block, Block) and not isinstance(block, HybridBlock):
@@ -49,21 +49,23 @@ class HybridBlock(Block):
         backend: str | None = None,
         backend_opts: Any = None,
         clear: bool = True,
+        memory_budget: Any = None,
         **kwargs: Any,
     ) -> None:
         """Compile the block from its next call on, or with ``active=False`` stop doing so.
 
         It is traced once for each mode and each set of input shapes, dtypes and non-array arguments. ``clear=False``
         keeps earlier programs. ``static_alloc``, ``static_shape``, ``inline_limit`` and the bulk sizes have no effect.
+        ``memory_budget`` is as for ``Block.hybridize``.
         """
         if backend is not None or backend_opts:
             raise UsageError(f"hybridize has no backend {backend!r}: XLA compiles every block. Leave it out.")
         if unknown := [option for option in kwargs if option not in _HINTS]:
             raise TypeError(f"hybridize has no option {unknown[0]!r}. Its hints are: {', '.join(_HINTS)}.")
+        super().hybridize(active, memory_budget=memory_budget, **kwargs)
         self._active = active
         if clear:
             self._clear_cached_op()
-        super().hybridize(active, **kwargs)
 
     def _clear_cached_op(self) -> None:
         self._program_cache.clear()
@@ -76,7 +78,7 @@ class HybridBlock(Block):
         """
         arrays, structure = take_arrays((args, {}))
         ctx = context_of(arrays) or current_context()
-        trace_call(type(self).__name__, self.forward, structure, types_of(arrays), ctx, shapes_only=True)
+        trace_call(type(self).__name__, self.forward, structure, types_of(arrays), ctx, shapes_only=True, pooling=False)
         self._has_run = True
 
     def _settle_own_shapes(self, args: tuple[Any, ...]) -> None:

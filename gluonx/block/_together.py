@@ -48,4 +48,6 @@ def _resolve(members: list[Member], group: list[Context], everywhere: bool) -> l
 
 
 def _cut(program: Program) -> CutProgram:
-    return program.kernel.variant(CutProgram, lambda: CutProgram(program.name, program.jaxpr, program.wide))
+    return program.kernel.variant(
+        CutProgram, lambda: CutProgram(program.name, program.jaxpr, program.wide, program.kernel.options, {})
+    )

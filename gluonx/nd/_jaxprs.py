@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import jax.numpy as jnp
+import numpy as np
 from jax.extend import core
 
 from ._kernel import Value
@@ -21,10 +24,34 @@ def variables(atoms: Iterable[Any]) -> list[Any]:
     return list(dict.fromkeys(atom for atom in atoms if not isinstance(atom, core.Literal)))
 
 
+def size_of(aval: Any) -> int:
+    """The bytes of a value of this type."""
+    return math.prod(aval.shape) * aval.dtype.itemsize if hasattr(aval, "shape") else 0
+
+
+def results_of(eqn: Any) -> list[Any]:
+    """The results of an equation that something uses."""
+    return [var for var in eqn.outvars if not isinstance(var, core.DropVar)]
+
+
+def read(atoms: Iterable[Any], known: dict[Any, Value]) -> list[Value]:
+    """The values of variables and literals."""
+    return [jnp.asarray(x.val, x.aval.dtype) if hasattr(x, "val") else known[x] for x in atoms]
+
+
 def inputs_of(eqns: Sequence[Any], outputs: Sequence[Any] = ()) -> list[Any]:
     """The variables that these equations and outputs use, and that none of them makes."""
     made = {var for eqn in eqns for var in eqn.outvars}
     return [var for var in variables([*(atom for eqn in eqns for atom in eqn.invars), *outputs]) if var not in made]
+
+
+def reaching(jaxpr: Any, outputs: Sequence[Any]) -> list[bool]:
+    """For each input of a jaxpr, whether ``outputs`` depend on it."""
+    needed = set(variables(outputs))
+    for eqn in reversed(jaxpr.eqns):
+        if not needed.isdisjoint(eqn.outvars):
+            needed.update(variables(eqn.invars))
+    return [var in needed for var in jaxpr.invars]
 
 
 def as_function(whole: Any, eqns: Sequence[Any], inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
@@ -37,6 +64,18 @@ def as_function(whole: Any, eqns: Sequence[Any], inputs: Sequence[Any], outputs:
         return core.jaxpr_as_fun(closed)(*values)
 
     return part
+
+
+def signature(eqns: Sequence[Any], inputs: Sequence[Any], outputs: Sequence[Any]) -> tuple[Any, ...]:
+    """A hashable value that two parts share only if they compute the same."""
+    numbers = {var: n for n, var in enumerate([*inputs, *(var for eqn in eqns for var in eqn.outvars)])}
+
+    def named(atoms: Iterable[Any]) -> tuple[Any, ...]:
+        return tuple(
+            (x.aval, np.asarray(x.val).tobytes() if isinstance(x, core.Literal) else numbers[x]) for x in atoms
+        )
+
+    return named(inputs), *((eqn.primitive, *eqn.params.items(), named(eqn.invars)) for eqn in eqns), named(outputs)
 
 
 def opened(jaxpr: Any) -> tuple[Any, dict[Any, Value]]:

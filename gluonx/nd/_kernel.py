@@ -18,21 +18,23 @@ Results: TypeAlias = tuple[Sequence[Value], Sequence[Value]]
 class Kernel:
     """``function(*operands)`` gives ``(outputs, updates)``. Gradients flow through the outputs only.
 
-    ``wide`` says that it needs 64-bit types even when no operand has one.
+    ``wide`` says that it needs 64-bit types even when no operand has one. ``options`` are for the compiler, which
+    takes them only from an outermost ``jit``.
     """
 
-    def __init__(self, name: str, function: Callable[..., Results], wide: bool = False) -> None:
+    def __init__(self, name: str, function: Callable[..., Results], wide: bool = False, options: Any = None) -> None:
         function.__name__ = name
         self.name = name
         self.function = function
         self.wide = wide
+        self.options = options
         self.run = self.compile(function)
         self._recorders: dict[Mask, Callable[..., Any]] = {}
         self._variants: dict[Any, Any] = {}
 
-    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def compile(self, function: Callable[..., Any]) -> Any:
         """Compile one of this kernel's programs."""
-        return jax.jit(function)
+        return jax.jit(function, compiler_options=self.options)
 
     def variant(self, key: Any, make: Callable[[], Any]) -> Any:
         """Something derived from this kernel, which ``make`` builds the first time."""
@@ -43,16 +45,19 @@ class Kernel:
     def result_types(self, operands: Sequence[Value]) -> Results:
         """The shapes and dtypes of the outputs and updates. Of array operands it reads only the same."""
         types = [jax.ShapeDtypeStruct(x.shape, x.dtype) if hasattr(x, "shape") else type(x)() for x in operands]
-        return self.variant((*types, *map(type, types)), lambda: jax.eval_shape(self.run, *types))
+        return self.variant((*types, *map(type, types)), lambda: self.run.eval_shape(*types))
 
     def record(self, operands: Sequence[Value], tracked: Mask) -> tuple[Results, Pullback, list[Value]]:
         """Run it, and also give the backward pass for the ``tracked`` operands and the values that this needs."""
-        recorder = self._recorders.get(tracked)
-        if recorder is None:
-            recorder = self._recorders[tracked] = self.compile(self.recorder(tracked))
-        outputs, updates, saved, pullback = recorder(*operands)
+        outputs, updates, saved, pullback = self.compiled_recorder(tracked)(*operands)
         pool = (*operands, *outputs, *saved)
         return (outputs, updates), pullback, [pool[source] for source in pullback.sources]
+
+    def compiled_recorder(self, tracked: Mask) -> Any:
+        """``recorder``, jitted."""
+        if tracked not in self._recorders:
+            self._recorders[tracked] = self.compile(self.recorder(tracked))
+        return self._recorders[tracked]
 
     def recorder(self, tracked: Mask) -> Callable[..., Any]:
         """The forward program of a recorded call."""
@@ -81,7 +86,9 @@ class Kernel:
             heads = _scatter([None] * len(present), present, values[len(tracked) :])
             return vjp(_float_heads(heads, outputs)), ()
 
-        return self.variant((tracked, present), lambda: Kernel(f"{self.name}_gradient", gradients, self.wide))
+        return self.variant(
+            (tracked, present), lambda: Kernel(f"{self.name}_gradient", gradients, self.wide, self.options)
+        )
 
     def _vjp(self, operands: Sequence[Value], tracked: Mask) -> tuple[list[Value], Sequence[Value], Any]:
         def of_tracked(*chosen: Value) -> tuple[list[Value], Results]:

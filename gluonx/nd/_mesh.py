@@ -19,6 +19,8 @@ from ._tape import Traced, execute, move, put
 
 # The axis over which programs traced by gluonx pool.
 AXIS = "gluonx_data"
+# For tracing outside a mesh. Pooling divides one mean by another, so the size does not matter.
+AXIS_ENV = [(AXIS, 2)]
 SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
 
 
@@ -68,7 +70,9 @@ class Devices:
         join, split = (lambda parts: [self.join(parts)]), (lambda wholes: self.split(wholes[0]))
         wholes = [move(join, split, parts)[0] for parts in zip(*operands, strict=True)]
         parents = [entry for _, entry in wholes]
-        mapped = kernel.variant(self, lambda: Kernel(kernel.name, self.mapped(kernel.function), kernel.wide))
+        mapped = kernel.variant(
+            self, lambda: Kernel(kernel.name, self.mapped(kernel.function), kernel.wide, kernel.options)
+        )
         outputs, updates, node = execute(mapped, [value for value, _ in wholes], parents if any(parents) else None)
         by_output = [move(split, join, [(y, None if node is None else (node, i))]) for i, y in enumerate(outputs)]
         by_update = [self.split(update) for update in updates]

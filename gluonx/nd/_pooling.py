@@ -43,8 +43,8 @@ def _resolve(members: list[Member], group: list[Context], everywhere: bool) -> l
 def pools(statistic: Any) -> bool:
     """Whether the layer that owns this parameter has anything to pool with."""
     trace = STATE.trace
-    if trace is not None and (trace.shapes_only or trace.axis_name != AXIS):
-        return not trace.shapes_only and trace.axis_name is not None
+    if trace is not None and trace.pooling is not None:
+        return trace.pooling
     return _processes.count() > 1 or len(statistic.list_ctx()) > 1
 
 

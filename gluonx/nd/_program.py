@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -10,15 +11,17 @@ import numpy as np
 from jax.extend import core
 
 from .._dtypes import WIDE
+from ..base import MXNetError
 from ..context import Context
 from ._cell import Cell
+from ._checkpoint import compiler_options, tied_in_stretches
 from ._dispatch import apply, draw_keys
-from ._jaxprs import with_parts
+from ._jaxprs import reaching, with_parts
 from ._kernel import Kernel, Results, Value
-from ._mesh import AXIS
+from ._mesh import AXIS, AXIS_ENV
 from ._state import STATE
 from ._tape import NeedsWideTypes, require_wide_types
-from ._trace import Owner, Trace, take_arrays
+from ._trace import Owner, Structure, Trace, take_arrays
 
 ArrayType: TypeAlias = tuple[tuple[int, ...], np.dtype]
 
@@ -37,7 +40,7 @@ class Program:
 
     Its operands are the arrays, then ``captures``, then a key if it ``draws``. Its results are the arrays that the
     function returned, then new values for the operands at ``assigned``, then for those at ``updated``. No gradient
-    passes through the last.
+    passes through the last. ``settings`` are attributes for its ``Trace``.
     """
 
     def __init__(
@@ -46,22 +49,44 @@ class Program:
         function: Callable[..., Any],
         types: Sequence[ArrayType],
         ctx: Context,
-        shapes_only: bool = False,
+        **settings: Any,
     ) -> None:
         self.name = name
         self.wide = False
         self.given = len(types)
         try:
-            self._trace(function, types, ctx, shapes_only)
+            self._trace(function, types, ctx, settings)
         except NeedsWideTypes:
             self.wide = True
             require_wide_types(name)
             with jax.enable_x64(True):
-                self._trace(function, types, ctx, shapes_only)
+                self._trace(function, types, ctx, settings)
         self.wide = self.wide or jax.enable_x64.value
-        self.kernel = Kernel(name, lambda *operands: self.split(core.jaxpr_as_fun(self.jaxpr)(*operands)), self.wide)
+        self._ctx = ctx
+        jaxpr = self.jaxpr.jaxpr
+        reached = reaching(jaxpr, self.split(jaxpr.outvars)[0])
+        # As on the tape, what only a discarded result used gets no gradient, rather than one of zeros.
+        self.unreached = {i for i in range(self.given + len(self.captures)) if not reached[i]} - set(self.updated)
+        self._make_kernel(tied_in_stretches(self.jaxpr) if STATE.recording else None)
 
-    def _trace(self, function: Callable[..., Any], types: Sequence[ArrayType], ctx: Context, shapes_only: bool) -> None:
+    def _make_kernel(self, tied: Callable[..., Sequence[Value]] | None = None) -> None:
+        function, split = tied or core.jaxpr_as_fun(self.jaxpr), self.split
+        options = compiler_options(self._ctx) if self.recomputes or tied else None
+        self.kernel = Kernel(self.name, lambda *operands: split(function(*operands)), self.wide, options)
+
+    def rewritten(self, function: Callable[..., Sequence[Value]]) -> Program:
+        """A program that gets the same results from ``function``, which recomputes some of them in backward."""
+        twin = copy.copy(self)
+        with jax.enable_x64(self.wide):
+            types = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in self.jaxpr.in_avals]
+            twin.jaxpr = jax.make_jaxpr(function, axis_env=AXIS_ENV)(*types)
+        twin.recomputes = True
+        twin._make_kernel()
+        return twin
+
+    def _trace(
+        self, function: Callable[..., Any], types: Sequence[ArrayType], ctx: Context, settings: dict[str, Any]
+    ) -> None:
         key_position = None
 
         def run() -> list[Value]:
@@ -80,13 +105,12 @@ class Program:
                 return new_input((2,), np.dtype("uint32"))
 
             trace = Trace(ctx, lambda array, owner: new_input(array._type.shape, array._type.dtype), first_key)
-            trace.restartable, trace.shapes_only, trace.axis_name = True, shapes_only, AXIS
+            vars(trace).update(settings, restartable=True, axis_name=AXIS)
             with trace.running():
                 inputs = [Cell._array_type._wrap(new_input(*given), ctx) for given in types]
                 return self._finish(trace, inputs, function(*inputs))
 
-        # Pooling divides one mean by another, so the size given here does not matter.
-        closed = jax.make_jaxpr(run, axis_env=[(AXIS, 2)])()
+        closed = jax.make_jaxpr(run, axis_env=AXIS_ENV)()
         late = [eqn.outvars[0] for eqn in closed.jaxpr.eqns if eqn.primitive is _late_input]
         if key_position is not None:
             late.append(late.pop(key_position))
@@ -106,6 +130,7 @@ class Program:
         self.captures: list[Cell | Owner] = [shadow.owner or shadow.original for shadow in shadows]
         self.draws = trace.draws
         self.pooled = trace.pooled
+        self.recomputes = trace.recomputes
         self._epochs = [(thing, thing._compile_epoch) for thing in trace.watched.values()]
         return [*values, *(cells[position]._read() for position in self.assigned + self.updated)]
 
@@ -123,7 +148,15 @@ class Program:
         if STATE.trace is not None:
             for thing, _ in self._epochs:
                 STATE.trace.watch(thing)
-        operands = [*arrays, *[each if isinstance(each, Cell) else each._replica(ctx) for each in self.captures]]
+        operands: list[Any] = [*arrays, *[x if isinstance(x, Cell) else x._replica(ctx) for x in self.captures]]
+        for position in self.assigned:
+            if sum(each._buffer is operands[position]._buffer for each in operands) > 1:
+                raise MXNetError(
+                    f"{self.name} changes an array in place that reaches it twice, or also as a view, and compiled "
+                    "code sees those as separate arrays. Pass a copy(), or write `x = x + y`."
+                )
+        for position in self.unreached.difference(self.assigned):
+            operands[position] = operands[position].detach()
         if self.draws:
             operands.append(draw_keys(ctx, self.draws))
         return operands
@@ -139,3 +172,20 @@ class Program:
     def __call__(self, arrays: Sequence[Any], ctx: Context) -> Any:
         operands = self.operands(arrays, ctx)
         return self.deliver(operands, *apply(self.kernel, operands, ctx))
+
+
+def trace_call(
+    name: str,
+    forward: Callable[..., Any],
+    structure: Structure,
+    types: Sequence[ArrayType],
+    ctx: Context,
+    **options: Any,
+) -> Program:
+    """The program of ``forward(*args, **kwargs)``, where ``structure`` is that pair without its arrays."""
+
+    def run(*inputs: Any) -> Any:
+        args, kwargs = structure.rebuild(list(inputs))
+        return forward(*args, **kwargs)
+
+    return Program(name, run, types, ctx, **options)

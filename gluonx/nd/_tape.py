@@ -232,14 +232,17 @@ def transfer(value: Value, entry: Entry | None, source: Any, target: Any) -> Tra
 
 
 def execute(
-    kernel: Kernel, operands: Sequence[Value], parents: Sequence[Entry | None] | None = None
+    kernel: Kernel,
+    operands: Sequence[Value],
+    parents: Sequence[Entry | None] | None = None,
+    new_node: Callable[..., KernelNode] = KernelNode,
 ) -> tuple[Sequence[Value], Sequence[Value], Node | None]:
     """Run a kernel, or queue it if an operand is pending. Gives outputs, updates and, given parents, a node."""
     dtypes = [getattr(operand, "dtype", None) for operand in operands]
     wide = kernel.wide or not WIDE.isdisjoint(dtypes)
     node = None
     if parents is not None:
-        node = KernelNode(kernel, [p if dtype in FLOATS else None for p, dtype in zip(parents, dtypes, strict=True)])
+        node = new_node(kernel, [p if dtype in FLOATS else None for p, dtype in zip(parents, dtypes, strict=True)])
     if Pending not in map(type, operands):
         return *_run(kernel, operands, node, wide), node
     with jax.enable_x64(wide or jax.enable_x64.value):
@@ -258,10 +261,12 @@ def _run(kernel: Kernel, operands: Sequence[Value], node: KernelNode | None, wid
         return kernel.run(*operands) if node is None else node.forward(operands, wide)
 
 
-def execute_traced(kernel: Kernel, operands: Sequence[Traced]) -> list[Traced]:
+def execute_traced(
+    kernel: Kernel, operands: Sequence[Traced], new_node: Callable[..., KernelNode] = KernelNode
+) -> list[Traced]:
     """``execute`` for values that come with their entries."""
     parents = [entry for _, entry in operands]
-    outputs, _, node = execute(kernel, [value for value, _ in operands], parents if any(parents) else None)
+    outputs, _, node = execute(kernel, [value for value, _ in operands], parents if any(parents) else None, new_node)
     return [(output, None if node is None else (node, index)) for index, output in enumerate(outputs)]
 
 

@@ -7,8 +7,9 @@ into an input, and whatever it changes into an output, without being declared be
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -49,6 +50,12 @@ class Trace:
     shapes_only = False
     # The mapped axis that it runs under.
     axis_name: Any = None
+    # Whether SyncBatchNorm pools over that axis. With None, it does if its parameters have several contexts.
+    pooling: bool | None = None
+    # JAX name scopes for blocks to run in, by their ids.
+    scopes: Mapping[int, str] = MappingProxyType({})
+    # Whether it has met a checkpoint that the compiler must keep.
+    recomputes = False
 
     def __init__(
         self, ctx: Context, supply: Callable[[Any, Owner | None], Value], first_key: Callable[[], Value]
@@ -63,6 +70,13 @@ class Trace:
         self.watched: dict[int, Watched] = {}
         self.pooled: list[Any] = []  # the running statistics of each SyncBatchNorm call that pools
         self.assigned: set[Buffer] = set()  # written in a way that gradients pass through
+
+    def inner(self, supply: Callable[[Any, Owner | None], Value], first_key: Callable[[], Value]) -> Trace:
+        """A trace within this one. It has its own shadows and draws, and shares the rest."""
+        inner = Trace(self.ctx, supply, first_key)
+        for name in ("restartable", "shapes_only", "axis_name", "pooling", "owners", "watched", "pooled"):
+            setattr(inner, name, getattr(self, name))
+        return inner
 
     def shadow(self, array: Cell) -> Any:
         """The stand-in for an outside array."""

@@ -28,7 +28,7 @@ def _moments_jvp(
     axes: tuple[int, ...], primals: tuple[Array], tangents: tuple[Array]
 ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     # The centred data sums to zero, so the mean's tangent does not reach the variance's. That saves a pass.
-    @jax.checkpoint
+    @functools.partial(jax.checkpoint, prevent_cse=False)
     def variance_tangent(data: Array, mean: Array, tangent: Array) -> Array:
         return 2 * ((widened(data) - mean) * widened(tangent)).mean(axes, keepdims=True)
 
@@ -37,7 +37,7 @@ def _moments_jvp(
     return (mean, variance), (widened(tangent).mean(axes, keepdims=True), variance_tangent(data, mean, tangent))
 
 
-@functools.partial(jax.checkpoint, static_argnums=(5,))
+@functools.partial(jax.checkpoint, static_argnums=(5,), prevent_cse=False)
 def standardize(data: Array, mean: Array, variance: Array, gamma: Array, beta: Array, eps: float) -> Array:
     """``(data - mean) / sqrt(variance + eps) * gamma + beta`` in the dtype of ``data``. The others broadcast to it."""
     wide = widened(data)

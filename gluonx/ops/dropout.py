@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ._axes import axis_index
 from ._layer_inputs import need_float
@@ -15,6 +17,21 @@ from ._registry import Array, Hint, Key, Shape, one_of, operator
 
 def _drops(static: Mapping[str, Any]) -> bool:
     return static["p"] != 0 and (static["training"] or static["mode"] == "always")
+
+
+def _mix(words: Array) -> Array:
+    """MurmurHash3's finalizer: a bijection in which every bit affects every other."""
+    words = (words ^ words >> 16) * np.uint32(0x85EBCA6B)
+    words = (words ^ words >> 13) * np.uint32(0xC2B2AE35)
+    return words ^ words >> 16
+
+
+def _random_words(key: Key, shape: Sequence[int]) -> Array:
+    """A keyed hash of each position. Threefry would take XLA's CPU compiler a second for each layer."""
+    high, low = jax.random.key_data(key)
+    first = _mix(high ^ _mix(low + np.uint32(0x9E3779B9)))
+    second = _mix(low ^ _mix(first + np.uint32(0x7F4A7C15)))
+    return _mix(_mix(jax.lax.iota(np.uint32, math.prod(shape)).reshape(shape) ^ first) + second)
 
 
 @operator(draws=_drops)
@@ -40,6 +57,5 @@ def Dropout(
         return data
     need_float(data)
     shape = [1 if axis in shared else size for axis, size in enumerate(data.shape)]
-    # Drawing in float32 gives the same mask whether or not 64-bit types are enabled.
-    kept = jax.random.uniform(key, shape, "float32") >= p
+    kept = _random_words(key, shape) >> 8 >= np.uint32(math.ceil(p * 2**24))
     return jnp.where(kept, data if p == 1 else data / (1 - p), 0)

@@ -76,7 +76,11 @@ class FusedStep:
         captures: dict[int, Any] = dict(enumerate(program.captures, program.given))
         self.parameters = {position: each for position, each in captures.items() if not isinstance(each, Cell)}
         self.arrays = {position: each for position, each in captures.items() if isinstance(each, Cell)}
-        positions = {id(parameter): position for position, parameter in self.parameters.items()}
+        positions = {
+            id(parameter): position
+            for position, parameter in self.parameters.items()
+            if position not in program.unreached
+        }
         trainable = {index: each for index, each in enumerate(trainer._params) if each.grad_req != "null"}
         self.trained = {index: positions[id(each)] for index, each in trainable.items() if id(each) in positions}
         if not ignore_stale_grad and (unused := [each for each in trainable.values() if id(each) not in positions]):

@@ -60,3 +60,10 @@ def test_randomized_relu_draws_a_slope_for_each_negative_element():
 def test_bad_arguments_are_explained_even_in_prediction(options, message):
     with pytest.raises(MXNetError, match=message):
         nd.Dropout(nd.ones((2, 2)), **options)
+
+
+def test_masks_are_uncorrelated_across_draws_and_positions():
+    masks = np.stack([nd.Dropout(nd.ones(2**16), 0.5, "always").asnumpy() - 1 for _ in range(32)])
+    across = masks @ masks.T / 2**8 - 2**8 * np.eye(32)
+    along = [(masks * np.roll(masks, lag, 1)).mean() * masks.size**0.5 for lag in (*range(1, 40), 64, 256, 4096)]
+    assert max(np.abs(across).max(), np.abs(along).max()) < 5.5  # standard deviations

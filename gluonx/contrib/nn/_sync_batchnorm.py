@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from ... import _processes, autograd, nn
 from ...block import Block
 from ...nd._meeting import Meetings
-from ...nd._mesh import AXIS
 from ...nd._pooling import pool, pools
 from ...nd._state import STATE
 from ...nn._arguments import Init
@@ -72,9 +71,7 @@ class SyncBatchNorm(nn.BatchNorm):
         return F.Activation(y, act_type="relu") if self.fuse_relu else y
 
     def _check_num_devices(self) -> None:
-        if self._num_devices is None or (
-            STATE.trace is not None and (STATE.trace.shapes_only or STATE.trace.axis_name != AXIS)
-        ):
+        if self._num_devices is None or (STATE.trace is not None and STATE.trace.pooling is not None):
             return
         contexts = self.running_mean.list_ctx()
         if self._num_devices not in (len(contexts), len(contexts) * _processes.count()):

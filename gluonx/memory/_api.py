@@ -1,0 +1,86 @@
+"""Planning a block's forward pass."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from .. import nd
+from .._dtypes import FLOATS
+from .._errors import UsageError
+from ..context import Context, current_context
+from ..nd._cell import Cell, context_of
+from ..nd._kernel import Mask
+from ..nd._program import Program, trace_call, types_of
+from ..nd._state import state_of
+from ..nd._tape import live
+from ..nd._trace import take_arrays
+from ._plan import Plan
+from ._planner import Planner
+from ._scopes import paths_of, scopes_of
+from ._sizes import Budget, parse_budget
+
+
+def plan(net: Any, *inputs: Any, budget: Any = "min", until: Any = None) -> Plan:
+    """Plan a training step of ``net`` on inputs of these shapes. It compiles, and runs nothing.
+
+    To train with the result, pass it, or the same budget, to ``net.hybridize(memory_budget=...)``.
+
+    Args:
+        net: An initialized Block.
+        inputs: Its arguments. A ``jax.ShapeDtypeStruct`` can stand for an array.
+        budget: Bytes or a size such as ``"2GiB"``, for the least recomputation that fits. ``"min"`` gives the least
+            memory for at most 50% more FLOPs, and None the plain step.
+        until: A descendant of ``net`` after which nothing is recomputed.
+
+    Raises:
+        BudgetError: If no plan fits. It gives the least budget that does.
+    """
+    if not hasattr(net, "_forward_as_written"):
+        raise TypeError(f"plan takes a Block, not {type(net).__name__}.")
+    if inputs and isinstance(inputs[-1], str) and budget == "min":
+        *inputs, budget = inputs  # type: ignore[assignment]
+    budget = None if budget is None else parse_budget(budget)
+    if until is not None and until is not net and id(until) not in scopes_of(net):
+        raise UsageError(f"until must be one of the blocks inside '{net.name}', and {until!r} is not.")
+    given = take_arrays(inputs)[0]
+    ctx = context_of(given) or next(iter(net.collect_params().list_ctx()), current_context())
+    inputs = jax.tree.map(lambda x: _stand_in(x, ctx), tuple(inputs), is_leaf=lambda x: isinstance(x, Cell))
+    arrays, structure = take_arrays((inputs, {}))
+    with state_of(recording=True, training=True):
+        program = trace_call(
+            type(net).__name__, net._forward_as_written, structure, types_of(arrays), ctx, scopes=scopes_of(net)
+        )
+    net._has_run = True
+    return plan_program(net, program, tracked_operands(program, arrays, ctx), ctx, budget, until)
+
+
+def _stand_in(leaf: Any, ctx: Context) -> Any:
+    if isinstance(leaf, np.ndarray):
+        leaf = jax.ShapeDtypeStruct(leaf.shape, np.float32)  # as nd.array would make it
+    return nd.NDArray._wrap(leaf, ctx) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
+
+
+def tracked_operands(program: Program, arrays: list[Any], ctx: Context) -> Mask:
+    """Which operands of a recorded call want gradients."""
+    cells = [*arrays, *(each if isinstance(each, Cell) else each._replica(ctx) for each in program.captures)]
+    wanted = [
+        live(cell._entry) is not None and cell._type.dtype in FLOATS and position not in program.unreached
+        for position, cell in enumerate(cells)
+    ]
+    return (*wanted, False) if program.draws else tuple(wanted)
+
+
+def plan_program(net: Any, program: Program, tracked: Mask, ctx: Context, budget: Budget | None, until: Any) -> Plan:
+    """The plan for a forward pass of ``net`` that was traced with its scopes."""
+    eqns = program.jaxpr.jaxpr.eqns
+    barrier = len(eqns)
+    if until is not None and until is not net:
+        path = scopes_of(net)[id(until)].partition(":")[2]
+        barrier = max((position + 1 for position, eqn in enumerate(eqns) if path in paths_of(eqn)), default=0)
+        if not barrier:
+            raise UsageError(f"until is '{path}', which computes nothing in this forward pass. Name a block that does.")
+    planner = Planner(f"{type(net).__name__} '{net.name}'", program, tracked, ctx, barrier)
+    return Plan(planner, planner.choose(budget), budget, until)

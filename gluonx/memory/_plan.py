@@ -1,0 +1,98 @@
+"""A chosen plan, as figures, a table and a plot."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ._planner import Planner, Trial
+from ._scopes import blocks_between
+from ._search import Segment, Step
+from ._sizes import Budget, format_size
+
+_ACTIONS = {"keep": "keep everything", "cheap": "recompute cheap operations", "full": "recompute"}
+
+
+class Plan:
+    """What to keep and what to recompute for one set of input shapes. ``print`` shows it as a table.
+
+    Bytes are the compiler's figures for activations and temporaries on one device, from the start of a recorded forward
+    pass to the end of its backward pass. Inputs, parameters, their gradients and optimizer state are left out.
+    """
+
+    def __init__(self, planner: Planner, chosen: Trial, budget: Budget | None, until: Any) -> None:
+        self._planner, self._chosen, self._budget, self._until = planner, chosen, budget, until
+
+    @property
+    def peak_bytes(self) -> int:
+        """The memory of a step that follows this plan."""
+        return self._chosen.peak
+
+    @property
+    def baseline_bytes(self) -> int:
+        """The memory of the plain step, which is compiled when this is first read."""
+        return self._planner.trial(0).peak
+
+    @property
+    def extra_flops(self) -> float:
+        """The recomputation, as a fraction of the FLOPs of a plain training step."""
+        return float(self._chosen.candidate.flops / self._planner.chain.step_flops)
+
+    def __repr__(self) -> str:
+        eqns, total = self._planner.program.jaxpr.jaxpr.eqns, self._planner.chain.step_flops
+        rows = [("Blocks", "In backward", "Kept before", "Kept now", "Extra FLOPs")]
+        for segment, kept, plain_kept, flops in _merged(self._chosen.candidate.steps()):
+            blocks = blocks_between(eqns, segment.start, segment.stop)
+            rows.append((blocks, _action(segment), format_size(plain_kept), format_size(kept), f"{flops / total:.1%}"))
+        peaks = map(format_size, (self.baseline_bytes, self.peak_bytes))
+        rows.append(("Peak, with temporaries", "", *peaks, f"{self.extra_flops:.1%}"))  # type: ignore[arg-type]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<>>>", widths, strict=True))
+            for row in rows
+        ]
+        rule = "-" * len(lines[0])
+        budget = self._budget if self._budget is None or self._budget == "min" else format_size(self._budget)
+        title = f"Memory plan for {self._planner.label}, budget {budget}"
+        return "\n".join([title, lines[0], rule, *lines[1:-1], rule, lines[-1]])
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw memory against extra FLOPs for the best layouts, on ``ax`` or new Matplotlib axes, and return those."""
+        if ax is None:
+            try:
+                from matplotlib import pyplot
+            except ImportError:
+                raise ImportError("Plotting needs Matplotlib. Install it with `pip install matplotlib`.") from None
+            ax = pyplot.subplots(layout="constrained")[1]
+        planner = self._planner
+
+        def points(pairs: Any) -> Any:
+            return zip(*((100 * flops / planner.chain.step_flops, size / 2**20) for flops, size in pairs), strict=True)
+
+        ax.step(*points((each.flops, each.estimate) for each in planner.front), where="post", label="estimated")
+        ax.plot(*points([(0, self.baseline_bytes)]), "s", label="plain step, compiled")
+        ax.plot(*points([(self._chosen.candidate.flops, self.peak_bytes)]), "o", label="this plan, compiled")
+        if isinstance(self._budget, int):
+            ax.axhline(self._budget / 2**20, color="grey", linestyle="--", label="budget")
+        ax.set(xlabel="Extra FLOPs (%)", ylabel="Peak memory (MiB)", ylim=(0, None), title=planner.label)
+        ax.legend()
+        return ax
+
+
+def _merged(steps: list[Step]) -> list[Step]:
+    """The steps, with each run that keeps everything, or all but the cheap results, as one."""
+    merged = steps[:1]
+    for step in steps[1:]:
+        last = merged[-1]
+        if step.segment.kind == last.segment.kind != "full":
+            totals = (before + now for before, now in zip(last[1:], step[1:], strict=True))
+            merged[-1] = Step(last.segment._replace(stop=step.segment.stop), *totals)
+        else:
+            merged.append(step)
+    return merged
+
+
+def _action(segment: Segment) -> str:
+    if not segment.inner:
+        return _ACTIONS[segment.kind]
+    again = "cheap operations" if segment.inner[0].kind == "cheap" else "all"
+    return f"recompute, then {again} in {len(segment.inner)} parts"

@@ -1,0 +1,40 @@
+"""Which block each equation of a traced forward pass came from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+_MARK = "block:"
+
+
+def scopes_of(net: Any, path: str = "") -> dict[int, str]:
+    """A JAX name scope for each descendant of ``net``, by its id, that holds its attribute path."""
+    found: dict[int, str] = {}
+    for key, child in reversed(net._children.items()):
+        found |= {id(child): _MARK + path + key.replace("/", "_"), **scopes_of(child, f"{path}{key}.")}
+    return found
+
+
+def paths_of(eqn: Any) -> list[str]:
+    """The paths of the blocks that were running, outermost first."""
+    scopes = str(eqn.source_info.name_stack).split("/")
+    return [scope.removeprefix(_MARK) for scope in scopes if scope.startswith(_MARK)]
+
+
+def blocks_between(eqns: Sequence[Any], start: int, stop: int) -> str:
+    """The first and the last block of a stretch of equations, each as the largest that starts or ends there."""
+
+    def name(inside: int, outside: int, other_end: int) -> str:
+        paths = paths_of(eqns[inside])
+        beyond = {
+            path for position in (outside, other_end) if 0 <= position < len(eqns) for path in paths_of(eqns[position])
+        }
+        whole = next((path for path in paths if path not in beyond), None)
+        operator = eqns[inside].params.get("name", eqns[inside].primitive.name)
+        return whole or f"{operator} (op {inside + 1}){' in ' + paths[-1] if paths else ''}"
+
+    if start == stop:
+        return "(nothing)"
+    first, last = name(start, start - 1, stop), name(stop - 1, stop, start - 1)
+    return first if first == last else f"{first} to {last}"
