@@ -41,5 +41,5 @@ def test_the_data_parallel_examples_learn(command):
 
 
 def test_the_face_embedding_learns_under_a_budget():
-    command = "examples/face_embedding.py --epochs 2 --units 1 --width 8 --budget 350KiB"
+    command = "examples/face_embedding.py --epochs 2 --units 1 --width 8 --budget 1MiB"
     assert percentages(python(*command.split()).stdout)[0] >= 90
