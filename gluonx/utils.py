@@ -1,10 +1,11 @@
-"""Helpers for training loops: splitting a batch over contexts, and clipping gradients."""
+"""Helpers for training loops: splitting a batch over contexts, clipping gradients, and downloading files."""
 
 from __future__ import annotations
 
 import functools
+import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,12 +15,25 @@ from . import nd
 from ._errors import UsageError
 from .block._hooks import HookHandle
 from .context import Context
+from .formats._download import check_sha1, download
+from .formats._files import Path
 from .nd import NDArray
 from .nd._dispatch import apply
 from .nd._kernel import Kernel, Results, Value
 from .nd._state import state_of
 
-__all__ = ["HookHandle", "clip_global_norm", "split_and_load", "split_data"]
+__all__ = [
+    "HookHandle",
+    "check_sha1",
+    "clip_global_norm",
+    "download",
+    "replace_file",
+    "shape_is_known",
+    "split_and_load",
+    "split_data",
+]
+
+_REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 
 
 def split_data(data: NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True) -> list[NDArray]:
@@ -91,3 +105,37 @@ def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite:
     if not np.isfinite(total):
         warnings.warn("The gradients' norm is nan or inf, so the clipped values are meaningless.", stacklevel=2)
     return total
+
+
+def shape_is_known(shape: Sequence[int] | None) -> bool:
+    """Whether ``shape`` has axes and gives the size of each. A size of 0 or -1 is one that is yet to be inferred."""
+    if shape and min(shape) < -1:
+        raise UsageError(f"{tuple(shape)} is not a shape: an unknown size is written 0 or -1.")
+    return shape is not None and min(shape, default=0) > 0
+
+
+def replace_file(src: Path, dst: Path) -> None:
+    """Rename ``src`` to ``dst`` in one step, replacing any file of that name."""
+    os.replace(src, dst)
+
+
+def _get_repo_url() -> str:
+    """Where models and datasets come from: ``MXNET_GLUON_REPO`` if it is set. It ends in a slash."""
+    return (os.environ.get("MXNET_GLUON_REPO") or _REPOSITORY).removesuffix("/") + "/"
+
+
+def _get_repo_file_url(namespace: str, filename: str) -> str:
+    return f"{_get_repo_url()}{namespace}/{filename}"
+
+
+def _indent(s_: str, numSpaces: int) -> str:
+    """Indent every line but the first."""
+    return s_.replace("\n", "\n" + " " * numSpaces)
+
+
+def _brief_print_list(lst: Iterable[Any], limit: int = 7) -> str:
+    """The items in quotes, without the middle ones if there are more than ``limit``."""
+    quoted = [f"'{item}'" for item in lst]
+    if len(quoted) > limit:
+        quoted[limit // 2 : -limit // 2] = ["..."]
+    return ", ".join(quoted)

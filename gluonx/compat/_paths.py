@@ -20,6 +20,7 @@ PATHS = {
     "gluon.parameter": "parameter",
     "gluon.trainer": "trainer",
     "gluon.utils": "utils",
+    "image.image": "image",
     "ndarray": "nd",
     "ndarray.ndarray": "nd",
     "ndarray.op": "nd",
