@@ -5,17 +5,15 @@ from __future__ import annotations
 import json
 import logging
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import random
+from .. import random, registry
 from .._errors import UsageError
 
 if TYPE_CHECKING:
     from ..nd import NDArray
-
-_Class = TypeVar("_Class", bound=type)
 
 _HOOK_BY_SUFFIX = {
     "weight": "_init_weight",
@@ -199,24 +197,9 @@ def _jsonable(value: Any) -> Any:
     raise TypeError(f"An initializer's argument {value!r} cannot be written as JSON.")
 
 
-_REGISTERED: dict[str, type] = {}
-
-
-def alias(*aliases: str) -> Callable[[_Class], _Class]:
-    """A class decorator that lets ``create`` find an initializer under these names, in any letter case."""
-
-    def add(klass: _Class) -> _Class:
-        if not (isinstance(klass, type) and issubclass(klass, Initializer)):
-            raise UsageError(f"Only subclasses of Initializer can be registered, not {klass!r}.")
-        _REGISTERED.update({name.lower(): klass for name in aliases})
-        return klass
-
-    return add
-
-
-def register(klass: _Class) -> _Class:
-    """A class decorator that lets ``create`` find an initializer by class name. A later class takes the name over."""
-    return alias(getattr(klass, "__name__", ""))(klass)
+register = registry.get_register_func(Initializer, "initializer")
+alias = registry.get_alias_func(Initializer, "initializer")
+_create = registry.get_create_func(Initializer, "initializer")
 
 
 def create(initializer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -226,22 +209,6 @@ def create(initializer: Any, *args: Any, **kwargs: Any) -> Any:
     """
     if isinstance(initializer, type):
         raise UsageError(f"An initializer must be an instance: write {initializer.__name__}() with its brackets.")
-    if callable(initializer):
-        if args or kwargs:
-            raise UsageError(f"{initializer!r} is already made, so it takes no further arguments.")
+    if callable(initializer) and not (args or kwargs):
         return initializer
-    if isinstance(initializer, dict):
-        return create(**initializer, **kwargs)
-    if not isinstance(initializer, str):
-        raise UsageError(f"An initializer is an Initializer or the name of one, such as 'xavier', not {initializer!r}.")
-    if initializer.startswith("{"):
-        return create(json.loads(initializer), **kwargs)
-    if initializer.startswith("["):
-        name, arguments = json.loads(initializer)
-        return create(name, *args, **arguments, **kwargs)
-    if initializer.lower() not in _REGISTERED:
-        raise UsageError(
-            f"No initializer is named {initializer!r}. Use one of {', '.join(sorted(_REGISTERED))}, "
-            "or add yours with @init.register."
-        )
-    return _REGISTERED[initializer.lower()](*args, **kwargs)
+    return _create(initializer, *args, **kwargs)

@@ -1,0 +1,33 @@
+"""Running scores of predictions against labels, computed in NumPy on the host."""
+
+from ._base import EvalMetric, alias, check_label_shapes, register
+from ._classification import Accuracy, CrossEntropy, NegativeLogLikelihood, Perplexity, TopKAccuracy
+from ._composite import CompositeEvalMetric, CustomMetric, create, np
+from ._confusion import F1, MCC, PCC
+from ._regression import MAE, MSE, RMSE, Caffe, Loss, PearsonCorrelation, Torch
+
+__all__ = [
+    "Accuracy",
+    "Caffe",
+    "CompositeEvalMetric",
+    "CrossEntropy",
+    "CustomMetric",
+    "EvalMetric",
+    "F1",
+    "Loss",
+    "MAE",
+    "MCC",
+    "MSE",
+    "NegativeLogLikelihood",
+    "PCC",
+    "PearsonCorrelation",
+    "Perplexity",
+    "RMSE",
+    "TopKAccuracy",
+    "Torch",
+    "alias",
+    "check_label_shapes",
+    "create",
+    "np",
+    "register",
+]
