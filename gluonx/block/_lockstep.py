@@ -11,7 +11,7 @@ from jax.extend import core
 from ..base import MXNetError
 from ..nd._checkpoint import is_checkpoint, is_tie
 from ..nd._jaxprs import as_function, inputs_of, opened, signature, variables
-from ..nd._kernel import Kernel
+from ..nd._kernel import Kernel, without_updates
 from ..nd._pooling import POOL_NAME
 from ..nd._recomputed import RecomputedNode, Stretch
 from ..nd._tape import KernelNode, Traced, execute_traced
@@ -62,7 +62,7 @@ class CutProgram:
             needed |= set(variables(stop.invars if stop else ()))
             outputs = [var for eqn in run for var in eqn.outvars if var in needed] if stop else self.jaxpr.outvars
             inputs = inputs_of(run, outputs)
-            kernel = Kernel(name, _without_updates(as_function(self.jaxpr, run, inputs, outputs)), wide, options)
+            kernel = Kernel(name, without_updates(as_function(self.jaxpr, run, inputs, outputs)), wide, options)
             kernel = kernels.setdefault(signature(run, inputs, outputs), kernel)
             self.pieces.insert(0, _Piece(kernel, inputs, outputs, stop, inner, set(needed)))
             needed |= set(inputs)
@@ -89,10 +89,6 @@ class CutProgram:
                 passed = [(yield passed[0])]
             known.update(zip(piece.stop.outvars, passed, strict=True))
         return outputs
-
-
-def _without_updates(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *operands: (function(*operands), ())
 
 
 def run_in_lockstep(programs: Sequence[CutProgram], operands: Sequence[Sequence[Traced]], pool: Pool) -> list[Any]:

@@ -14,8 +14,6 @@ import numpy as np
 from ..nd._jaxprs import size_of, variables
 from ._costs import costs_of
 
-MOST_CUTS = 96
-
 
 class Option(NamedTuple):
     """One way to run a segment, as matrices by first and last cut. ``working`` is infinite where it is not allowed."""
@@ -38,9 +36,10 @@ class Chain(NamedTuple):
 def _choose_cuts(live: np.ndarray, saved: np.ndarray, barrier: int) -> list[int]:
     """In each stretch that saves an equal share of the bytes, the position across which the fewest are live."""
     count = len(live) - 1
-    if count <= MOST_CUTS:
+    most = min(max(96, count // 20), 256)  # the search takes cubic time
+    if count <= most:
         return list(range(count + 1))
-    stretch = (saved * MOST_CUTS / max(saved[-1], 1)).astype(int)
+    stretch = (saved * most / max(saved[-1], 1)).astype(int)
     order = np.lexsort((live, stretch))
     return sorted({0, barrier, count, *order[np.unique(stretch[order], return_index=True)[1]].tolist()})
 

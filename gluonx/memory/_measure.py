@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -13,28 +15,51 @@ from ..nd._jaxprs import size_of
 from ..nd._kernel import Kernel, Mask
 from ..nd._mesh import AXIS, WHOLE
 from ..nd._program import Program
+from ._stages import StagedKernel
+
+
+def _compile(kernel: Kernel, types: Sequence[Any], tracked: Mask, ctx: Context) -> tuple[int, int, int, int]:
+    """The bytes of a call's outputs, of what else it saves, and of its two passes' temporaries."""
+
+    def placed(each: Any) -> Any:
+        if isinstance(each, np.ndarray):
+            return each
+        sharding = SingleDeviceSharding(ctx._device)
+        return jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding, weak_type=each.weak_type)
+
+    forward = kernel.compiled_recorder(tracked).lower(*map(placed, types))
+    outputs, _, saved, pullback = forward.out_info
+    pool = [*types, *outputs, *saved]
+    backward = pullback.run.lower([placed(pool[source]) for source in pullback.sources], list(map(placed, outputs)))
+    first, second = (lowered.compile().memory_analysis().temp_size_in_bytes for lowered in (forward, backward))
+    return sum(map(size_of, outputs)), sum(map(size_of, saved)), first, second
+
+
+def _staged_peak(kernel: StagedKernel, tracked: Mask, ctx: Context) -> int:
+    held, working, live, known = 0, 0, set[Any](), dict[Any, Any]()
+    for stage, mask in kernel.masked(tracked):
+        if (stage.kernel, mask) not in known:
+            known[stage.kernel, mask] = _compile(stage.kernel, [var.aval for var in stage.inputs], mask, ctx)
+        outputs, saved, *temporaries = known[stage.kernel, mask]
+        live.update(stage.outputs)
+        held += outputs + saved
+        working = max(working, max(temporaries) + sum(size_of(var.aval) for var in live))  # those have gradients
+        live &= stage.needed
+    return held + working
 
 
 def peak_bytes(program: Program, tracked: Mask, ctx: Context) -> int:
     """Compile the programs that a call on ``ctx`` would run, which JAX then keeps for that call, and run nothing."""
-    kernel, sharding = program.kernel, SingleDeviceSharding(ctx._device)
+    kernel, types = program.kernel, list(program.jaxpr.in_avals)
+    if program.draws:
+        types[-1] = np.zeros(2, np.uint32)
     if program.pooled:  # one device's share of the program
         mesh = Mesh(np.array([ctx._device]), (AXIS,))
         function = jax.shard_map(kernel.function, mesh=mesh, in_specs=WHOLE, out_specs=WHOLE, check_vma=False)
         kernel = Kernel(kernel.name, function, kernel.wide, kernel.options)
-
-    def placed(each: Any) -> Any:
-        return jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding, weak_type=each.weak_type)
-
+    input_gradients = sum(map(size_of, itertools.compress(types[: program.given], tracked)))
     with jax.enable_x64(program.wide):
-        operands = [placed(each) for each in program.jaxpr.in_avals]
-        if program.draws:
-            operands[-1] = np.zeros(2, np.uint32)
-        forward = kernel.compiled_recorder(tracked).lower(*operands)
-        outputs, _, saved, pullback = forward.out_info
-        pool = [*operands, *map(placed, outputs), *map(placed, saved)]
-        backward = pullback.run.lower([pool[source] for source in pullback.sources], list(map(placed, outputs)))
-        first, second = (lowered.compile().memory_analysis() for lowered in (forward, backward))
-    held, heads = sum(map(size_of, [*outputs, *saved])), sum(map(size_of, outputs))
-    input_gradients = sum(size_of(x) for x, wanted in zip(operands[: program.given], tracked, strict=False) if wanted)
-    return held + max(first.temp_size_in_bytes, heads + input_gradients + second.temp_size_in_bytes)
+        if isinstance(kernel, StagedKernel):
+            return input_gradients + _staged_peak(kernel, tracked, ctx)
+        outputs, saved, first, second = _compile(kernel, types, tracked, ctx)
+    return outputs + saved + max(first, outputs + input_gradients + second)

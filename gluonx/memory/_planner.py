@@ -12,9 +12,10 @@ from ..nd._kernel import Mask
 from ..nd._program import Program
 from ._chain import chain_of
 from ._measure import peak_bytes
-from ._rewrite import checkpointed
+from ._rewrite import LONG_PROGRAM, checkpointed
 from ._search import Candidate, Segment, search
 from ._sizes import Budget, format_size
+from ._stages import StagedKernel
 
 MIN_FLOPS_LIMIT = 0.5
 # The estimate cannot rank layouts that are close, so "min" also compiles the cheapest within each of these factors.
@@ -56,6 +57,8 @@ class Planner:
             program = self.program
             if position:
                 program = program.rewritten(checkpointed(program.jaxpr, layout))
+                if self.chain.cuts[-1] > LONG_PROGRAM and not program.pooled:
+                    program.kernel = StagedKernel(program.kernel, self.program, layout)
             peak = peak_bytes(program, self.tracked, self.ctx) if any(self.tracked) else 0
             self.trials[position] = Trial(candidate, layout, program, peak)
         return self.trials[position]

@@ -14,7 +14,7 @@ from ._search import Segment
 
 _POLICIES = {"cheap": jax.checkpoint_policies.dots_saveable, "full": None}
 # XLA's CPU runtime takes cubic time to order one long sequence of kernels. A conditional has a sequence of its own.
-_LONG_PROGRAM = 1000
+LONG_PROGRAM = 1000
 
 
 def checkpointed(closed: Any, layout: Sequence[Segment], fenced: bool = False) -> Callable[..., list[Value]]:
@@ -45,7 +45,7 @@ def checkpointed(closed: Any, layout: Sequence[Segment], fenced: bool = False) -
         return function
 
     def whole(*values: Value) -> list[Value]:
-        is_long = len(jaxpr.eqns) > _LONG_PROGRAM and jax.default_backend() == "cpu"
+        is_long = len(jaxpr.eqns) > LONG_PROGRAM and jax.default_backend() == "cpu"
         known = run(layout, constants | dict(zip(jaxpr.invars, values, strict=True)), fenced or is_long)
         return read(jaxpr.outvars, known)
 

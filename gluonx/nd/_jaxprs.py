@@ -54,11 +54,16 @@ def reaching(jaxpr: Any, outputs: Sequence[Any]) -> list[bool]:
     return [var in needed for var in jaxpr.invars]
 
 
-def as_function(whole: Any, eqns: Sequence[Any], inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
-    """Some equations of the jaxpr ``whole`` as a function from ``inputs`` to a list of ``outputs``."""
+def part_of(whole: Any, eqns: Sequence[Any], inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
+    """Some equations of the jaxpr ``whole`` as a closed jaxpr."""
     debug_info = whole.debug_info._replace(arg_names=None, result_paths=None)
     effects = {effect for eqn in eqns for effect in eqn.effects}
-    closed = core.ClosedJaxpr(core.Jaxpr([], list(inputs), list(outputs), list(eqns), effects, debug_info), [])
+    return core.ClosedJaxpr(core.Jaxpr([], list(inputs), list(outputs), list(eqns), effects, debug_info), [])
+
+
+def as_function(whole: Any, eqns: Sequence[Any], inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
+    """Some equations of the jaxpr ``whole`` as a function from ``inputs`` to a list of ``outputs``."""
+    closed = part_of(whole, eqns, inputs, outputs)
 
     def part(*values: Value) -> list[Value]:
         return core.jaxpr_as_fun(closed)(*values)

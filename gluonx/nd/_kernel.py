@@ -129,6 +129,11 @@ def _float_heads(heads: Sequence[Value | None], outputs: Sequence[Value]) -> lis
     ]
 
 
+def without_updates(function: Callable[..., Sequence[Value]]) -> Callable[..., Results]:
+    """A function that gives a list of outputs, as a kernel's function."""
+    return lambda *operands: (function(*operands), ())
+
+
 def simple_kernel(name: str, function: Callable[..., Value], wide: bool = False) -> Kernel:
     """A kernel with one output and no updates."""
     return Kernel(name, lambda *operands: ((function(*operands),), ()), wide)

@@ -50,6 +50,15 @@ def test_any_forward_can_be_planned(make):
     same(step(net, x), plain_step(make))
 
 
+@pytest.mark.parametrize("make", [chain, models.Flat, models.UNet])
+def test_a_long_program_is_recorded_in_stages(make, monkeypatch):
+    monkeypatch.setattr("gluonx.memory._planner.LONG_PROGRAM", 0)
+    monkeypatch.setattr("gluonx.memory._planner.Planner._smallest", lambda self, _: [self.trial(len(self.front) - 1)])
+    net, x = ready(make)
+    net.hybridize(memory_budget="min")
+    same(step(net, x), plain_step(make))
+
+
 def test_a_plain_block_takes_a_budget_over_nested_remats():
     def make():
         net = nn.Sequential()
