@@ -11,8 +11,10 @@ from . import _missing
 PATHS = {
     "gluon.block": "block",
     "gluon.contrib": "contrib",
+    "gluon.contrib.cnn.conv_layers": "contrib.cnn",
     "gluon.contrib.nn.basic_layers": "contrib.nn",
     "gluon.loss": "loss",
+    "gluon.model_zoo": "model_zoo",
     "gluon.nn": "nn",
     "gluon.nn.activations": "nn",
     "gluon.nn.basic_layers": "nn",

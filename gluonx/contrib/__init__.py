@@ -1,5 +1,5 @@
 """Layers and tools beyond Gluon's core."""
 
-from . import nn
+from . import cnn, nn
 
-__all__ = ["nn"]
+__all__ = ["cnn", "nn"]

@@ -248,7 +248,7 @@ def expose(op: Operator, path: str, module: str) -> Callable[..., Any]:
     function.__name__ = function.__qualname__ = path.rpartition(".")[2]
     function.__module__ = module
     function.__doc__ = op.function.__doc__
-    visible = [p for p in op.signature.parameters.values() if p.name not in ("key", "training")]
+    visible = [p for p in op.signature.parameters.values() if p.name in op.arguments or p.name == op.variadic]
     extras = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in ("out", "name")]
     function.__signature__ = inspect.Signature([*visible, *extras])  # type: ignore[attr-defined]
     return function

@@ -75,16 +75,20 @@ class _Conv(HybridBlock):
         return y if self.act is None else self.act(y)
 
     def __repr__(self) -> str:
-        shape, options = self.weight.shape, self._kwargs
-        parts = [
-            f"{shape[1] or None} -> {shape[0]}, kernel_size={options['kernel']}, stride={options['stride']}",
-            any(options["pad"]) and f"padding={options['pad']}",
-            any(gap != 1 for gap in options["dilate"]) and f"dilation={options['dilate']}",
-            options["num_group"] != 1 and f"groups={options['num_group']}",
-            self.bias is None and "bias=False",
-            self.act is not None and repr(self.act),
-        ]
-        return f"{type(self).__name__}({', '.join(part for part in parts if part)})"
+        return describe_convolution(self, self.weight.shape, self._kwargs)
+
+
+def describe_convolution(layer: Any, shape: Any, options: dict[str, Any]) -> str:
+    """The repr of a layer with a weight of ``shape`` and these arguments for its operator."""
+    parts = [
+        f"{shape[1] or None} -> {shape[0]}, kernel_size={options['kernel']}, stride={options['stride']}",
+        any(options["pad"]) and f"padding={options['pad']}",
+        any(gap != 1 for gap in options["dilate"]) and f"dilation={options['dilate']}",
+        options["num_group"] != 1 and f"groups={options['num_group']}",
+        options["no_bias"] and "bias=False",
+        layer.act is not None and repr(layer.act),
+    ]
+    return f"{type(layer).__name__}({', '.join(part for part in parts if part)})"
 
 
 class Conv1D(_Conv):

@@ -44,6 +44,13 @@ def need_shape(name: str, array: Array, shape: Shape) -> None:
         raise ValueError(f"{name} must have shape {shape} for this input, not {array.shape}.")
 
 
+def need_axes(name: str, array: Array, *sizes: int | str) -> None:
+    """Refuse an array of another shape. A string names an axis that may have any size."""
+    fixed = [(size, got) for size, got in zip(sizes, array.shape, strict=False) if not isinstance(size, str)]
+    if array.ndim != len(sizes) or any(size != got for size, got in fixed):
+        raise ValueError(f"{name} must have shape ({', '.join(map(str, sizes))}), not {array.shape}.")
+
+
 def need_if(name: str, array: Array | None, needed: bool, setting: str) -> None:
     """Refuse an optional array unless it is present exactly when ``setting`` makes it ``needed``."""
     if needed and array is None:

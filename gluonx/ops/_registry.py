@@ -131,7 +131,8 @@ class Operator:
         self.draws = draws
         self.check = check
         self.signature = inspect.signature(function)
-        self.takes_key = "key" in self.signature.parameters
+        key = self.signature.parameters.get("key")
+        self.takes_key = key is not None and key.annotation != "Hint"
         self.takes_training = "training" in self.signature.parameters
         self.variadic: str | None = None
         self.arguments: dict[str, Argument] = {}
@@ -139,7 +140,7 @@ class Operator:
         for name, parameter in self.signature.parameters.items():
             if parameter.kind is parameter.VAR_POSITIONAL:
                 self.variadic = name
-            elif name not in ("key", "training"):
+            elif name != "training" and not (name == "key" and self.takes_key):
                 annotation = parameter.annotation.removesuffix(" | None")
                 kind = _KINDS.get(annotation, Kind.STATIC)
                 convert = _CONVERTERS.get(annotation, parse)

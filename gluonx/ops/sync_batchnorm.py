@@ -12,10 +12,10 @@ import jax.numpy as jnp
 from jax import lax
 
 from ._axes import axis_index
-from ._layer_inputs import from_data, widened
+from ._layer_inputs import from_data, whole, widened
 from ._moments import check_parameters
-from ._registry import Array, Updating, operator
-from .batchnorm import batch_moments, moving_average, normalize_channels, parameter_shapes
+from ._registry import Array, Hint, Updating, operator
+from .batchnorm import BatchNorm, batch_moments, moving_average, normalize_channels, parameter_shapes
 
 
 @operator("_internal._summarize_shard")
@@ -70,3 +70,33 @@ def normalize_shard(
         result,
         {name: jnp.where(count > 0, moving_average(old, new, momentum), old) for name, (old, new) in moves.items()},
     )
+
+
+@operator("contrib.SyncBatchNorm", shapes=from_data(lambda data, _: parameter_shapes(data, {"axis": 1})))
+def SyncBatchNorm(
+    data: Array,
+    gamma: Array,
+    beta: Array,
+    moving_mean: Array,
+    moving_var: Array,
+    eps: float = 1e-3,
+    momentum: float = 0.9,
+    fix_gamma: bool = True,
+    use_global_stats: bool = False,
+    output_mean_var: bool = False,
+    ndev: int = 1,
+    key: Hint = None,
+    *,
+    training: bool,
+) -> Array | list[Array] | Updating:
+    """``BatchNorm`` along axis 1, whose ``output_mean_var`` gives the variance itself. Only the layer pools shards."""
+    uses_batch = training and not use_global_stats
+    if whole("ndev", ndev) > 1 and uses_batch:
+        raise ValueError(f"the operator cannot pool ndev={ndev} devices. Use the layer gluon.contrib.nn.SyncBatchNorm.")
+    vectors = gamma, beta, moving_mean, moving_var
+    result: Any = BatchNorm(data, *vectors, eps, momentum, fix_gamma, use_global_stats, training=training)
+    if not output_mean_var:
+        return result
+    if uses_batch:
+        return Updating([result.result, *batch_moments(data, 1)], result.updates)
+    return [result, *lax.stop_gradient((moving_mean, moving_var))]

@@ -1,6 +1,18 @@
 """Layers beyond those of ``gluonx.nn``."""
 
 from ._branches import Concurrent, HybridConcurrent, Identity
+from ._pixel_shuffle import PixelShuffle1D, PixelShuffle2D, PixelShuffle3D
+from ._sparse_embedding import SparseEmbedding
 from ._sync_batchnorm import SyncBatchNorm, convert_sync_batchnorm
 
-__all__ = ["Concurrent", "HybridConcurrent", "Identity", "SyncBatchNorm", "convert_sync_batchnorm"]
+__all__ = [
+    "Concurrent",
+    "HybridConcurrent",
+    "Identity",
+    "PixelShuffle1D",
+    "PixelShuffle2D",
+    "PixelShuffle3D",
+    "SparseEmbedding",
+    "SyncBatchNorm",
+    "convert_sync_batchnorm",
+]
