@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import functools
 import sys
 from collections.abc import Iterable
 from importlib.machinery import ModuleSpec
@@ -22,6 +23,8 @@ _ADVICE = {
     "numpy": "Use the nd operators, or jax.numpy inside a hybridized block.",
     "profiler": "Use jax.profiler.",
 }
+# Code that never makes one of these still names them, in `isinstance` or as a base class.
+_MENTIONED = ("Symbol", "SymbolBlock")
 
 
 def mxnet_names() -> tuple[dict[str, list[str]], dict[str, list[str]]]:
@@ -33,13 +36,43 @@ def mxnet_names() -> tuple[dict[str, list[str]], dict[str, list[str]]]:
     return found["module"], found["class"]
 
 
-def _refuse(path: str, caller: FrameType | None = None) -> NoReturn:
+def _message(path: str) -> str:
     advice = next((text for start, text in _ADVICE.items() if path.startswith(start)), "")
-    message = f"{path} is part of MXNet, but gluonx does not support it. {advice}".strip()
-    # `from module import name` would replace an AttributeError's message with its own.
-    if caller is not None and dis.opname[caller.f_code.co_code[caller.f_lasti]] == "IMPORT_FROM":
-        raise ImportError(message)
-    raise UnsupportedError(message)
+    return f"{path} is part of MXNet, but gluonx does not support it. {advice}".strip()
+
+
+def _refuse(path: str) -> NoReturn:
+    raise UnsupportedError(_message(path))
+
+
+class _AbsentClass(type):
+    """A class that can be imported, subclassed and tested for, but has no instances or members."""
+
+    _path: str
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        _refuse(cls._path)
+
+    def __getattr__(cls, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}", name=name)
+        _refuse(f"{cls._path}.{name}")
+
+
+@functools.cache
+def _stand_in(path: str) -> type:
+    return _AbsentClass(path.rpartition(".")[2], (), {"_path": path, "__doc__": _message(path)})
+
+
+def _look_up(path: str, caller: FrameType) -> type:
+    """Libraries import many classes that a given program never uses, so those get a stand-in. All else is refused."""
+    name = path.rpartition(".")[2]
+    importing = dis.opname[caller.f_code.co_code[caller.f_lasti]] == "IMPORT_FROM"
+    if name in _MENTIONED or (importing and name.lstrip("_")[:1].isupper()):
+        return _stand_in(path)
+    if importing:  # It would replace an AttributeError's message with its own.
+        raise ImportError(_message(path))
+    _refuse(path)
 
 
 class _Absent:
@@ -52,9 +85,9 @@ class _Absent:
 
     def __call__(self, name: str) -> Any:
         if name in self.paths:
-            _refuse(self.paths[name], sys._getframe(1))
+            return _look_up(self.paths[name], sys._getframe(1))
         if self.whole is not None and not name.startswith("__"):
-            _refuse(f"{self.whole}.{name}", sys._getframe(1))
+            return _look_up(f"{self.whole}.{name}", sys._getframe(1))
         raise AttributeError(f"module {self.module!r} has no attribute {name!r}", name=name)
 
 
