@@ -1,5 +1,5 @@
 """Layers and tools beyond Gluon's core."""
 
-from . import cnn, nn
+from . import cnn, data, nn, text
 
-__all__ = ["cnn", "nn"]
+__all__ = ["cnn", "data", "nn", "text"]

@@ -23,7 +23,9 @@ File: TypeAlias = "str | os.PathLike[str] | IO[bytes]"
 
 ARRAYS_MAGIC = struct.pack("<Q", 0x112)
 STATES_MAGIC = b"GLUONXTS"
+RECORD_MAGIC = struct.pack("<I", 0xCED7230A)
 _KIND_BY_START = {
+    RECORD_MAGIC: "a RecordIO file",
     ARRAYS_MAGIC: "a file of arrays or parameters",
     STATES_MAGIC: "a file of trainer states",
     b"PK\x03\x04": "a zip archive, such as a download to unpack, an .npz file or a PyTorch checkpoint",

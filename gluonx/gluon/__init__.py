@@ -1,6 +1,6 @@
 """Gluon's names, at the paths that MXNet gave them."""
 
-from .. import block, contrib, loss, nn, parameter, trainer, utils
+from .. import block, contrib, data, loss, model_zoo, nn, parameter, rnn, trainer, utils
 from ..block import Block, HybridBlock
 from ..parameter import Constant, DeferredInitializationError, Parameter, ParameterDict
 from ..trainer import Trainer
@@ -15,9 +15,12 @@ __all__ = [
     "Trainer",
     "block",
     "contrib",
+    "data",
     "loss",
+    "model_zoo",
     "nn",
     "parameter",
+    "rnn",
     "trainer",
     "utils",
 ]

@@ -1,0 +1,254 @@
+"""Batches from a data set, made ahead of time by workers."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .._errors import UsageError
+from ..context import cpu_pinned
+from ._loading import as_in_context as _as_in_context
+from ._loading import default_batchify_fn, default_mp_batchify_fn, keep, load_batch
+from ._pool import Pool, ProcessPool, Task, WorkerTimeoutError
+from .sampler import BatchSampler, RandomSampler, SequentialSampler
+
+__all__ = ["DataLoader", "DataLoaderV1", "default_batchify_fn", "default_mp_batchify_fn"]
+
+_stand_ins: weakref.WeakKeyDictionary[Any, ProcessPool] = weakref.WeakKeyDictionary()
+
+
+def _without_forking(pool: Any) -> Any:
+    """``pool``, or workers set up like its own if those were forked, as GluonCV's are. JAX hangs in a fork."""
+    pools = sys.modules.get("multiprocessing.pool")
+    if pools is None or type(pool) is not pools.Pool or pool._ctx.get_start_method() != "fork":
+        return pool
+    if pool not in _stand_ins or not _stand_ins[pool].usable:
+        _stand_ins[pool] = ProcessPool(pool._processes, pool._initializer, pool._initargs)
+    return _stand_ins[pool]
+
+
+class _MultiWorkerIter:
+    """One epoch from a pool, in order. GluonCV subclasses it, so the attributes have MXNet's names."""
+
+    def __init__(
+        self,
+        worker_pool: Any,
+        batchify_fn: Any,
+        batch_sampler: Any,
+        pin_memory: bool = False,
+        pin_device_id: int = 0,
+        worker_fn: Callable[..., Any] = load_batch,
+        prefetch: int = 0,
+        dataset: Any = None,
+        data_loader: Any = None,
+        timeout: float | None = 120,
+    ) -> None:
+        self._data_buffer: dict[int, Any] = {}
+        self._worker_pool = _without_forking(worker_pool)
+        self._batchify_fn = batchify_fn
+        self._batch_sampler = batch_sampler
+        self._pin_memory = pin_memory
+        self._pin_device_id = pin_device_id
+        self._worker_fn = worker_fn
+        self._dataset = dataset
+        self._data_loader = data_loader
+        self._timeout = timeout
+        self._rcvd_idx = self._sent_idx = 0
+        self._iter = iter(batch_sampler)
+        if isinstance(self._worker_pool, Pool):
+            self._worker_pool.begin_epoch()
+        for _ in range(prefetch):
+            self._push_next()
+
+    def _push_next(self) -> None:
+        samples = next(self._iter, None)
+        if samples is not None:
+            args = (list(samples), self._batchify_fn, self._dataset)
+            self._data_buffer[self._sent_idx] = self._worker_pool.apply_async(self._worker_fn, args)
+            self._sent_idx += 1
+
+    def __next__(self) -> Any:
+        try:
+            self._push_next()
+            if self._rcvd_idx == self._sent_idx:
+                raise StopIteration
+            self._rcvd_idx += 1
+            batch = self._data_buffer.pop(self._rcvd_idx - 1).get(self._timeout)
+        except BaseException as error:
+            pool = self._worker_pool
+            if isinstance(pool, Pool) and (
+                isinstance(error, (KeyboardInterrupt, WorkerTimeoutError)) or not pool.usable
+            ):
+                pool.terminate()
+            raise
+        if self._worker_fn is not load_batch and isinstance(batch, bytes):  # worker functions written for MXNet
+            batch = pickle.loads(batch)
+        return _as_in_context(batch, cpu_pinned(self._pin_device_id)) if self._pin_memory else batch
+
+    def next(self) -> Any:
+        return self.__next__()
+
+    def __iter__(self) -> _MultiWorkerIter:
+        return self
+
+    def __len__(self) -> int:
+        return len(self._batch_sampler)
+
+    def __del__(self) -> None:
+        for task in getattr(self, "_data_buffer", {}).values():
+            if isinstance(task, Task):
+                task.cancelled = True
+
+
+class DataLoader:
+    """Iterates over a data set in batches.
+
+    Parameters
+    ----------
+    dataset
+        A Dataset, or any list or array.
+    batch_size, shuffle, sampler, last_batch
+        How indices are ordered and grouped: see ``BatchSampler``. Give at most one of ``shuffle`` and ``sampler``.
+    batch_sampler
+        Gives lists of indices, in place of those four.
+    batchify_fn
+        Makes a batch of a list of samples. The default stacks them, field by field.
+    num_workers, thread_pool
+        How many processes, or threads, make batches. They start with the first loop and end with the loader.
+        With 0, batches are made when they are asked for.
+    pin_memory, pin_device_id
+        Label the batches ``cpu_pinned(pin_device_id)``.
+    prefetch
+        How many batches workers make ahead. The default is two for each.
+    timeout
+        The seconds to wait for a worker's batch, or None for no limit.
+    auto_reload
+        Start on an epoch's batches as soon as the loader is made or the last epoch ends.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = None,
+        shuffle: bool = False,
+        sampler: Any = None,
+        last_batch: str | None = None,
+        batch_sampler: Any = None,
+        batchify_fn: Callable[[Any], Any] | None = None,
+        num_workers: int = 0,
+        pin_memory: bool = False,
+        pin_device_id: int = 0,
+        prefetch: int | None = None,
+        thread_pool: bool = False,
+        timeout: float | None = 120,
+        auto_reload: bool = False,
+    ) -> None:
+        if not hasattr(dataset, "__getitem__"):
+            raise TypeError(f"DataLoader reads samples by index, which a {type(dataset).__name__} cannot give.")
+        if timeout is not None and timeout <= 0:
+            raise UsageError(f"timeout must be a positive number of seconds, not {timeout}.")
+        if batch_sampler is None:
+            if batch_size is None:
+                raise UsageError("DataLoader needs a batch_size or a batch_sampler.")
+            if sampler is None:
+                sampler = (RandomSampler if shuffle else SequentialSampler)(len(dataset))
+            elif shuffle:
+                raise UsageError("Give DataLoader shuffle=True or a sampler, not both: the sampler sets the order.")
+            batch_sampler = BatchSampler(sampler, batch_size, last_batch or "keep")
+        elif batch_size is not None or shuffle or sampler is not None or last_batch is not None:
+            raise UsageError("With a batch_sampler, leave out batch_size, shuffle, sampler and last_batch.")
+        self._dataset = dataset
+        self._batch_sampler = batch_sampler
+        self._batchify_fn = default_batchify_fn if batchify_fn is None else batchify_fn
+        self._num_workers = max(0, num_workers)
+        self._pin_memory = pin_memory
+        self._pin_device_id = pin_device_id
+        self._prefetch = 2 * self._num_workers if prefetch is None else max(0, int(prefetch))
+        self._thread_pool = thread_pool
+        self._timeout = None if timeout == float("inf") else timeout
+        self._worker_pool: Any = None
+        self._iter: Iterator[Any] | None = None
+        self.auto_reload = auto_reload
+        if auto_reload:
+            self.refresh()
+
+    def __len__(self) -> int:
+        return len(self._batch_sampler)
+
+    def __iter__(self) -> Iterator[Any]:
+        epoch, self._iter = self._prefetch_iter() if self._iter is None else self._iter, None
+        yield from epoch
+        if self.auto_reload and self._iter is None:
+            self.refresh()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_worker_pool": None, "_iter": None}
+
+    def refresh(self) -> None:
+        """Start on the next loop's batches now, dropping any that were made ahead."""
+        self.clean()
+        self._iter = self._prefetch_iter()
+
+    def clean(self) -> None:
+        """Drop the batches that were made ahead for the next loop."""
+        self._iter = None
+
+    def _prefetch_iter(self) -> Iterator[Any]:
+        if self._num_workers and not (self._worker_pool and self._worker_pool.usable):
+            self._start_workers()
+        if not self._num_workers:
+            return self._in_this_thread()
+        return _MultiWorkerIter(
+            self._worker_pool,
+            self._batchify_fn if self._thread_pool else None,
+            self._batch_sampler,
+            self._pin_memory,
+            self._pin_device_id,
+            prefetch=self._prefetch,
+            dataset=self._dataset if self._thread_pool else None,
+            timeout=self._timeout,
+        )
+
+    def _in_this_thread(self) -> Iterator[Any]:
+        for samples in self._batch_sampler:
+            batch = load_batch(samples, self._batchify_fn, self._dataset)
+            yield _as_in_context(batch, cpu_pinned(self._pin_device_id)) if self._pin_memory else batch
+
+    def _start_workers(self) -> None:
+        if self._thread_pool:
+            self._worker_pool = Pool(self._num_workers)
+            return
+        try:
+            self._worker_pool = ProcessPool(self._num_workers, keep, (self._dataset, self._batchify_fn))
+        except pickle.PicklingError as error:
+            warnings.warn(
+                f"DataLoader is loading without workers, because its data set or batchify_fn cannot be sent to "
+                f"another process: {error}. Open files and locks on first use, or pass thread_pool=True.",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+            self._num_workers = 0
+
+
+class DataLoaderV1(DataLoader):
+    """``DataLoader`` under its older name and signature."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = None,
+        shuffle: bool = False,
+        sampler: Any = None,
+        last_batch: str | None = None,
+        batch_sampler: Any = None,
+        batchify_fn: Callable[[Any], Any] | None = None,
+        num_workers: int = 0,
+        pin_memory: bool = False,
+        pin_device_id: int = 0,
+    ) -> None:
+        order = batch_size, shuffle, sampler, last_batch, batch_sampler
+        super().__init__(dataset, *order, batchify_fn, num_workers, pin_memory, pin_device_id, timeout=None)

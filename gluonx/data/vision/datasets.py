@@ -1,0 +1,211 @@
+"""Image data sets. A sample is a uint8 image ``(height, width, channels)`` and a label.
+
+Each takes a ``transform(image, label)`` that gives the sample to use instead.
+"""
+
+from __future__ import annotations
+
+import gzip
+import math
+import os
+import struct
+import warnings
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ... import base, image, recordio
+from ..._errors import OperatorError
+from ...formats._files import Path
+from .._fetching import Published, damaged, fetch, fetch_members
+from .._rows import adopt
+from ..dataset import Dataset, RecordFileDataset, _DownloadedDataset
+
+__all__ = ["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "ImageFolderDataset", "ImageRecordDataset"]
+
+_Transform = Callable[[Any, Any], Any] | None
+_HOME = os.path.join(base.data_dir(), "datasets")
+_MNIST_ROOT, _FASHION_ROOT, _CIFAR10_ROOT, _CIFAR100_ROOT = (
+    os.path.join(_HOME, name) for name in ("mnist", "fashion-mnist", "cifar10", "cifar100")
+)
+
+
+class MNIST(_DownloadedDataset):
+    """Handwritten digits ``(28, 28, 1)`` with int32 labels, from files in ``root``, gzipped or not, or downloaded."""
+
+    _namespace = "mnist"
+    _train_data = ("train-images-idx3-ubyte.gz", "6c95f4b05d2bf285e1bfb0e7960c31bd3b3f8a7d")
+    _train_label = ("train-labels-idx1-ubyte.gz", "2a80914081dc54586dbdf242f9805a6b8d2a15fc")
+    _test_data = ("t10k-images-idx3-ubyte.gz", "c3a25af1f52dad7f726cce8cacb138654b760d48")
+    _test_label = ("t10k-labels-idx1-ubyte.gz", "763e7fa3757d93b0cdec073cef058b2004252c17")
+
+    def __init__(self, root: Path = _MNIST_ROOT, train: bool = True, transform: _Transform = None) -> None:
+        self._train = train
+        super().__init__(root, transform)
+
+    def _get_data(self) -> None:
+        split = "train" if self._train else "test"
+        paths = [self._find(f"_{split}_{field}") for field in ("data", "label")]
+        images, labels = _read_idx(paths[0], 3), _read_idx(paths[1], 1)
+        if len(images) != len(labels):
+            raise damaged(paths[1], f"it has {len(labels)} labels for the {len(images)} images of '{paths[0]}'")
+        self._data, self._label = adopt(images[..., None]), labels.astype(np.int32)
+
+    def _find(self, attribute: str) -> str:
+        file = getattr(self, attribute)
+        path = os.path.join(self._root, file[0])
+        if not os.path.exists(path) and os.path.exists(path.removesuffix(".gz")):
+            return path.removesuffix(".gz")
+        # The two data sets have the same file names.
+        return fetch(self._root, self._namespace, file, [getattr(kind, attribute)[1] for kind in (MNIST, FashionMNIST)])
+
+
+class FashionMNIST(MNIST):
+    """Pictures of clothes, laid out as ``MNIST`` is."""
+
+    _namespace = "fashion-mnist"
+    _train_data = ("train-images-idx3-ubyte.gz", "0cf37b0d40ed5169c6b3aba31069a9770ac9043d")
+    _train_label = ("train-labels-idx1-ubyte.gz", "236021d52f1e40852b06a4c3008d8de8aef1e40b")
+    _test_data = ("t10k-images-idx3-ubyte.gz", "626ed6a7c06dd17c0eec72fa3be1740f146a2863")
+    _test_label = ("t10k-labels-idx1-ubyte.gz", "17f9ab60e7257a1620f4ad76bbbaf857c3920701")
+
+    def __init__(self, root: Path = _FASHION_ROOT, train: bool = True, transform: _Transform = None) -> None:
+        super().__init__(root, train, transform)
+
+
+def _read_idx(path: str, ndim: int) -> np.ndarray:
+    with open(path, "rb") as file:
+        content = file.read()
+    try:
+        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+        magic, *shape = struct.unpack_from(f">{1 + ndim}I", content)
+    except (OSError, EOFError, zlib.error, struct.error) as error:
+        raise damaged(path, f"it is truncated or damaged ({error})") from error
+    values = np.frombuffer(content, np.uint8, offset=4 + 4 * ndim)
+    if magic != 0x800 + ndim:
+        raise damaged(path, f"it is not an IDX file of bytes with {ndim} axes")
+    if values.size != math.prod(shape):
+        raise damaged(path, f"it declares shape {tuple(shape)} and holds {values.size} values")
+    return values.reshape(shape)
+
+
+class CIFAR10(_DownloadedDataset):
+    """Pictures ``(32, 32, 3)`` in 10 classes, from the binary edition's files or archive in ``root``, or downloaded."""
+
+    _namespace = "cifar10"
+    _archive_file = ("cifar-10-binary.tar.gz", "fab780a1e191a7eda0f345501ccd62d20f7ed891")
+    _train_data: tuple[Published, ...] = (
+        ("data_batch_1.bin", "aadd24acce27caa71bf4b10992e9e7b2d74c2540"),
+        ("data_batch_2.bin", "c0ba65cce70568cd57b4e03e9ac8d2a5367c1795"),
+        ("data_batch_3.bin", "1dd00a74ab1d17a6e7d73e185b69dbf31242f295"),
+        ("data_batch_4.bin", "aab85764eb3584312d3c7f65fd2fd016e36a258e"),
+        ("data_batch_5.bin", "26e2849e66a845b7f1e4614ae70f4889ae604628"),
+    )
+    _test_data: tuple[Published, ...] = (("test_batch.bin", "67eb016db431130d61cd03c7ad570b013799c88c"),)
+    _label_bytes = 1
+    _fine_label = False
+
+    def __init__(self, root: Path = _CIFAR10_ROOT, train: bool = True, transform: _Transform = None) -> None:
+        self._train = train
+        super().__init__(root, transform)
+
+    def _read_batch(self, filename: str) -> tuple[np.ndarray, np.ndarray]:
+        content, width = np.fromfile(filename, np.uint8), self._label_bytes + 3 * 32 * 32
+        if not content.size or content.size % width:
+            raise damaged(filename, f"it has {content.size} bytes, and each image takes {width}")
+        records = content.reshape(-1, width)
+        images = records[:, self._label_bytes :].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+        return images, records[:, int(self._fine_label)].astype(np.int32)
+
+    def _get_data(self) -> None:
+        files = self._train_data if self._train else self._test_data
+        paths = fetch_members(self._root, self._namespace, self._archive_file, files)
+        images, labels = zip(*map(self._read_batch, paths), strict=True)
+        self._data, self._label = adopt(np.ascontiguousarray(np.concatenate(images))), np.concatenate(labels)
+
+
+class CIFAR100(CIFAR10):
+    """Pictures ``(32, 32, 3)`` in 20 classes, or 100 with ``fine_label``, found as ``CIFAR10``'s are."""
+
+    _namespace = "cifar100"
+    _archive_file = ("cifar-100-binary.tar.gz", "a0bb982c76b83111308126cc779a992fa506b90b")
+    _train_data = (("train.bin", "e207cd2e05b73b1393c74c7f5e7bea451d63e08e"),)
+    _test_data = (("test.bin", "8fb6623e830365ff53cf14adec797474f5478006"),)
+    _label_bytes = 2
+
+    def __init__(
+        self, root: Path = _CIFAR100_ROOT, fine_label: bool = False, train: bool = True, transform: _Transform = None
+    ) -> None:
+        self._fine_label = bool(fine_label)
+        super().__init__(root, train, transform)
+
+
+class ImageRecordDataset(RecordFileDataset):
+    """The images of a ``.rec`` file, in RGB or with ``flag=0`` grey. A label is a float or a float32 array."""
+
+    def __init__(self, filename: Path, flag: int = 1, transform: _Transform = None) -> None:
+        super().__init__(filename)
+        self._flag = flag
+        self._transform = transform
+
+    def __getitem__(self, idx: Any) -> Any:
+        record = super().__getitem__(idx)
+        try:
+            header, encoded = recordio.unpack(record)
+            sample = image.imdecode(encoded, self._flag), header.label
+        except OperatorError as error:
+            raise OperatorError(f"In record {self._record.keys[idx]} of '{self.filename}': {error}") from None
+        return sample if self._transform is None else self._transform(*sample)
+
+
+class ImageFolderDataset(Dataset):
+    """The images in ``root/<class>/``, in RGB or with ``flag=0`` grey.
+
+    ``synsets`` has the class names in sorted order, and ``items`` each ``(path, label)``. Hidden files and folders are
+    passed over. Anything else that is not a JPEG or PNG file in a class's folder is skipped with a warning.
+    """
+
+    def __init__(self, root: Path, flag: int = 1, transform: _Transform = None) -> None:
+        self._root = os.path.expanduser(root)
+        self._flag = flag
+        self._transform = transform
+        self._exts = [".jpg", ".jpeg", ".png"]
+        self._list_images(self._root)
+
+    def _list_images(self, root: str) -> None:
+        self.synsets: list[str] = []
+        self.items: list[tuple[str, int]] = []
+        skipped = []
+        for folder in _visible(root):
+            if not folder.is_dir():
+                skipped.append(folder.path)
+                continue
+            for file in _visible(folder.path):
+                if os.path.splitext(file.name)[1].lower() in self._exts and not file.is_dir():
+                    self.items.append((file.path, len(self.synsets)))
+                else:
+                    skipped.append(file.path)
+            self.synsets.append(folder.name)
+        layout = f"Images belong in {os.path.join(root, '<class>', '')} and end in {', '.join(self._exts)}."
+        if skipped:
+            more = f" and {len(skipped) - 3} more" if len(skipped) > 3 else ""
+            warnings.warn(f"Ignoring {', '.join(skipped[:3])}{more}. {layout}", stacklevel=3)
+        elif not self.items:
+            warnings.warn(f"Found no images. {layout}", stacklevel=3)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, idx: Any) -> Any:
+        path, label = self.items[idx]
+        sample = image.imread(path, self._flag), label
+        return sample if self._transform is None else self._transform(*sample)
+
+
+def _visible(folder: str) -> list[os.DirEntry[str]]:
+    """A folder's entries by name, less what editors and operating systems leave there."""
+    with os.scandir(folder) as entries:
+        kept = [entry for entry in entries if entry.name[0] != "." and entry.name not in ("__MACOSX", "Thumbs.db")]
+    return sorted(kept, key=lambda entry: entry.name)
