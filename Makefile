@@ -4,7 +4,7 @@ VENV ?= .venv
 MXNET_PYTHON ?= python3.11
 MXNET_VENV ?= .venv-mxnet
 
-.PHONY: demo test lint parity interop wheel-check
+.PHONY: demo test lint parity zoo interop wheel-check
 
 demo: $(VENV)/.examples
 	$(VENV)/bin/python examples/train_classifier.py $(ARGS)
@@ -20,8 +20,12 @@ lint: $(VENV)/.lint
 # Record MXNet's values again, then compare with them and with MXNet itself.
 parity: $(VENV)/.test $(MXNET_VENV)/.installed
 	$(MXNET_VENV)/bin/python -m tests.parity.record
-	$(MXNET_VENV)/bin/python scripts/record_mxnet_names.py
+	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_names
 	GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
+
+# Compare GluonCV's and gluoncv2's models with MXNet's. It takes half an hour, and resumes from .zoo/.
+zoo: $(VENV)/.zoo $(MXNET_VENV)/.zoo
+	$(VENV)/bin/python -m scripts.zoo --mxnet $(abspath $(MXNET_VENV))/bin/python $(ARGS)
 
 interop: $(VENV)/.test $(VENV)/.interop
 	$(VENV)/bin/python -m pytest tests/compat
@@ -40,4 +44,8 @@ $(VENV)/.%: pyproject.toml | $(VENV)/bin/python
 $(MXNET_VENV)/.installed:
 	$(MXNET_PYTHON) -m venv $(MXNET_VENV)
 	$(MXNET_VENV)/bin/python -m pip install --quiet mxnet==1.9.1 numpy==1.23.5
+	touch $@
+
+$(MXNET_VENV)/.zoo: $(MXNET_VENV)/.installed
+	$(MXNET_VENV)/bin/python -m pip install --quiet numpy==1.23.5 "pillow<10" gluoncv==0.10.5 gluoncv2==0.0.64
 	touch $@

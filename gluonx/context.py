@@ -14,7 +14,18 @@ from ._errors import OperatorError
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
 
 
-class Context:
+class _WithDefault(type):
+    @property
+    def default_ctx(cls) -> Context:
+        """The older way to read and set this thread's current context."""
+        return current_context()
+
+    @default_ctx.setter
+    def default_ctx(cls, ctx: Context) -> None:
+        _entered.set((*_entered.get()[:-1], _as_context(ctx)))
+
+
+class Context(metaclass=_WithDefault):
     """A device label such as ``cpu(0)`` or ``gpu(1)``. In a ``with`` block it is where new arrays go.
 
     ``cpu(i)`` works for any ``i``: labels share a device when JAX has too few.
@@ -35,6 +46,11 @@ class Context:
     def device_type(self) -> str:
         """``"cpu"``, ``"gpu"``, ``"cpu_pinned"`` or ``"cpu_shared"``."""
         return self.devtype2str[self.device_typeid]
+
+    @property
+    def default_ctx(self) -> Context:
+        """The current context."""
+        return current_context()
 
     @property
     def _device(self) -> Any:

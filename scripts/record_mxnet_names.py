@@ -1,5 +1,6 @@
 """List MXNet's public names in ``gluonx/compat/mxnet_names.txt``. Run it with MXNet 1.9.1 installed."""
 
+import contextlib
 import inspect
 import sys
 from pathlib import Path
@@ -8,7 +9,10 @@ import mxnet
 import mxnet.contrib.amp
 import mxnet.gluon.contrib.estimator
 
+from tests.compat.signatures import arguments_of
+
 TARGET = Path(__file__).parent.parent / "gluonx" / "compat" / "mxnet_names.txt"
+SIGNATURES = Path(__file__).parent.parent / "tests" / "compat" / "gluon_signatures.txt"
 CLASSES = ("ndarray.NDArray", "gluon.Block", "gluon.HybridBlock", "gluon.Parameter", "gluon.Trainer", "context.Context")
 # Generated copies of the operator lists, which would only repeat them.
 SKIPPED = ("gen_", "_")
@@ -24,6 +28,21 @@ def names_in(module):
                 yield name
 
 
+def signatures():
+    """Gluon's functions, classes and their own methods, each under its shortest path, with their arguments."""
+    seen = set()
+    for path, module in sorted(sys.modules.items()):
+        for name in names_in(module) if path.startswith("mxnet.gluon") else ():
+            value = getattr(module, name)
+            if callable(value) and value not in seen:
+                seen.add(value)
+                members = vars(value).items() if inspect.isclass(value) else ()
+                methods = {f".{key}": each for key, each in members if inspect.isfunction(each) and key[0] != "_"}
+                for suffix, function in {"": value, **methods}.items():
+                    with contextlib.suppress(ValueError):  # an exception's class has none
+                        yield " ".join([f"{path[6:]}.{name}{suffix}", *arguments_of(function)])
+
+
 def main():
     lines = []
     for name, module in sorted(sys.modules.items()):
@@ -37,6 +56,7 @@ def main():
         members = vars(getattr(getattr(mxnet, home), name))
         lines.append(" ".join(["class", path, *sorted(member for member in members if not member.startswith("_"))]))
     TARGET.write_text("\n".join(lines) + "\n")
+    SIGNATURES.write_text("".join(f"{line}\n" for line in sorted(set(signatures()))))
 
 
 if __name__ == "__main__":

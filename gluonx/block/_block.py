@@ -16,10 +16,12 @@ from ..nd import NDArray
 from ..nd._state import STATE
 from ..parameter import Parameter, ParameterDict
 from ..parameter._loading import load_into, read_named, without_roles
+from ..parameter._parameter import DEFAULT_INIT
 from . import _saving
 from ._hooks import HookHandle
 from ._naming import NameScope, place
 from ._recompute import Budgeted, Remat
+from ._summary import Summary, summarize
 
 _NO_SCOPE = contextlib.nullcontext()
 
@@ -161,7 +163,9 @@ class Block:
             found.update(child._collect_params_with_prefix(prefix + key))
         return found
 
-    def initialize(self, init: Any = None, ctx: Any = None, verbose: bool = False, force_reinit: bool = False) -> None:
+    def initialize(
+        self, init: Any = DEFAULT_INIT, ctx: Any = None, verbose: bool = False, force_reinit: bool = False
+    ) -> None:
         """Initialize every parameter on a context or a list of them. See ``ParameterDict.initialize``."""
         self.collect_params().initialize(init, ctx, verbose, force_reinit)
 
@@ -202,6 +206,13 @@ class Block:
         self._remat_setting = Remat(self, policy)
         self._outdate()
         return self
+
+    def summary(self, *inputs: Any) -> Summary:
+        """Show each block's output shapes, parameter count, FLOPs and activation memory for these inputs.
+
+        It traces a prediction and computes nothing, unless the forward reads values; FLOPs are then left out.
+        """
+        return summarize(self, inputs)
 
     def save_parameters(self, filename: Any, deduplicate: bool = False) -> None:
         """Write the parameters in MXNet's format, under their attribute paths. Copies on several contexts are averaged.

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import nd
+from .._dtypes import FLOATS
 from .._errors import UsageError
 from ..context import current_context
 from ..nd._cell import Cell, context_of
@@ -47,8 +48,12 @@ class HybridBlock(Block):
         self,
         active: bool = True,
         backend: str | None = None,
-        backend_opts: Any = None,
         clear: bool = True,
+        static_alloc: bool = False,
+        static_shape: bool = False,
+        inline_limit: int = 2,
+        forward_bulk_size: int | None = None,
+        backward_bulk_size: int | None = None,
         memory_budget: Any = None,
         **kwargs: Any,
     ) -> None:
@@ -58,11 +63,11 @@ class HybridBlock(Block):
         keeps earlier programs. ``static_alloc``, ``static_shape``, ``inline_limit`` and the bulk sizes have no effect.
         ``memory_budget`` is as for ``Block.hybridize``.
         """
-        if backend is not None or backend_opts:
+        if backend is not None or kwargs.pop("backend_opts", None):
             raise UsageError(f"hybridize has no backend {backend!r}: XLA compiles every block. Leave it out.")
-        if unknown := [option for option in kwargs if option not in _HINTS]:
-            raise TypeError(f"hybridize has no option {unknown[0]!r}. Its hints are: {', '.join(_HINTS)}.")
-        super().hybridize(active, memory_budget=memory_budget, **kwargs)
+        if kwargs:
+            raise TypeError(f"hybridize has no option {next(iter(kwargs))!r}. Its hints are: {', '.join(_HINTS)}.")
+        super().hybridize(active, memory_budget=memory_budget)
         self._active = active
         if clear:
             self._clear_cached_op()
@@ -80,6 +85,12 @@ class HybridBlock(Block):
         ctx = context_of(arrays) or current_context()
         trace_call(type(self).__name__, self.forward, structure, types_of(arrays), ctx, shapes_only=True, pooling=False)
         self._has_run = True
+
+    def infer_type(self, *args: Any) -> None:
+        """Cast the parameters to the dtype of the first float input."""
+        floats = [dtype for _, dtype in types_of(take_arrays(args)[0]) if dtype in FLOATS]
+        if floats:
+            self.cast(floats[0].type)
 
     def _settle_own_shapes(self, args: tuple[Any, ...]) -> None:
         """Ask a subclass's ``infer_shape`` about deferred parameters."""

@@ -120,3 +120,8 @@ def explain_class(cls: type, names: Iterable[str]) -> None:
     for name in names:
         if not hasattr(cls, name):
             setattr(cls, name, _AbsentMember(f"{cls.__name__}.{name}"))
+
+
+def is_supported(home: Any, name: str) -> bool:
+    """Whether a module or class really has ``name``."""
+    return name in vars(home) if isinstance(home, ModuleType) else hasattr(home, name)

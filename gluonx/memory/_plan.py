@@ -7,7 +7,7 @@ from typing import Any
 from ._planner import Planner, Trial
 from ._scopes import blocks_between
 from ._search import Segment, Step
-from ._sizes import Budget, format_size
+from ._sizes import Budget, aligned, format_size
 
 _ACTIONS = {"keep": "keep everything", "cheap": "recompute cheap operations", "full": "recompute"}
 
@@ -45,11 +45,7 @@ class Plan:
             rows.append((blocks, _action(segment), format_size(plain_kept), format_size(kept), f"{flops / total:.1%}"))
         peaks = map(format_size, (self.baseline_bytes, self.peak_bytes))
         rows.append(("Peak, with temporaries", "", *peaks, f"{self.extra_flops:.1%}"))  # type: ignore[arg-type]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<>>>", widths, strict=True))
-            for row in rows
-        ]
+        lines = aligned(rows, "<<>>>")
         rule = "-" * len(lines[0])
         budget = self._budget if self._budget is None or self._budget == "min" else format_size(self._budget)
         title = f"Memory plan for {self._planner.label}, budget {budget}"

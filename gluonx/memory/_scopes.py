@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 _MARK = "block:"
 
 
-def scopes_of(net: Any, path: str = "") -> dict[int, str]:
-    """A JAX name scope for each descendant of ``net``, by its id, that holds its attribute path."""
-    found: dict[int, str] = {}
-    for key, child in reversed(net._children.items()):
-        found |= {id(child): _MARK + path + key.replace("/", "_"), **scopes_of(child, f"{path}{key}.")}
-    return found
+def descendants(net: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """The blocks inside ``net`` with their attribute paths, each before its children."""
+    for key, child in net._children.items():
+        yield path + key, child
+        yield from descendants(child, f"{path}{key}.")
+
+
+def scopes_of(net: Any) -> dict[int, str]:
+    """A JAX name scope for each descendant of ``net``, by its id, that holds its first attribute path."""
+    return {id(block): _MARK + path.replace("/", "_") for path, block in reversed(list(descendants(net)))}
 
 
 def paths_of(eqn: Any) -> list[str]:

@@ -1,10 +1,11 @@
-"""Reading and writing amounts of memory."""
+"""Reading and writing amounts of memory, and tables of them."""
 
 from __future__ import annotations
 
 import math
 import numbers
 import re
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 Budget: TypeAlias = int | Literal["min"]
@@ -40,3 +41,9 @@ def format_size(size: float) -> str:
             return f"{size:,.0f} {unit}"
         size /= 1024
     return f"{size:,.1f} GiB"
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
+    """The rows as lines, with each column padded to the left (``<``) or the right (``>``)."""
+    formats = [f"{side}{max(map(len, column))}" for side, column in zip(sides, zip(*rows, strict=True), strict=True)]
+    return ["  ".join(map(format, row, formats)) for row in rows]

@@ -14,7 +14,7 @@ from .._dtypes import as_dtype
 from .._errors import UsageError
 from ..context import Context
 from ._loading import load_into, read_named, without_roles, write_named
-from ._parameter import Constant, Parameter, merge_shapes
+from ._parameter import DEFAULT_INIT, Constant, Parameter, merge_shapes
 
 # Arguments of `get` that a parameter keeps under another name. The first block to ask for it decides them.
 _CREATION_ONLY = ("allow_deferred_init", "differentiable", "stype", "grad_stype")
@@ -117,7 +117,9 @@ class ParameterDict:
                     if self._params.setdefault(f"{parameter.name}_{number}", parameter) is parameter:
                         break
 
-    def initialize(self, init: Any = None, ctx: Any = None, verbose: bool = False, force_reinit: bool = False) -> None:
+    def initialize(
+        self, init: Any = DEFAULT_INIT, ctx: Any = None, verbose: bool = False, force_reinit: bool = False
+    ) -> None:
         """Initialize every parameter on ``ctx``. ``init``, by default ``Uniform()``, serves those without their own."""
         init = initializer.Uniform() if init is None else initializer.create(init)
         if verbose:

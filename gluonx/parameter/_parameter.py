@@ -21,6 +21,7 @@ from ..nd._state import STATE, state_of
 from ..nd._trace import untraced
 
 _STORAGE_TYPES = ("default", "row_sparse", "csr")
+DEFAULT_INIT = initializer.Uniform()
 
 
 def as_contexts(ctx: Any) -> list[Context]:
@@ -144,7 +145,7 @@ class Parameter:
         return self._shape is not None and all(size > 0 for size in self._shape)
 
     def initialize(
-        self, init: Any = None, ctx: Any = None, default_init: Any = None, force_reinit: bool = False
+        self, init: Any = None, ctx: Any = None, default_init: Any = DEFAULT_INIT, force_reinit: bool = False
     ) -> None:
         """Give it values on a context or a list of them, now or, if its shape is unknown, in the first forward pass.
 
@@ -159,7 +160,7 @@ class Parameter:
             )
             return
         contexts = as_contexts(ctx)
-        default_init = initializer.Uniform() if default_init is None else default_init
+        default_init = DEFAULT_INIT if default_init is None else default_init
         if init is None and isinstance(default_init, initializer.Load) and self.name in default_init.param:
             init = default_init
         init = next(choice for choice in (init, self.init, default_init) if choice is not None)
@@ -287,6 +288,14 @@ class Parameter:
     def list_data(self) -> list[NDArray]:
         """Its arrays, in the order of ``list_ctx``."""
         return self._check_and_get(self._data, list)
+
+    def row_sparse_data(self, row_id: NDArray) -> NDArray:
+        """Its array on the context of ``row_id``. Storage is dense, so the other rows are there too."""
+        return self.data(row_id.context)
+
+    def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
+        """The same as ``list_data``."""
+        return self.list_data()
 
     def _gradients(self) -> Any:
         if self._data is not None and self._grad is None:

@@ -13,6 +13,7 @@ from .._dtypes import precision_for
 from .._errors import UsageError
 from ..context import Context, current_context
 from ..formats import File, name_of, read_states, write_states
+from ..kvstore import KVStore
 from ..nd import NDArray
 from ..nd._pending import Pending
 from ..optimizer import Optimizer, Updater, create
@@ -24,9 +25,6 @@ from ._optax_update import OptaxUpdate
 from ._replicas import combine, spread
 from ._step import CompiledStep
 from ._update import OptimizerUpdate
-
-_LOCAL_KVSTORES = ("device", "local", "nccl", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
-_DISTRIBUTED_KVSTORES = ("dist", "dist_sync", "dist_device_sync", "dist_sync_device")
 
 
 class Trainer:
@@ -55,7 +53,7 @@ class Trainer:
         params: ParameterDict | Mapping[str, Parameter] | Iterable[Parameter],
         optimizer: Any,
         optimizer_params: Mapping[str, Any] | None = None,
-        kvstore: str | None = "device",
+        kvstore: str | KVStore | None = "device",
         compression_params: Mapping[str, Any] | None = None,
         update_on_kvstore: bool | None = None,
     ) -> None:
@@ -66,7 +64,10 @@ class Trainer:
         self._method: OptimizerUpdate | OptaxUpdate
         options = dict(optimizer_params or {})
         if isinstance(optimizer, (str, Optimizer)):
-            optimizer = _attach(optimizer, options, dict(enumerate(self._params)))
+            # MXNet updates a dict's parameters in the order of their keys, on which Nadam's numbers depend.
+            names = list(named)
+            turns = sorted(range(len(names)), key=names.__getitem__) if hasattr(params, "keys") else range(len(names))
+            optimizer = _attach(optimizer, options, {index: self._params[index] for index in turns})
             self._method = OptimizerUpdate(optimizer)
             self._scale = optimizer.rescale_grad
         elif all(callable(getattr(optimizer, method, None)) for method in ("init", "update")):
@@ -91,6 +92,8 @@ class Trainer:
         if not _processes.agree(len(self._params)):
             raise UsageError(f"Every process must train the same parameters, and this one has {len(self._params)}.")
         self._distributed = True
+        if isinstance(self._method, OptimizerUpdate):
+            self._method.distributed = True
         for param in self._params:
             param._take_first_processes_value()
 
@@ -281,16 +284,7 @@ class Trainer:
 def _is_distributed(kvstore: Any, compression_params: Any) -> bool:
     if compression_params and dict(compression_params) != {"type": "none"}:
         raise NotImplementedError("gluonx does not compress gradients. Leave compression_params out.")
-    kind = kvstore.lower() if isinstance(kvstore, str) else ""
-    if kind in _DISTRIBUTED_KVSTORES:
-        if not _processes.is_initialized():
-            raise UsageError(f"kvstore={kvstore!r} needs gluonx.distributed.initialize() at the start of each process.")
-        return True
-    if kind.startswith(("dist", "horovod", "byteps")):
-        raise NotImplementedError(f"kvstore={kvstore!r} is not supported. Use 'dist_sync' to span several processes.")
-    if kvstore and kind not in _LOCAL_KVSTORES:
-        raise ValueError(f"kvstore must be 'device', 'local', 'nccl', 'dist_sync' or None, not {kvstore!r}.")
-    return False
+    return bool(kvstore) and (kvstore if isinstance(kvstore, KVStore) else KVStore(kvstore))._is_distributed
 
 
 def _distinct_parameters(params: Any) -> dict[str, Parameter]:
