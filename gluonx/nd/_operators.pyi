@@ -1,13 +1,16 @@
 # Written by scripts/write_stubs.py.
 from typing import Any
 
-__all__ = ['Activation', 'BatchNorm', 'BlockGrad', 'CTCLoss', 'Cast', 'Concat', 'Convolution', 'Deconvolution', 'Dropout', 'ElementWiseSum', 'Embedding', 'Flatten', 'FullyConnected', 'GroupNorm', 'InstanceNorm', 'L2Normalization', 'LRN', 'LayerNorm', 'LeakyReLU', 'MakeLoss', 'Pad', 'Pooling', 'Reshape', 'SequenceLast', 'SequenceMask', 'SequenceReverse', 'SliceChannel', 'SoftmaxActivation', 'SwapAxis', 'UpSampling', 'abs', 'add', 'add_n', 'amp_cast', 'amp_multicast', 'arange', 'arccos', 'arccosh', 'arcsin', 'arcsinh', 'arctan', 'arctanh', 'argmax', 'argmax_channel', 'argmin', 'argsort', 'batch_dot', 'batch_take', 'broadcast_add', 'broadcast_axes', 'broadcast_axis', 'broadcast_div', 'broadcast_equal', 'broadcast_greater', 'broadcast_greater_equal', 'broadcast_hypot', 'broadcast_lesser', 'broadcast_lesser_equal', 'broadcast_like', 'broadcast_logical_and', 'broadcast_logical_or', 'broadcast_logical_xor', 'broadcast_maximum', 'broadcast_minimum', 'broadcast_minus', 'broadcast_mod', 'broadcast_mul', 'broadcast_not_equal', 'broadcast_plus', 'broadcast_power', 'broadcast_sub', 'broadcast_to', 'cast', 'cbrt', 'ceil', 'choose_element_0index', 'clip', 'concat', 'cos', 'cosh', 'crop', 'ctc_loss', 'cumsum', 'degrees', 'depth_to_space', 'diag', 'divide', 'dot', 'elemwise_add', 'elemwise_div', 'elemwise_mul', 'elemwise_sub', 'empty', 'equal', 'erf', 'erfinv', 'exp', 'expand_dims', 'expm1', 'eye', 'fix', 'flatten', 'flip', 'floor', 'full', 'gamma', 'gammaln', 'gather_nd', 'greater', 'greater_equal', 'hard_sigmoid', 'hypot', 'identity', 'lesser', 'lesser_equal', 'linalg_gemm', 'linalg_gemm2', 'linspace', 'log', 'log10', 'log1p', 'log2', 'log_softmax', 'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'make_loss', 'max', 'max_axis', 'maximum', 'mean', 'min', 'min_axis', 'minimum', 'modulo', 'moments', 'moveaxis', 'multiply', 'nanprod', 'nansum', 'negative', 'norm', 'normal', 'not_equal', 'one_hot', 'ones', 'ones_like', 'pad', 'pick', 'power', 'prod', 'radians', 'random_exponential', 'random_gamma', 'random_generalized_negative_binomial', 'random_negative_binomial', 'random_normal', 'random_poisson', 'random_randint', 'random_uniform', 'rcbrt', 'reciprocal', 'relu', 'repeat', 'reshape', 'reshape_like', 'reverse', 'rint', 'round', 'rsqrt', 'sample_exponential', 'sample_gamma', 'sample_generalized_negative_binomial', 'sample_multinomial', 'sample_negative_binomial', 'sample_normal', 'sample_poisson', 'sample_uniform', 'scatter_nd', 'shape_array', 'shuffle', 'sigmoid', 'sign', 'sin', 'sinh', 'size_array', 'slice', 'slice_axis', 'slice_like', 'smooth_l1', 'softmax', 'softmax_cross_entropy', 'softmin', 'softsign', 'sort', 'space_to_depth', 'split', 'split_v2', 'sqrt', 'square', 'squeeze', 'stack', 'stop_gradient', 'subtract', 'sum', 'sum_axis', 'swapaxes', 'take', 'tan', 'tanh', 'tile', 'topk', 'transpose', 'true_divide', 'trunc', 'uniform', 'where', 'zeros', 'zeros_like']
+__all__ = ['Activation', 'BatchNorm', 'BilinearSampler', 'BlockGrad', 'CTCLoss', 'Cast', 'Concat', 'Convolution', 'Crop', 'Deconvolution', 'Dropout', 'ElementWiseSum', 'Embedding', 'Flatten', 'FullyConnected', 'GridGenerator', 'GroupNorm', 'InstanceNorm', 'L2Normalization', 'LRN', 'LayerNorm', 'LeakyReLU', 'LinearRegressionOutput', 'LogisticRegressionOutput', 'MAERegressionOutput', 'MakeLoss', 'Pad', 'Pooling', 'RNN', 'ROIPooling', 'Reshape', 'SVMOutput', 'SequenceLast', 'SequenceMask', 'SequenceReverse', 'SliceChannel', 'Softmax', 'SoftmaxActivation', 'SoftmaxOutput', 'SpatialTransformer', 'SwapAxis', 'UpSampling', 'abs', 'adam_update', 'add', 'add_n', 'amp_cast', 'amp_multicast', 'arange', 'arccos', 'arccosh', 'arcsin', 'arcsinh', 'arctan', 'arctanh', 'argmax', 'argmax_channel', 'argmin', 'argsort', 'batch_dot', 'batch_take', 'broadcast_add', 'broadcast_axes', 'broadcast_axis', 'broadcast_div', 'broadcast_equal', 'broadcast_greater', 'broadcast_greater_equal', 'broadcast_hypot', 'broadcast_lesser', 'broadcast_lesser_equal', 'broadcast_like', 'broadcast_logical_and', 'broadcast_logical_or', 'broadcast_logical_xor', 'broadcast_maximum', 'broadcast_minimum', 'broadcast_minus', 'broadcast_mod', 'broadcast_mul', 'broadcast_not_equal', 'broadcast_plus', 'broadcast_power', 'broadcast_sub', 'broadcast_to', 'cast', 'cast_storage', 'cbrt', 'ceil', 'choose_element_0index', 'clip', 'col2im', 'concat', 'cos', 'cosh', 'crop', 'ctc_loss', 'cumsum', 'degrees', 'depth_to_space', 'diag', 'divide', 'dot', 'elemwise_add', 'elemwise_div', 'elemwise_mul', 'elemwise_sub', 'empty', 'equal', 'erf', 'erfinv', 'exp', 'expand_dims', 'expm1', 'eye', 'fill_element_0index', 'fix', 'flatten', 'flip', 'floor', 'ftml_update', 'ftrl_update', 'full', 'gamma', 'gammaln', 'gather_nd', 'greater', 'greater_equal', 'hard_sigmoid', 'hypot', 'identity', 'im2col', 'khatri_rao', 'lamb_update_phase1', 'lamb_update_phase2', 'lesser', 'lesser_equal', 'linalg_det', 'linalg_extractdiag', 'linalg_extracttrian', 'linalg_gelqf', 'linalg_gemm', 'linalg_gemm2', 'linalg_inverse', 'linalg_makediag', 'linalg_maketrian', 'linalg_potrf', 'linalg_potri', 'linalg_slogdet', 'linalg_sumlogdiag', 'linalg_syevd', 'linalg_syrk', 'linalg_trmm', 'linalg_trsm', 'linspace', 'log', 'log10', 'log1p', 'log2', 'log_softmax', 'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'make_loss', 'max', 'max_axis', 'maximum', 'mean', 'min', 'min_axis', 'minimum', 'modulo', 'moments', 'moveaxis', 'mp_lamb_update_phase1', 'mp_lamb_update_phase2', 'mp_nag_mom_update', 'mp_sgd_mom_update', 'mp_sgd_update', 'multi_lars', 'multi_sum_sq', 'multiply', 'nag_mom_update', 'nanprod', 'nansum', 'negative', 'norm', 'normal', 'not_equal', 'one_hot', 'ones', 'ones_like', 'pad', 'pick', 'power', 'prod', 'radians', 'random_exponential', 'random_gamma', 'random_generalized_negative_binomial', 'random_negative_binomial', 'random_normal', 'random_pdf_dirichlet', 'random_pdf_exponential', 'random_pdf_gamma', 'random_pdf_generalized_negative_binomial', 'random_pdf_negative_binomial', 'random_pdf_normal', 'random_pdf_poisson', 'random_pdf_uniform', 'random_poisson', 'random_randint', 'random_uniform', 'ravel_multi_index', 'rcbrt', 'reciprocal', 'relu', 'repeat', 'reshape', 'reshape_like', 'reverse', 'rint', 'rmsprop_update', 'rmspropalex_update', 'round', 'rsqrt', 'sample_exponential', 'sample_gamma', 'sample_generalized_negative_binomial', 'sample_multinomial', 'sample_negative_binomial', 'sample_normal', 'sample_poisson', 'sample_uniform', 'scatter_nd', 'sgd_mom_update', 'sgd_update', 'shape_array', 'shuffle', 'sigmoid', 'sign', 'signsgd_update', 'signum_update', 'sin', 'sinh', 'size_array', 'slice', 'slice_axis', 'slice_like', 'smooth_l1', 'softmax', 'softmax_cross_entropy', 'softmin', 'softsign', 'sort', 'space_to_depth', 'split', 'split_v2', 'sqrt', 'square', 'squeeze', 'stack', 'stop_gradient', 'subtract', 'sum', 'sum_axis', 'swapaxes', 'take', 'tan', 'tanh', 'tile', 'topk', 'transpose', 'true_divide', 'trunc', 'uniform', 'unravel_index', 'where', 'zeros', 'zeros_like']
 
 def Activation(data: Any, act_type: Any, *, out: Any = None, name: Any = None) -> Any:
     """Apply ``"relu"``, ``"sigmoid"``, ``"tanh"``, ``"softrelu"`` (``log(1 + exp(x))``) or ``"softsign"``."""
 
 def BatchNorm(data: Any, gamma: Any, beta: Any, moving_mean: Any, moving_var: Any, eps: Any = 0.001, momentum: Any = 0.9, fix_gamma: Any = True, use_global_stats: Any = False, output_mean_var: Any = False, axis: Any = 1, cudnn_off: Any = None, min_calib_range: Any = None, max_calib_range: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """Normalize each channel along ``axis``. The other four arrays have shape ``(channels,)``."""
+
+def BilinearSampler(data: Any, grid: Any, cudnn_off: Any = None, *, out: Any = None, name: Any = None) -> Any:
+    """Read ``(batch, channels, height, width)`` at the points of ``grid``, ``(batch, 2, *result's size)``."""
 
 def BlockGrad(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """A copy of ``data`` through which no gradient flows."""
@@ -23,6 +26,9 @@ def Concat(*data: Any, dim: Any = 1, out: Any = None, name: Any = None) -> Any:
 
 def Convolution(data: Any, weight: Any, bias: Any = None, kernel: Any = (), stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = None, num_group: Any = 1, workspace: Any = None, no_bias: Any = False, cudnn_tune: Any = None, cudnn_off: Any = None, layout: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """Cross-correlate ``data``, of shape ``(batch, channels, *space)``, with ``num_filter`` filters."""
+
+def Crop(*data: Any, offset: Any = (0, 0), h_w: Any = (0, 0), center_crop: Any = False, out: Any = None, name: Any = None) -> Any:
+    """Cut ``(batch, channels, height, width)`` to the size ``h_w``, or to that of a second image."""
 
 def Deconvolution(data: Any, weight: Any, bias: Any = None, kernel: Any = (), stride: Any = (), dilate: Any = (), pad: Any = (), adj: Any = (), target_shape: Any = (), num_filter: Any = None, num_group: Any = 1, workspace: Any = None, no_bias: Any = True, cudnn_tune: Any = None, cudnn_off: Any = None, layout: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """The transpose of ``Convolution``: each input position adds a weighted copy of the kernel to the result."""
@@ -42,6 +48,9 @@ def Flatten(data: Any, *, out: Any = None, name: Any = None) -> Any:
 def FullyConnected(data: Any, weight: Any, bias: Any = None, num_hidden: Any = None, no_bias: Any = False, flatten: Any = True, *, out: Any = None, name: Any = None) -> Any:
     """``data @ weight.T + bias``, with ``weight`` of shape ``(num_hidden, features)``."""
 
+def GridGenerator(data: Any, transform_type: Any, target_shape: Any = (0, 0), *, out: Any = None, name: Any = None) -> Any:
+    """A grid for ``BilinearSampler``, of shape ``(batch, 2, height, width)``."""
+
 def GroupNorm(data: Any, gamma: Any, beta: Any, num_groups: Any = 1, eps: Any = 1e-05, output_mean_var: Any = False, *, out: Any = None, name: Any = None) -> Any:
     """Standardize each group of channels in each sample of ``(batch, channels, ...)``."""
 
@@ -60,6 +69,15 @@ def LayerNorm(data: Any, gamma: Any, beta: Any, axis: Any = -1, eps: Any = 1e-05
 def LeakyReLU(data: Any, gamma: Any = None, act_type: Any = 'leaky', slope: Any = 0.25, lower_bound: Any = 0.125, upper_bound: Any = 0.334, *, out: Any = None, name: Any = None) -> Any:
     """The relatives of ReLU that let negative inputs through. For ``x <= 0``, ``act_type`` gives:"""
 
+def LinearRegressionOutput(data: Any, label: Any, grad_scale: Any = 1, *, out: Any = None, name: Any = None) -> Any:
+    """A copy of ``data``, whose gradient is that of half of each sample's mean squared error."""
+
+def LogisticRegressionOutput(data: Any, label: Any, grad_scale: Any = 1, *, out: Any = None, name: Any = None) -> Any:
+    """The sigmoid of ``data``, whose gradient is that of each sample's mean binary cross-entropy."""
+
+def MAERegressionOutput(data: Any, label: Any, grad_scale: Any = 1, *, out: Any = None, name: Any = None) -> Any:
+    """A copy of ``data``, whose gradient is that of each sample's mean absolute error."""
+
 def MakeLoss(data: Any, grad_scale: Any = 1.0, valid_thresh: Any = 0.0, normalization: Any = 'null', *, out: Any = None, name: Any = None) -> Any:
     """A copy of ``data`` whose gradient is ``grad_scale`` everywhere, whatever gradient reaches the result."""
 
@@ -69,8 +87,17 @@ def Pad(data: Any, mode: Any, pad_width: Any, constant_value: Any = 0, *, out: A
 def Pooling(data: Any, kernel: Any = (), pool_type: Any = 'max', global_pool: Any = False, cudnn_off: Any = None, pooling_convention: Any = 'valid', stride: Any = (), pad: Any = (), p_value: Any = None, count_include_pad: Any = None, layout: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """Reduce each window of ``data``, of shape ``(batch, channels, *space)`` unless ``layout`` puts channels last."""
 
+def RNN(data: Any, parameters: Any, state: Any, state_cell: Any = None, sequence_length: Any = None, state_size: Any = None, num_layers: Any = None, bidirectional: Any = False, mode: Any = None, p: Any = 0.0, state_outputs: Any = False, projection_size: Any = None, lstm_state_clip_min: Any = None, lstm_state_clip_max: Any = None, lstm_state_clip_nan: Any = False, use_sequence_length: Any = False, *, out: Any = None, name: Any = None) -> Any:
+    """Run ``(time, batch, features)`` through layers of ``mode``: rnn_relu, rnn_tanh, lstm or gru."""
+
+def ROIPooling(data: Any, rois: Any, pooled_size: Any, spatial_scale: Any, *, out: Any = None, name: Any = None) -> Any:
+    """``contrib.ROIAlign`` with corners rounded to pixels and the maximum of each bin, or 0 for an empty one."""
+
 def Reshape(data: Any, shape: Any = None, reverse: Any = False, target_shape: Any = None, keep_highest: Any = False, *, out: Any = None, name: Any = None) -> Any:
     """The elements of ``data`` in a new shape."""
+
+def SVMOutput(data: Any, label: Any, margin: Any = 1, regularization_coefficient: Any = 1, use_linear: Any = False, *, out: Any = None, name: Any = None) -> Any:
+    """A copy of ``data``, ``(batch, classes)``, whose gradient is that of the squared or linear one-vs-all hinge."""
 
 def SequenceLast(data: Any, sequence_length: Any = None, use_sequence_length: Any = False, axis: Any = 0, *, out: Any = None, name: Any = None) -> Any:
     """Each sequence's last step, ``(batch, ...)``, from ``(time, batch, ...)`` or with ``axis=1`` batch first."""
@@ -84,8 +111,17 @@ def SequenceReverse(data: Any, sequence_length: Any = None, use_sequence_length:
 def SliceChannel(data: Any, num_outputs: Any, axis: Any = 1, squeeze_axis: Any = False, *, out: Any = None, name: Any = None) -> Any:
     """A list of ``num_outputs`` equal parts along ``axis``, or the array itself if there is one part."""
 
+def Softmax(data: Any, label: Any, grad_scale: Any = 1, ignore_label: Any = -1, multi_output: Any = False, use_ignore: Any = False, preserve_shape: Any = False, normalization: Any = 'null', out_grad: Any = False, smooth_alpha: Any = 0, *, out: Any = None, name: Any = None) -> Any:
+    """The softmax of ``data``, whose gradient is that of the cross-entropy with ``label``."""
+
 def SoftmaxActivation(data: Any, mode: Any = 'instance', *, out: Any = None, name: Any = None) -> Any:
     """``softmax`` along the last axis (``"instance"``) or along axis 1 (``"channel"``)."""
+
+def SoftmaxOutput(data: Any, label: Any, grad_scale: Any = 1, ignore_label: Any = -1, multi_output: Any = False, use_ignore: Any = False, preserve_shape: Any = False, normalization: Any = 'null', out_grad: Any = False, smooth_alpha: Any = 0, *, out: Any = None, name: Any = None) -> Any:
+    """The softmax of ``data``, whose gradient is that of the cross-entropy with ``label``."""
+
+def SpatialTransformer(data: Any, loc: Any, target_shape: Any = (0, 0), transform_type: Any = 'affine', sampler_type: Any = 'bilinear', cudnn_off: Any = None, *, out: Any = None, name: Any = None) -> Any:
+    """Resample ``(batch, channels, height, width)`` to ``target_shape`` by the affine maps ``loc``, ``(batch, 6)``."""
 
 def SwapAxis(data: Any, dim1: Any = 0, dim2: Any = 0, *, out: Any = None, name: Any = None) -> Any:
     """``data`` with two axes exchanged."""
@@ -95,6 +131,9 @@ def UpSampling(*arrays: Any, data: Any = None, weight: Any = None, scale: Any, s
 
 def abs(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """``|x|``, with slope 0 at 0, for each element ``x``. The shape and dtype stay."""
+
+def adam_update(weight: Any, grad: Any, mean: Any, var: Any, lr: Any, beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-08, wd: Any = 0, rescale_grad: Any = 1, clip_gradient: Any = -1, lazy_update: Any = True, *, out: Any = None, name: Any = None) -> Any:
+    """A step of Adam. The caller folds the bias correction into ``lr``."""
 
 def add(lhs: Any, rhs: Any, *, out: Any = None, name: Any = None) -> Any:
     """``lhs + rhs``, broadcast to a common shape."""
@@ -222,6 +261,9 @@ def broadcast_to(data: Any, shape: Any, *, out: Any = None, name: Any = None) ->
 def cast(data: Any, dtype: Any, *, out: Any = None, name: Any = None) -> Any:
     """``data`` as ``dtype``. Conversion to an integer type drops the fraction."""
 
+def cast_storage(data: Any, stype: Any, *, out: Any = None, name: Any = None) -> Any:
+    """A copy, for ``"default"``. There is no sparse storage."""
+
 def cbrt(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """The cube root, for each element ``x``. The shape and dtype stay."""
 
@@ -233,6 +275,9 @@ def choose_element_0index(data: Any, index: Any, axis: Any = -1, keepdims: Any =
 
 def clip(data: Any, a_min: Any, a_max: Any, *, out: Any = None, name: Any = None) -> Any:
     """``data`` held within ``a_min`` and ``a_max``. The slope is 1 at both bounds."""
+
+def col2im(data: Any, output_size: Any, kernel: Any, stride: Any = (), dilate: Any = (), pad: Any = (), *, out: Any = None, name: Any = None) -> Any:
+    """The windows of ``im2col`` added back into an image of ``(batch, channels, *output_size)``."""
 
 def concat(*data: Any, dim: Any = 1, out: Any = None, name: Any = None) -> Any:
     """The arrays joined along the axis ``dim``. Their other sizes must agree."""
@@ -303,6 +348,9 @@ def expm1(data: Any, *, out: Any = None, name: Any = None) -> Any:
 def eye(N: Any, M: Any = 0, k: Any = 0, ctx: Any = None, dtype: Any = 'float32', *, out: Any = None, name: Any = None) -> Any:
     """An ``(N, M)`` matrix, square if ``M`` is 0, with ones on diagonal ``k``. Positive ``k`` is above the main one."""
 
+def fill_element_0index(lhs: Any, mhs: Any, rhs: Any, *, out: Any = None, name: Any = None) -> Any:
+    """A copy of the matrix ``lhs`` in which element ``rhs[i]`` of row ``i`` is ``mhs[i]``."""
+
 def fix(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """``x`` rounded towards zero, for each element ``x``. The shape and dtype stay."""
 
@@ -314,6 +362,12 @@ def flip(data: Any, axis: Any, *, out: Any = None, name: Any = None) -> Any:
 
 def floor(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """The greatest integer not above ``x``, for each element ``x``. The shape and dtype stay."""
+
+def ftml_update(weight: Any, grad: Any, d: Any, v: Any, z: Any, lr: Any, beta1: Any = 0.6, beta2: Any = 0.999, epsilon: Any = 1e-08, t: Any = None, wd: Any = 0, rescale_grad: Any = 1, clip_grad: Any = -1, *, out: Any = None, name: Any = None) -> Any:
+    """Step number ``t`` of FTML."""
+
+def ftrl_update(weight: Any, grad: Any, z: Any, n: Any, lr: Any, lamda1: Any = 0.01, beta: Any = 1, wd: Any = 0, rescale_grad: Any = 1, clip_gradient: Any = -1, *, out: Any = None, name: Any = None) -> Any:
+    """A step of FTRL, with the L1 penalty ``lamda1``."""
 
 def full(shape: Any, val: Any, ctx: Any = None, dtype: Any = 'float32', *, out: Any = None, name: Any = None) -> Any:
     """An array of ``shape`` filled with ``val``, a number or an array that broadcasts to it."""
@@ -342,17 +396,74 @@ def hypot(lhs: Any, rhs: Any, *, out: Any = None, name: Any = None) -> Any:
 def identity(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """A copy of ``data``."""
 
+def im2col(data: Any, kernel: Any, stride: Any = (), dilate: Any = (), pad: Any = (), *, out: Any = None, name: Any = None) -> Any:
+    """The windows of a convolution: ``(batch, channels, *size)`` gives ``(batch, channels * kernel size, windows)``."""
+
+def khatri_rao(*args: Any, out: Any = None, name: Any = None) -> Any:
+    """The Kronecker product of each column: matrices ``(m, k)`` and ``(n, k)`` give ``(m * n, k)``."""
+
+def lamb_update_phase1(weight: Any, grad: Any, mean: Any, var: Any, beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-06, t: Any = None, bias_correction: Any = True, wd: Any = 0, rescale_grad: Any = 1, clip_gradient: Any = -1, *, out: Any = None, name: Any = None) -> Any:
+    """The direction of step number ``t`` of LAMB."""
+
+def lamb_update_phase2(weight: Any, g: Any, r1: Any, r2: Any, lr: Any, lower_bound: Any = -1, upper_bound: Any = -1, *, out: Any = None, name: Any = None) -> Any:
+    """A step of LAMB against the direction ``g``, where ``r1`` is the weight's norm and ``r2`` that of ``g``."""
+
 def lesser(lhs: Any, rhs: Any, *, out: Any = None, name: Any = None) -> Any:
     """1 where ``lhs < rhs`` and 0 elsewhere, in the inputs' dtype, broadcast to a common shape."""
 
 def lesser_equal(lhs: Any, rhs: Any, *, out: Any = None, name: Any = None) -> Any:
     """1 where ``lhs <= rhs`` and 0 elsewhere, in the inputs' dtype, broadcast to a common shape."""
 
+def linalg_det(A: Any, *, out: Any = None, name: Any = None) -> Any:
+    """The determinant of each matrix: ``(*batch,)``, or ``(1,)`` for one matrix."""
+
+def linalg_extractdiag(A: Any, offset: Any = 0, *, out: Any = None, name: Any = None) -> Any:
+    """The diagonal that lies ``offset`` above the main one: ``(*batch, n - abs(offset))``."""
+
+def linalg_extracttrian(A: Any, offset: Any = 0, lower: Any = True, *, out: Any = None, name: Any = None) -> Any:
+    """A triangle's entries, row by row. An ``offset`` other than 0 picks the diagonal that bounds it, and its side."""
+
+def linalg_gelqf(A: Any, *, out: Any = None, name: Any = None) -> Any:
+    """``Q``, with orthonormal rows, and the lower triangular ``L`` with ``L @ Q == A``."""
+
 def linalg_gemm(A: Any, B: Any, C: Any, transpose_a: Any = False, transpose_b: Any = False, alpha: Any = 1, beta: Any = 1, axis: Any = -2, *, out: Any = None, name: Any = None) -> Any:
     """``gemm2(A, B) + beta * C``, where ``C`` has the shape of the product."""
 
 def linalg_gemm2(A: Any, B: Any, transpose_a: Any = False, transpose_b: Any = False, alpha: Any = 1, axis: Any = -2, *, out: Any = None, name: Any = None) -> Any:
     """``alpha`` times the product of the matrices whose rows run along ``axis`` and columns along the last axis."""
+
+def linalg_inverse(A: Any, *, out: Any = None, name: Any = None) -> Any:
+    """The inverse of each matrix."""
+
+def linalg_makediag(A: Any, offset: Any = 0, *, out: Any = None, name: Any = None) -> Any:
+    """Square matrices with the last axis of ``A`` on the diagonal ``offset`` above the main one."""
+
+def linalg_maketrian(A: Any, offset: Any = 0, lower: Any = True, *, out: Any = None, name: Any = None) -> Any:
+    """The triangular matrices from which ``extracttrian`` would give ``A``."""
+
+def linalg_potrf(A: Any, *, out: Any = None, name: Any = None) -> Any:
+    """The lower triangular ``L`` with ``L @ L.T == A``, for a positive definite ``A``."""
+
+def linalg_potri(A: Any, *, out: Any = None, name: Any = None) -> Any:
+    """The inverse of ``A @ A.T`` for a lower triangular ``A``, such as ``potrf`` gives."""
+
+def linalg_slogdet(A: Any, *, out: Any = None, name: Any = None) -> Any:
+    """The sign of each determinant, and the logarithm of its magnitude."""
+
+def linalg_sumlogdiag(A: Any, *, out: Any = None, name: Any = None) -> Any:
+    """The sum of the logarithms of each diagonal: ``(*batch,)``, or ``(1,)`` for one matrix."""
+
+def linalg_syevd(A: Any, *, out: Any = None, name: Any = None) -> Any:
+    """A symmetric matrix's eigenvectors, as rows whose largest entry is positive, and its ascending eigenvalues."""
+
+def linalg_syrk(A: Any, transpose: Any = False, alpha: Any = 1, *, out: Any = None, name: Any = None) -> Any:
+    """``alpha * A @ A.T``, or ``alpha * A.T @ A`` with ``transpose``."""
+
+def linalg_trmm(A: Any, B: Any, transpose: Any = False, rightside: Any = False, lower: Any = True, alpha: Any = 1, *, out: Any = None, name: Any = None) -> Any:
+    """``alpha * A @ B``, or ``alpha * B @ A`` with ``rightside``, for a triangular ``A`` that may be transposed."""
+
+def linalg_trsm(A: Any, B: Any, transpose: Any = False, rightside: Any = False, lower: Any = True, alpha: Any = 1, *, out: Any = None, name: Any = None) -> Any:
+    """The ``X`` for which ``trmm(A, X)`` with the same options is ``alpha * B``."""
 
 def linspace(start: Any, stop: Any, num: Any, endpoint: Any = True, ctx: Any = None, dtype: Any = 'float32', *, out: Any = None, name: Any = None) -> Any:
     """A vector of ``num`` evenly spaced values from ``start`` to ``stop``, which ``endpoint=False`` leaves out."""
@@ -417,8 +528,32 @@ def moments(data: Any, axes: Any = None, keepdims: Any = False, *, out: Any = No
 def moveaxis(tensor: Any, source: Any, destination: Any, *, out: Any = None, name: Any = None) -> Any:
     """``tensor`` with the axes ``source`` moved to ``destination``, and the others in their old order."""
 
+def mp_lamb_update_phase1(weight: Any, grad: Any, mean: Any, var: Any, weight32: Any, beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-06, t: Any = None, bias_correction: Any = True, wd: Any = 0, rescale_grad: Any = 1, clip_gradient: Any = -1, *, out: Any = None, name: Any = None) -> Any:
+    """``lamb_update_phase1`` for a 16-bit weight, computed on its float32 copy ``weight32``."""
+
+def mp_lamb_update_phase2(weight: Any, g: Any, r1: Any, r2: Any, weight32: Any, lr: Any, lower_bound: Any = -1, upper_bound: Any = -1, *, out: Any = None, name: Any = None) -> Any:
+    """``lamb_update_phase2`` for a 16-bit weight, computed on its float32 copy ``weight32``."""
+
+def mp_nag_mom_update(weight: Any, grad: Any, mom: Any, weight32: Any, lr: Any, momentum: Any = 0, wd: Any = 0, rescale_grad: Any = 1, clip_gradient: Any = -1, *, out: Any = None, name: Any = None) -> Any:
+    """``nag_mom_update`` for a 16-bit weight, computed on its float32 copy ``weight32``."""
+
+def mp_sgd_mom_update(weight: Any, grad: Any, mom: Any, weight32: Any, lr: Any, momentum: Any = 0, wd: Any = 0, rescale_grad: Any = 1, clip_gradient: Any = -1, lazy_update: Any = True, *, out: Any = None, name: Any = None) -> Any:
+    """``sgd_mom_update`` for a 16-bit weight, computed on its float32 copy ``weight32``."""
+
+def mp_sgd_update(weight: Any, grad: Any, weight32: Any, lr: Any, wd: Any = 0, rescale_grad: Any = 1, clip_gradient: Any = -1, lazy_update: Any = True, *, out: Any = None, name: Any = None) -> Any:
+    """``sgd_update`` for a 16-bit weight, computed on its float32 copy ``weight32``."""
+
+def multi_lars(lrs: Any, weights_sum_sq: Any, grads_sum_sq: Any, wds: Any, eta: Any, eps: Any, rescale_grad: Any = 1, *, out: Any = None, name: Any = None) -> Any:
+    """The rates of LARS. Each of the four vectors has one entry for each weight."""
+
+def multi_sum_sq(*data: Any, num_arrays: Any = None, out: Any = None, name: Any = None) -> Any:
+    """The sum of squares of each array, as a float32 vector."""
+
 def multiply(lhs: Any, rhs: Any, *, out: Any = None, name: Any = None) -> Any:
     """``lhs * rhs``, broadcast to a common shape."""
+
+def nag_mom_update(weight: Any, grad: Any, mom: Any, lr: Any, momentum: Any = 0, wd: Any = 0, rescale_grad: Any = 1, clip_gradient: Any = -1, *, out: Any = None, name: Any = None) -> Any:
+    """A step with Nesterov's momentum."""
 
 def nanprod(data: Any, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: Any = None, name: Any = None) -> Any:
     """The product, counting NaN as 1."""
@@ -477,6 +612,30 @@ def random_negative_binomial(k: Any = 1, p: Any = 1, shape: Any = None, ctx: Any
 def random_normal(loc: Any = 0, scale: Any = 1, shape: Any = None, ctx: Any = None, dtype: Any = 'float32', *, out: Any = None, name: Any = None) -> Any:
     """Gaussian draws with mean ``loc`` and standard deviation ``scale``, of shape ``(*loc.shape, *shape)``."""
 
+def random_pdf_dirichlet(sample: Any, alpha: Any, is_log: Any = False, *, out: Any = None, name: Any = None) -> Any:
+    """The Dirichlet density: ``(*batch, points, k)`` and ``(*batch, k)`` give ``(*batch, points)``."""
+
+def random_pdf_exponential(sample: Any, lam: Any, is_log: Any = False, *, out: Any = None, name: Any = None) -> Any:
+    """The exponential density with rate ``lam``."""
+
+def random_pdf_gamma(sample: Any, alpha: Any, beta: Any, is_log: Any = False, *, out: Any = None, name: Any = None) -> Any:
+    """The gamma density with shape ``alpha`` and rate ``beta``, which for the samplers is a scale."""
+
+def random_pdf_generalized_negative_binomial(sample: Any, mu: Any, alpha: Any, is_log: Any = False, *, out: Any = None, name: Any = None) -> Any:
+    """The negative binomial probability with mean ``mu`` and variance ``mu + alpha * mu ** 2``."""
+
+def random_pdf_negative_binomial(sample: Any, k: Any, p: Any, is_log: Any = False, *, out: Any = None, name: Any = None) -> Any:
+    """The probability of so many failures before ``k`` successes of probability ``p``."""
+
+def random_pdf_normal(sample: Any, mu: Any, sigma: Any, is_log: Any = False, *, out: Any = None, name: Any = None) -> Any:
+    """The Gaussian density with mean ``mu`` and standard deviation ``sigma``."""
+
+def random_pdf_poisson(sample: Any, lam: Any, is_log: Any = False, *, out: Any = None, name: Any = None) -> Any:
+    """The Poisson probability with mean ``lam``."""
+
+def random_pdf_uniform(sample: Any, low: Any, high: Any, is_log: Any = False, *, out: Any = None, name: Any = None) -> Any:
+    """``1 / (high - low)`` at every point, even outside that range."""
+
 def random_poisson(lam: Any = 1, shape: Any = None, ctx: Any = None, dtype: Any = 'float32', *, out: Any = None, name: Any = None) -> Any:
     """Poisson counts with mean ``lam``, as floats of shape ``(*lam.shape, *shape)``."""
 
@@ -485,6 +644,9 @@ def random_randint(low: Any, high: Any, shape: Any = None, ctx: Any = None, dtyp
 
 def random_uniform(low: Any = 0, high: Any = 1, shape: Any = None, ctx: Any = None, dtype: Any = 'float32', *, out: Any = None, name: Any = None) -> Any:
     """Draws spread evenly from ``low`` up to ``high``, of shape ``(*low.shape, *shape)``."""
+
+def ravel_multi_index(data: Any, shape: Any, *, out: Any = None, name: Any = None) -> Any:
+    """Flat positions ``(n,)`` in an array of ``shape``, from the coordinates ``(len(shape), n)``."""
 
 def rcbrt(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """``1 / cbrt(x)``, for each element ``x``. The shape and dtype stay."""
@@ -509,6 +671,12 @@ def reverse(data: Any, axis: Any, *, out: Any = None, name: Any = None) -> Any:
 
 def rint(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """The nearest integer, with halves going down, for each element ``x``. The shape and dtype stay."""
+
+def rmsprop_update(weight: Any, grad: Any, n: Any, lr: Any, gamma1: Any = 0.95, epsilon: Any = 1e-08, wd: Any = 0, rescale_grad: Any = 1, clip_gradient: Any = -1, clip_weights: Any = -1, *, out: Any = None, name: Any = None) -> Any:
+    """A step of RMSProp."""
+
+def rmspropalex_update(weight: Any, grad: Any, n: Any, g: Any, delta: Any, lr: Any, gamma1: Any = 0.95, gamma2: Any = 0.9, epsilon: Any = 1e-08, wd: Any = 0, rescale_grad: Any = 1, clip_gradient: Any = -1, clip_weights: Any = -1, *, out: Any = None, name: Any = None) -> Any:
+    """A step of centred RMSProp with momentum."""
 
 def round(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """The nearest integer, with halves going away from zero, for each element ``x``. The shape and dtype stay."""
@@ -543,6 +711,12 @@ def sample_uniform(low: Any = 0, high: Any = 1, shape: Any = None, dtype: Any = 
 def scatter_nd(data: Any, indices: Any, shape: Any, *, out: Any = None, name: Any = None) -> Any:
     """Zeros of ``shape`` with ``data`` placed where ``gather_nd`` would read it. Of repeated indices, one wins."""
 
+def sgd_mom_update(weight: Any, grad: Any, mom: Any, lr: Any, momentum: Any = 0, wd: Any = 0, rescale_grad: Any = 1, clip_gradient: Any = -1, lazy_update: Any = True, *, out: Any = None, name: Any = None) -> Any:
+    """A step of gradient descent with momentum."""
+
+def sgd_update(weight: Any, grad: Any, lr: Any, wd: Any = 0, rescale_grad: Any = 1, clip_gradient: Any = -1, lazy_update: Any = True, *, out: Any = None, name: Any = None) -> Any:
+    """A step of gradient descent."""
+
 def shape_array(data: Any, *, dtype: Any = 'int64', out: Any = None, name: Any = None) -> Any:
     """The shape of ``data`` as a vector."""
 
@@ -554,6 +728,12 @@ def sigmoid(data: Any, *, out: Any = None, name: Any = None) -> Any:
 
 def sign(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """-1, 0 or 1 by the sign of ``x``, for each element ``x``. The shape and dtype stay."""
+
+def signsgd_update(weight: Any, grad: Any, lr: Any, wd: Any = 0, rescale_grad: Any = 1, clip_gradient: Any = -1, *, out: Any = None, name: Any = None) -> Any:
+    """A step against the sign of the gradient."""
+
+def signum_update(weight: Any, grad: Any, mom: Any, lr: Any, momentum: Any = 0, wd: Any = 0, rescale_grad: Any = 1, clip_gradient: Any = -1, wd_lh: Any = 0, *, out: Any = None, name: Any = None) -> Any:
+    """A step along the sign of the momentum. ``wd_lh`` decays the weight directly."""
 
 def sin(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """The sine of ``x`` radians, for each element ``x``. The shape and dtype stay."""
@@ -653,6 +833,9 @@ def trunc(data: Any, *, out: Any = None, name: Any = None) -> Any:
 
 def uniform(low: Any = 0, high: Any = 1, shape: Any = None, ctx: Any = None, dtype: Any = 'float32', *, out: Any = None, name: Any = None) -> Any:
     """Draws spread evenly from ``low`` up to ``high``, of shape ``(*low.shape, *shape)``."""
+
+def unravel_index(data: Any, shape: Any, *, out: Any = None, name: Any = None) -> Any:
+    """The coordinates ``(len(shape), *data.shape)`` of flat positions in an array of ``shape``."""
 
 def where(condition: Any, x: Any, y: Any, *, out: Any = None, name: Any = None) -> Any:
     """``x`` where ``condition`` is nonzero and ``y`` elsewhere. All have one shape, or a vector chooses whole rows."""

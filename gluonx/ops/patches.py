@@ -24,7 +24,7 @@ def tap_positions(space: Shape, kernel: Shape, stride: Shape, dilate: Shape, pad
 
 @operator()
 def im2col(data: Array, kernel: Shape, stride: Shape = (), dilate: Shape = (), pad: Shape = ()) -> Array:
-    """The windows that ``Convolution`` sees: ``(batch, channels, *space)`` gives ``(batch, channels * taps, windows)``."""
+    """The windows of a convolution: ``(batch, channels, *space)`` gives ``(batch, channels * taps, windows)``."""
     need_rank(data, len(kernel_sizes(kernel)) + 2, "batch, channels and one for each size in kernel")
     positions, size = tap_positions(data.shape[2:], kernel, stride, dilate, pad)
     columns = data.at[(..., *positions)].get(mode="fill", fill_value=0, wrap_negative_indices=False)

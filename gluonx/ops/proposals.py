@@ -1,4 +1,4 @@
-"""The region proposals of Faster R-CNN (Ren et al. 2015). Corners are inclusive: a box from 0 to 0 is one pixel wide."""
+"""The region proposals of Faster R-CNN (Ren et al. 2015). Corners are inclusive: from 0 to 0 is one pixel."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Pooling regions of interest to one size. A region is a row ``(image, left, top, right, bottom)``, with no gradient."""
+"""Pooling regions of interest to one size. Each is a row ``(image, left, top, right, bottom)``, with no gradient."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def _bin_edges(start: Array, step: Array, bins: int) -> tuple[Array, Array]:
 
 
 def _weighted_sums(data: Array, images: Array, down: Array, across: Array) -> Array:
-    """Pool with the weights ``(regions, bins, pixels)`` of each axis. Data of 6 axes has maps of its own for each bin."""
+    """Pool with the weights ``(regions, bins, pixels)`` of each axis. Data of 6 axes has maps for each bin."""
     formula = "chw,ph,qw->cpq" if data.ndim == 4 else "cpqhw,ph,qw->cpq"
     return lax.map(lambda each: jnp.einsum(formula, data[each[0]], *each[1:]), (images, down, across))
 
