@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from gluonx.gluon.contrib.cnn.conv_layers import DeformableConvolution, ModulatedDeformableConvolution
+from gluonx.gluon.contrib.nn import PixelShuffle2D, SparseEmbedding
 
 from gluonx import autograd, nd, nn
 from gluonx.base import MXNetError
-from gluonx.gluon.contrib.cnn.conv_layers import DeformableConvolution, ModulatedDeformableConvolution
-from gluonx.gluon.contrib.nn import PixelShuffle2D, SparseEmbedding
 from tests.parity.harness import normal
 
 OFFSETS, FILTERS = ["offset_weight", "offset_bias"], ["deformable_conv_weight", "deformable_conv_bias"]
