@@ -23,3 +23,8 @@ def test_clip_global_norm_scales_in_place_across_contexts():
     close(np.concatenate(arrays), [0.6, 0.8])
     with pytest.warns(UserWarning, match="nan or inf"):
         utils.clip_global_norm([nd.array([np.inf])], 1)
+
+
+def test_a_shape_is_known_when_every_size_is():
+    shapes = [None, (), (0, 2), (-1, 2), (1, 2)]
+    assert [utils.shape_is_known(shape) for shape in shapes] == [False, False, False, False, True]

@@ -24,8 +24,8 @@ _UPRIGHT = {
 }
 
 
-def decode_image(encoded: bytes, colour: bool, name: str) -> np.ndarray:
-    """Upright uint8 pixels, ``(height, width, 3)`` in RGB order or ``(height, width, 1)``. Errors use ``name``."""
+def decode_image(encoded: bytes, colour: bool, name: str, upright: bool = True) -> np.ndarray:
+    """The uint8 pixels, ``(height, width, 3)`` in RGB order or ``(height, width, 1)``. Errors use ``name``."""
     from PIL import Image
 
     if not encoded:
@@ -36,7 +36,7 @@ def decode_image(encoded: bytes, colour: bool, name: str) -> np.ndarray:
                 image.draft("L", None)  # a JPEG's own luminance, rather than that of its rounded colours
             image.load()
             pixels = _pixels(image, colour)
-            swap, down, along = _UPRIGHT.get(_orientation(image), (False, 1, 1))
+            swap, down, along = _UPRIGHT.get(_orientation(image) if upright else 1, (False, 1, 1))
     except Image.UnidentifiedImageError:
         raise OperatorError(
             f"Cannot decode {name}: it is damaged, or is not an image in one of the formats {', '.join(_FORMATS)}."

@@ -16,6 +16,8 @@ from ..formats._images import decode_image
 from ..nd import NDArray
 from ..nd._call import _write_out
 
+_IGNORE_ORIENTATION = 128  # OpenCV's flag
+
 
 def imread(filename: Path, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
     """The image in a file, as ``imdecode`` gives it."""
@@ -34,7 +36,8 @@ def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None =
 
     Args:
         buf: Bytes, or an array of them.
-        flag: 1 for colour, or 0 for grey with one channel. Transparency is dropped, and 16 bits become 8.
+        flag: 1 for colour, or 0 for grey with one channel. Transparency is dropped, and 16 bits become 8. Add 128 to
+            leave a photograph as it is stored.
         to_rgb: False gives the channels in OpenCV's order, BGR.
         out: An array to write the result to.
     """
@@ -47,8 +50,8 @@ def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None =
 
 
 def _decode(encoded: bytes, name: str, flag: int, to_rgb: bool, out: NDArray | None) -> NDArray:
-    if flag not in (0, 1):
-        raise OperatorError(f"flag must be 0 for grey or 1 for colour, not {flag!r}.")
-    pixels = decode_image(encoded, bool(flag), name)
+    if flag not in (0, 1, _IGNORE_ORIENTATION, _IGNORE_ORIENTATION + 1):
+        raise OperatorError(f"flag must be 0 for grey or 1 for colour, plus 128 to ignore EXIF data, not {flag!r}.")
+    pixels = decode_image(encoded, flag % 2 == 1, name, upright=flag < _IGNORE_ORIENTATION)
     image = nd.array(pixels if to_rgb else pixels[..., ::-1], cpu(), "uint8")
     return image if out is None else _write_out("imdecode", [image], out)
