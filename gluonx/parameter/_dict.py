@@ -121,7 +121,7 @@ class ParameterDict:
         self, init: Any = DEFAULT_INIT, ctx: Any = None, verbose: bool = False, force_reinit: bool = False
     ) -> None:
         """Initialize every parameter on ``ctx``. ``init``, by default ``Uniform()``, serves those without their own."""
-        init = initializer.Uniform() if init is None else initializer.create(init)
+        init = initializer.Uniform() if init is None or init is DEFAULT_INIT else initializer.create(init)
         if verbose:
             init.set_verbosity(verbose=verbose)
         for parameter in self.values():
