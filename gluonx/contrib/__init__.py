@@ -1,5 +1,5 @@
 """Layers and tools beyond Gluon's core."""
 
-from . import cnn, data, nn, text
+from . import cnn, data, nn, rnn, text
 
-__all__ = ["cnn", "data", "nn", "text"]
+__all__ = ["cnn", "data", "nn", "rnn", "text"]

@@ -4,10 +4,12 @@ from ._base import InitDesc, Initializer, alias, create, register
 from ._by_name import Load, Mixed
 from ._fixed import Bilinear, Constant, LSTMBias, One, Zero
 from ._random import MSRAPrelu, Normal, Orthogonal, Uniform, Xavier
+from ._recurrent import FusedRNN
 
 __all__ = [
     "Bilinear",
     "Constant",
+    "FusedRNN",
     "InitDesc",
     "Initializer",
     "LSTMBias",
