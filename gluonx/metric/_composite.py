@@ -135,4 +135,4 @@ def _joined(results: Iterable[tuple[Any, Any]]) -> tuple[list[Any], list[Any]]:
 
 
 def _as_list(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, (list, tuple)) or getattr(items, "ndim", 0) else [items]
+    return list(items) if isinstance(items, (list, tuple)) or getattr(items, "ndim", 0) > 0 else [items]

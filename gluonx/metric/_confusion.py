@@ -121,6 +121,10 @@ class PCC(EvalMetric):
     Labels are ``(batch,)``, and predictions ``(batch, classes)`` scores or ``(batch,)`` classes.
     """
 
+    # The local and the global confusion matrix, `(k, k)`.
+    lcm: np.ndarray
+    gcm: np.ndarray
+
     def __init__(
         self, name: str = "pcc", output_names: Names = None, label_names: Names = None, has_global_stats: bool = True
     ) -> None:
@@ -144,9 +148,9 @@ class PCC(EvalMetric):
 
     def reset(self) -> None:
         super().reset()
-        self.gcm: np.ndarray = np.zeros((self.k, self.k))
+        self.gcm = np.zeros((self.k, self.k))
         self.reset_local()
 
     def reset_local(self) -> None:
         super().reset_local()
-        self.lcm: np.ndarray = np.zeros((self.k, self.k))
+        self.lcm = np.zeros((self.k, self.k))

@@ -1,0 +1,114 @@
+import json
+import math
+
+import numpy as np
+import pytest
+from sklearn import metrics as sklearn
+
+from gluonx import metric, nd, registry
+
+from .common import rand
+
+LABELS, SCORES = np.array([0, 1, 1]), np.array([[0.8, 0.2], [0.6, 0.4], [0.1, 0.9]])
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "classes", "reference"),
+    [
+        ("f1", {"average": "micro"}, 2, sklearn.f1_score),
+        ("mcc", {"average": "micro"}, 2, sklearn.matthews_corrcoef),
+        ("pcc", {}, 5, sklearn.matthews_corrcoef),
+        ("pearsonr", {"average": "micro"}, 5, lambda x, y: np.corrcoef(x, y)[0, 1]),
+    ],
+)
+def test_local_and_global_values_are_those_of_all_their_samples(name, options, classes, reference):
+    labels, preds = (rand(seed, 60, classes).argmax(1) for seed in (0, 1))
+    score = metric.create(name, **options)
+    score.update(labels[:20], preds[:20])
+    score.reset_local()
+    score.update(np.split(labels[20:], [7]), np.split(preds[20:], [7]))
+    assert score.get_name_value() == [(name, pytest.approx(reference(labels[20:], preds[20:])))]
+    assert score.get_global_name_value() == [(name, pytest.approx(reference(labels, preds)))]
+    score.reset()
+    assert math.isnan(score.get_global()[1])
+
+
+def test_a_composite_of_names_functions_and_subclasses():
+    class Counts(metric.EvalMetric):
+        def update(self, labels, preds):
+            labels, preds = metric.check_label_shapes(labels, preds, True)
+            self.num_inst += len(labels[0])
+
+        def get(self):
+            return ["seen", "twice"], [self.num_inst, 2 * self.num_inst]
+
+    def ones(label, pred):
+        return label.sum(), 4
+
+    scores = metric.create(["acc", lambda label, pred: pred.max(), metric.np(ones)])
+    scores.add(Counts("counts"))
+    scores.update(nd.array(LABELS), nd.array(SCORES))
+    assert scores.get()[0] == ["accuracy", "custom(<lambda>)", "ones", "seen", "twice"]
+    assert scores.get()[1] == pytest.approx([2 / 3, 0.9, 0.5, 3, 6])
+    assert str(scores.get_metric(2)) == "EvalMetric: {'ones': 0.5}"
+    scores.reset_local()
+    assert scores.get_global()[1] == pytest.approx([2 / 3, 0.9, 0.5, 0, 0])
+
+
+def test_update_dict_picks_by_name():
+    scores = metric.CompositeEvalMetric(["acc", metric.Accuracy(label_names=["y"])], output_names=["out"])
+    scores.update_dict({"y": LABELS}, {"other": -SCORES, "out": SCORES})
+    assert scores.get()[1] == [2 / 3, 2 / 3]
+
+
+def test_a_configuration_makes_the_same_metric():
+    first = metric.create([metric.TopKAccuracy(2), metric.F1(average="micro"), metric.Perplexity(0, axis=1)])
+    second = metric.create(json.dumps(first.get_config()))
+    for each in (first, second):
+        each.update([LABELS] * 2, [SCORES, SCORES[::-1]])
+        each.update(LABELS, SCORES)
+    assert (second.get(), second.get_config()) == (first.get(), first.get_config())
+
+
+def test_half_precision_losses_do_not_overflow():
+    loss = metric.Loss()
+    loss.update(None, nd.array(np.full(100, 1024), dtype="float16"))
+    assert loss.get() == ("loss", 1024)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: metric.Accuracy().update(SCORES, LABELS), "labels are the first argument"),
+        (lambda: metric.Accuracy().update([LABELS] * 2, [SCORES]), "2 arrays of labels and 1"),
+        (lambda: metric.MSE().update(LABELS[:2], SCORES), "MSE needs"),
+        (lambda: metric.F1().update(np.arange(3), SCORES), "binary"),
+        (lambda: metric.CrossEntropy().update(LABELS - 1, SCORES), "label -1"),
+        (lambda: metric.F1(average="weighted"), "'macro'"),
+        (lambda: metric.create("acuracy"), "accuracy"),
+        (lambda: metric.create(metric.Accuracy), "brackets"),
+        (lambda: metric.check_label_shapes(LABELS, SCORES, shape=True), r"\(3, 2\)"),
+    ],
+)
+def test_bad_input_is_explained(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_a_registry_for_any_base_class():
+    class Embedding:
+        def __init__(self, size=1):
+            self.size = size
+
+    register, alias, create = (
+        make(Embedding, "embedding")
+        for make in (registry.get_register_func, registry.get_alias_func, registry.get_create_func)
+    )
+    glove = register(alias("G")(type("GloVe", (Embedding,), {})))
+    assert registry.get_registry(Embedding) == {"g": glove, "glove": glove}
+    made = [create("GLOVE", 3), create(embedding="g", size=3), create('["g", {"size": 3}]')]
+    made += [create('{"embedding": "g", "size": 3}'), create(made[0])]
+    assert {(type(each), each.size) for each in made} == {(glove, 3)}
+    with pytest.raises(AssertionError, match="subclasses of Embedding"):
+        register(int)
+    assert registry.get_registry(metric.EvalMetric)["acc"] is metric.Accuracy
