@@ -21,6 +21,8 @@ _widen = jax.jit(widen)
 class Optimizer:
     """The base of optimizers. A subclass overrides ``create_state`` and ``update``.
 
+    If it sets ``aggregate_num``, it is given lists of up to that many weights of one dtype.
+
     Args:
         rescale_grad: Multiplies each gradient first. A Trainer divides it by the batch size.
         param_idx2name: Names by index, which ``set_lr_mult`` and ``set_wd_mult`` can then use.
@@ -35,6 +37,7 @@ class Optimizer:
     """
 
     opt_registry: ClassVar[dict[str, type]] = {}
+    _decayed: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
 
     def __init__(
         self,
@@ -106,6 +109,10 @@ class Optimizer:
             )
         self.lr = as_number("The learning rate", lr)
 
+    def set_lr_scale(self, args_lrscale: Any) -> None:
+        """Raises ``DeprecationWarning``, as in MXNet."""
+        raise DeprecationWarning("Use set_lr_mult instead of set_lr_scale.")
+
     def set_lr_mult(self, args_lr_mult: Mapping[Any, float]) -> None:
         """Replace the multipliers of the rate, which are given by index or by name."""
         self._warn_if_outranked(args_lr_mult)
@@ -114,7 +121,7 @@ class Optimizer:
     def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:
         """Replace the multipliers of the decay. Of ``param_idx2name``, only weights and gammas decay by default."""
         self._warn_if_outranked(args_wd_mult)
-        exempt = {name: 0.0 for name in self.idx2name.values() if not name.endswith(("_weight", "_gamma"))}
+        exempt = {name: 0.0 for name in self.idx2name.values() if not name.endswith(self._decayed)}
         self.wd_mult = {**exempt, **self._symbol_multipliers("__wd_mult__"), **args_wd_mult}
 
     def create_state(self, index: Any, weight: NDArray) -> Any:
@@ -134,7 +141,9 @@ class Optimizer:
 
     def update_multi_precision(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         """``update`` for a state made by ``create_state_multi_precision``. It also takes lists of each argument."""
-        if isinstance(weight, (list, tuple)):
+        if self.aggregate_num > 0 and not self.multi_precision:
+            self.update(index, weight, grad, state)
+        elif isinstance(weight, (list, tuple)):
             for arguments in zip(index, weight, grad, state, strict=True):
                 self.update_multi_precision(*arguments)
         elif self._keeps_master(weight.dtype):

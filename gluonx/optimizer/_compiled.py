@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -14,19 +14,26 @@ import optax
 
 from .._dtypes import FLOAT32, precision_for
 from .._errors import UsageError
+from .._streams import STREAMS
 from ..nd import NDArray
 from ..nd._cell import upload
 from ._base import Optimizer
 from ._precision import widen, working_dtype
 
-# What a rule is built from: `lr`, `wd`, the update's number `t`, `clip_gradient`, whether the weight is `stateful`,
-# and every attribute that its class names. The numbers are tracers.
+# What a rule is built from: `lr`, `wd`, how many `buffers` its state has, the `raw_grad`
+# before rescaling, a random `key`, and every name that its class lists. The numbers are tracers.
 Settings: TypeAlias = SimpleNamespace
 # One weight's master copy, or None, and the leaves of its rule's state.
 State: TypeAlias = tuple[Any, list[Any]]
-# A row of (lr, wd, t) for each weight, and the numbers that all weights share.
-Operands: TypeAlias = tuple[np.ndarray, np.ndarray]
 Apply: TypeAlias = Callable[[list[jax.Array], list[jax.Array], Any, Any], tuple[list[jax.Array], Any]]
+
+
+class Operands(NamedTuple):
+    """Every number that one update needs."""
+
+    rows: np.ndarray  # for each weight: lr, wd and what `_derive` gives
+    shared: np.ndarray
+    key: np.ndarray | None  # the first of one key for each weight
 
 
 class RuleOptimizer(Optimizer):
@@ -36,6 +43,9 @@ class RuleOptimizer(Optimizer):
     _numbers: ClassVar[tuple[str, ...]] = ()
     _bounds: ClassVar[tuple[str, ...]] = ("clip_gradient",)  # infinite when None or not positive
     _options: ClassVar[tuple[str, ...]] = ()
+    # The names of what `_derive` gives, and whether the rule needs a key.
+    _derived: ClassVar[tuple[str, ...]] = ()
+    _is_random: ClassVar[bool] = False
 
     @staticmethod
     def _rule(s: Settings) -> optax.GradientTransformation:
@@ -47,9 +57,9 @@ class RuleOptimizer(Optimizer):
         """The last word on a new weight."""
         return weight
 
-    def _corrected(self, lr: np.ndarray, t: np.ndarray) -> np.ndarray:
-        """The rates with any correction that needs the host's double precision."""
-        return lr
+    def _derive(self, indices: list[Any], t: np.ndarray) -> Sequence[Any]:
+        """Each weight's numbers for its update ``t`` that need the host's double precision, or its memory."""
+        return ()
 
     def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         """Change ``weight`` and ``state`` in place, given a gradient. It also takes lists of each argument."""
@@ -60,32 +70,33 @@ class RuleOptimizer(Optimizer):
                 raise UsageError(f"{type(self).__name__} needs a weight and a gradient that are NDArrays of one shape.")
         cells = [(None, leaves(each)) for each in state]
         weights = [w._value for w in weight]
-        dtypes = {w.dtype for w in weights}
-        with precision_for(dtypes):
-            operands = self._advance(list(index), dtypes)
+        with precision_for({w.dtype for w in weights}):
+            operands = self._advance(list(index), weight)
             weights, states = self._apply()(weights, [g._value for g in grad], read_cells(cells), operands)
             write_cells(cells, states)
             for cell, value in zip(weight, weights, strict=True):
                 cell._write(value)
 
-    def _advance(self, indices: list[Any], dtypes: set[np.dtype]) -> Operands:
+    def _advance(self, indices: list[Any], weights: Sequence[NDArray]) -> Operands:
         """Count an update of these weights, and pack every number that it needs."""
         self._update_count(indices)
         lr, wd = (
             list(map(getattr(self, one), indices)) if self._overrides(one, Optimizer) else getattr(self, many)(indices)
             for one, many in (("_get_lr", "_get_lrs"), ("_get_wd", "_get_wds"))
         )
-        rows = np.array([lr, wd, [self._index_update_count[index] for index in indices]], np.float64)
-        rows[0] = self._corrected(rows[0], rows[2])
+        t = np.array([self._index_update_count.get(index, 0) for index in indices], np.float64)
+        rows = np.array([lr, wd, *self._derive(indices, t)], np.float64)
         shared = [self.rescale_grad, *(getattr(self, name) for name in self._numbers)]
         shared += [bound if (bound := getattr(self, name) or 0) > 0 else math.inf for name in self._bounds]
-        dtype = np.result_type(FLOAT32, *map(working_dtype, dtypes))
-        return rows.T.astype(dtype, order="C"), np.array(shared, dtype)
+        dtype = np.result_type(FLOAT32, *map(working_dtype, {weight._value.dtype for weight in weights}))
+        key = STREAMS.take(weights[0].context, len(weights)) if self._is_random and weights else None
+        return Operands(rows.T.astype(dtype, order="C"), np.array(shared, dtype), key)
 
     def _apply(self) -> Apply:
         """The pure, jitted ``apply(weights, grads, states, operands) -> (weights, states)``."""
         options = tuple((name, getattr(self, name)) for name in self._options)
-        return _compile(self._rule, self._constrain, ("rescale_grad", *self._numbers, *self._bounds), options)
+        names = ("lr", "wd", *self._derived, "rescale_grad", *self._numbers, *self._bounds)
+        return _compile(self._rule, self._constrain, names, options)
 
 
 @functools.cache
@@ -96,12 +107,13 @@ def _compile(
     options: tuple[tuple[str, Any], ...],
 ) -> Apply:
     @jax.jit  # so that weights of one shape are traced once
-    def update_one(weight: jax.Array, grad: jax.Array, state: State, row: Any, shared: Any) -> tuple[jax.Array, State]:
+    def update_one(weight: jax.Array, grad: jax.Array, state: State, row: Any, key: Any, shared: Any) -> Any:
         master, buffers = state
         wide = widen(weight, master)
+        grad = grad.astype(wide.dtype)
         values = [*row.astype(wide.dtype), *shared.astype(wide.dtype)]
-        numbers = dict(zip(("lr", "wd", "t", *names), values, strict=True))
-        settings = Settings(**numbers, **dict(options), stateful=bool(buffers))
+        numbers = dict(zip(names, values, strict=True))
+        settings = Settings(**numbers, **dict(options), buffers=len(buffers), raw_grad=grad, key=key)
         transformation = rule(settings)
         layout: Any = jax.tree.structure(transformation.init(wide))
         if layout.num_leaves != len(buffers):
@@ -110,18 +122,39 @@ def _compile(
                 "Make the state with create_state, and keep the options that it was made with."
             )
         before = layout.unflatten([buffer.astype(wide.dtype) for buffer in buffers])
-        change, after = transformation.update(grad.astype(wide.dtype) * settings.rescale_grad, before, wide)
+        change, after = transformation.update(grad * settings.rescale_grad, before, wide)
         wide = constrain(settings, wide + change)
         buffers = [new.astype(old.dtype) for new, old in zip(jax.tree.leaves(after), buffers, strict=True)]
         return wide.astype(weight.dtype), (None if master is None else wide, buffers)
 
     @jax.jit
     def update_all(weights: list[Any], grads: list[Any], states: list[State], operands: Operands) -> Any:
-        rows, shared = operands
-        results = [update_one(*each, shared) for each in zip(weights, grads, states, rows, strict=True)]
+        rows, shared, key = operands
+        keys = [None if key is None else key + np.array((0, i), np.uint32) for i in range(len(weights))]
+        results = [update_one(*each, shared) for each in zip(weights, grads, states, rows, keys, strict=True)]
         return [weight for weight, _ in results], [state for _, state in results]
 
     return update_all
+
+
+def stepwise(buffers: int, step: Callable[..., tuple[Any, ...]]) -> optax.GradientTransformation:
+    """The transformation of ``step(grad, weight, *state) -> (change, *state)``, which has so many state arrays."""
+
+    def update(grad: Any, state: Any, weight: Any = None) -> tuple[Any, Any]:
+        change, *state = step(grad, weight, *state)
+        return change, state
+
+    return optax.GradientTransformation(lambda weight: [optax.tree.zeros_like(weight)] * buffers, update)
+
+
+def clip_then_decay(s: Settings) -> optax.GradientTransformation:
+    """``clip(g) + wd * w``."""
+    return optax.chain(optax.clip(s.clip_gradient), optax.add_decayed_weights(s.wd))
+
+
+def decay_then_clip(s: Settings) -> optax.GradientTransformation:
+    """``clip(g + wd * w)``."""
+    return optax.chain(optax.add_decayed_weights(s.wd), optax.clip(s.clip_gradient))
 
 
 def zeros_like(weight: NDArray, count: int) -> tuple[NDArray, ...]:
@@ -131,8 +164,8 @@ def zeros_like(weight: NDArray, count: int) -> tuple[NDArray, ...]:
 
 
 def leaves(state: Any) -> list[NDArray]:
-    """The arrays of a rule's state, which is None, an array or a tuple."""
-    return [] if state is None else list(state) if isinstance(state, (tuple, list)) else [state]
+    """The arrays of a rule's state, which is None, an array or a tuple of those."""
+    return [x for x in (state if isinstance(state, (tuple, list)) else [state]) if x is not None]
 
 
 def read_cells(cells: Sequence[State]) -> list[State]:

@@ -28,11 +28,15 @@ class Updater:
 
     def __call__(self, index: Any, grad: Any, weight: Any) -> None:
         """Update ``weight`` in place from a gradient of its shape. It also takes lists of each argument."""
-        if isinstance(weight, (list, tuple)):
-            for arguments in zip(index, grad, weight, strict=True):
-                self(*arguments)
-        else:
-            self.optimizer.update_multi_precision(index, weight, grad, self._state_for(index, weight))
+        if not isinstance(weight, (list, tuple)):
+            index, grad, weight = [index], [grad], [weight]
+        calls: list[Any] = [(i, w, g, self._state_for(i, w)) for i, g, w in zip(index, grad, weight, strict=True)]
+        if (size := self.optimizer.aggregate_num) > 0:
+            groups = [[call for call in calls if call[1].dtype == t] for t in dict.fromkeys(w.dtype for w in weight)]
+            chunks = [group[start : start + size] for group in groups for start in range(0, len(group), size)]
+            calls = [tuple(map(list, zip(*chunk, strict=True))) for chunk in chunks]
+        for call in calls:
+            self.optimizer.update_multi_precision(*call)
 
     def sync_state_context(self, state: Any, context: Context) -> Any:
         """``state`` with its arrays on ``context``."""

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from .. import _processes
 from ..context import Context
 from ..nd import NDArray
 from ..optimizer import Optimizer, Updater
@@ -31,6 +32,7 @@ class OptimizerUpdate:
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.updater = Updater(optimizer)
+        self.distributed = False
 
     @property
     def optimizer(self) -> Any:
@@ -53,7 +55,10 @@ class OptimizerUpdate:
         """Make missing state, then advance the counts and the schedule, for the parameters at ``indices``."""
         cells = [self._cells(index, weight) for index, weight in zip(indices, weights, strict=True)]
         self.optimizer.rescale_grad = rescale_grad
-        operands = self.optimizer._advance(indices, {weight._value.dtype for weight in weights})
+        operands = self.optimizer._advance(indices, weights)
+        if self.distributed and operands.key is not None:
+            # The processes' streams differ, and their weights must not.
+            operands = operands._replace(key=_processes.from_first(operands.key))
         return Prepared(self.optimizer._apply(), read_cells(cells), operands, functools.partial(write_cells, cells))
 
     def _cells(self, index: int, weight: NDArray) -> State:
