@@ -99,11 +99,22 @@ def test_a_loop_that_never_reads_a_value_does_not_hang():
     close(x.grad, np.full((400, 400), 80))
 
 
+def test_a_compiled_step_on_two_contexts_calls_back_from_inside_a_loop():
+    layer = Layer(0, False)
+    layer(nd.ones((1, 3)))
+    layer.collect_params().reset_ctx([mx.cpu(0), mx.cpu(1)])
+    trainer = mx.Trainer(layer.collect_params(), "sgd", {"learning_rate": 0.5})
+    step = trainer.compile(lambda x: nd.contrib.foreach(lambda row, _: (layer(row)[0].sum(), []), x, [])[0])
+    for _ in range(40):
+        step(nd.ones((4, 1, 3)))
+    close(layer.weight.data(mx.cpu(1)), np.full(3, 2 - 40 * 0.5))
+
+
 def test_bad_calls_are_explained():
     x = nd.ones((2, 3))
     with pytest.raises(mx.MXNetError, match="registered as 'absent'"):
         nd.Custom(x, op_type="absent")
-    with pytest.raises(mx.MXNetError, match="takes the arrays.*weight"):
+    with pytest.raises(mx.MXNetError, match=r"takes the arrays.*weight"):
         nd.Custom(x, op_type="noisy", spread=0)
     with pytest.raises(mx.MXNetError, match=r"wants \(3,\) for weight"):
         nd.Custom(x, x, x, op_type="noisy", spread=0)

@@ -2,25 +2,62 @@
 
 from . import _internal as _internal
 from . import _operators, contrib, image, linalg, random
+from ._aggregated import (
+    multi_mp_sgd_mom_update,
+    multi_mp_sgd_update,
+    multi_sgd_mom_update,
+    multi_sgd_update,
+    preloaded_multi_mp_sgd_mom_update,
+    preloaded_multi_mp_sgd_update,
+    preloaded_multi_sgd_mom_update,
+    preloaded_multi_sgd_update,
+)
+from ._composed import all_finite, histogram, multi_all_finite, onehot_encode, reset_arrays
 from ._custom import Custom
-from ._functions import array, concatenate, from_dlpack, from_jax, from_numpy, load, save, waitall
+from ._functions import (
+    array,
+    concatenate,
+    from_dlpack,
+    from_jax,
+    from_numpy,
+    load,
+    load_frombuffer,
+    save,
+    to_dlpack_for_read,
+    waitall,
+)
 from ._ndarray import NDArray
 from ._operators import *  # noqa: F403
 
 __all__ = [
     "Custom",
     "NDArray",
+    "all_finite",
     "array",
     "concatenate",
     "contrib",
     "from_dlpack",
     "from_jax",
     "from_numpy",
+    "histogram",
     "image",
     "linalg",
     "load",
+    "load_frombuffer",
+    "multi_all_finite",
+    "multi_mp_sgd_mom_update",
+    "multi_mp_sgd_update",
+    "multi_sgd_mom_update",
+    "multi_sgd_update",
+    "onehot_encode",
+    "preloaded_multi_mp_sgd_mom_update",
+    "preloaded_multi_mp_sgd_update",
+    "preloaded_multi_sgd_mom_update",
+    "preloaded_multi_sgd_update",
     "random",
+    "reset_arrays",
     "save",
+    "to_dlpack_for_read",
     "waitall",
 ]
 __all__ += _operators.__all__

@@ -18,7 +18,7 @@ from ._cell import context_of, upload
 from ._deferred import Deferred
 from ._dispatch import apply
 from ._function import call_custom
-from ._kernel import Kernel, Results, Value
+from ._kernel import CALLS_BACK, Kernel, Results, Value
 from ._ndarray import NDArray
 from ._program import ArrayType, types_of
 from ._state import STATE, state_of
@@ -172,6 +172,7 @@ def _kernel_of(call: _Call) -> Kernel:
     result_types = [*call.out_types, *call.types[inputs:]]
     waiting: dict[int, Any] = {}
     tickets = itertools.count()
+    CALLS_BACK.set()
 
     def forward(*arrays: Any) -> list[Any]:
         return [*call.forward(list(arrays), ctx)[1], *arrays[inputs:]]

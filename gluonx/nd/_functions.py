@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -50,10 +52,37 @@ def from_numpy(ndarray: np.ndarray, zero_copy: bool = True) -> NDArray:
     return array(ndarray, dtype=ndarray.dtype)
 
 
+class _Capsule:
+    """A bare DLPack capsule, as the object that JAX asks for."""
+
+    def __init__(self, capsule: Any) -> None:
+        self.capsule = capsule
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        try:
+            tensor = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(self.capsule, b"dltensor")
+        except ValueError:
+            raise UsageError("This is not an unused DLPack capsule. Pass the array itself to from_dlpack.") from None
+        # A DLTensor starts with the address of its data, and then its device's type and number.
+        kind, number = (ctypes.c_int32 * 2).from_address(tensor + ctypes.sizeof(ctypes.c_void_p))
+        return kind, number
+
+
 def from_dlpack(dlpack: Any) -> NDArray:
-    """A copy of another library's array, such as a PyTorch tensor, that keeps its dtype and device."""
+    """A copy of a DLPack capsule or of another library's array, such as PyTorch's, with its dtype and device."""
+    if type(dlpack).__name__ == "PyCapsule":
+        dlpack = _Capsule(dlpack)
     with jax.enable_x64(True):
         return NDArray(jax.numpy.from_dlpack(dlpack).copy())
+
+
+def to_dlpack_for_read(data: NDArray) -> Any:
+    """A DLPack capsule that shares the array's memory, which the receiver must not change."""
+    return data.to_dlpack_for_read()
 
 
 def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = True) -> NDArray:
@@ -88,3 +117,10 @@ def load(fname: Any) -> Any:
     ctx = _as_context(None)
     arrays = [NDArray._wrap(upload(host, ctx), ctx) for host in hosts]
     return dict(zip(names, arrays, strict=True)) if names else arrays
+
+
+def load_frombuffer(buf: bytes) -> Any:
+    """``load`` from the contents of a file."""
+    if not isinstance(buf, (bytes, bytearray, memoryview)):
+        raise TypeError(f"load_frombuffer takes bytes, not {type(buf).__name__}. Use nd.load for a file.")
+    return load(io.BytesIO(buf))

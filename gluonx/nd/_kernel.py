@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -13,6 +14,14 @@ from .._dtypes import FLOATS
 Value: TypeAlias = Any  # a jax.Array, a tracer, a Python number or a random key's words
 Mask: TypeAlias = tuple[bool, ...]
 Results: TypeAlias = tuple[Sequence[Value], Sequence[Value]]
+
+# Set once compiled code may call back into Python, where a CustomOp starts computations of its own.
+CALLS_BACK = threading.Event()
+
+
+def paced(results: Any) -> Any:
+    """A kernel's results, waited for if it may call back. Later work would fill XLA's queue and lock that call out."""
+    return jax.block_until_ready(results) if CALLS_BACK.is_set() else results
 
 
 class Kernel:

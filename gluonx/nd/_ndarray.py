@@ -133,6 +133,10 @@ class NDArray(OperatorMethods):
     def __dlpack_device__(self) -> Any:
         return self._concrete().__dlpack_device__()
 
+    def to_dlpack_for_read(self) -> Any:
+        """A DLPack capsule that shares this array's memory, which the receiver must not change."""
+        return self.__dlpack__()
+
     def __float__(self) -> float:
         return float(self.asscalar())
 
@@ -155,6 +159,15 @@ class NDArray(OperatorMethods):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         set_item(self, key, value)
+
+    def slice_assign(self, rhs: Any, begin: Any, end: Any, step: Any) -> NDArray:
+        """Write an array or a number to the part that ``slice(begin, end, step)`` would read, and give this array."""
+        self[tuple(slice(*axis) for axis in zip(begin, end, step or [None] * len(begin), strict=True))] = rhs
+        return self
+
+    def slice_assign_scalar(self, value: float, begin: Any, end: Any, step: Any) -> NDArray:
+        """``slice_assign`` of a number."""
+        return self.slice_assign(value, begin, end, step)
 
     def __pos__(self) -> NDArray:
         return self

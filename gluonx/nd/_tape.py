@@ -11,7 +11,7 @@ import numpy as np
 
 from .._dtypes import FLOATS, WIDE
 from .._errors import OperatorError
-from ._kernel import Kernel, Results, Value
+from ._kernel import Kernel, Results, Value, paced
 from ._pending import LOCK, Pending, Task, current, settled
 from ._state import STATE
 
@@ -100,8 +100,8 @@ class KernelNode(Node):
     def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
         if self.wide:
             with jax.enable_x64(True):
-                return self.pullback.run(self.residuals, heads)
-        return self.pullback.run(self.residuals, heads)
+                return paced(self.pullback.run(self.residuals, heads))
+        return paced(self.pullback.run(self.residuals, heads))
 
     def replay(self, known: dict[Entry, Value]) -> Sequence[Value]:
         return execute(self.kernel, self.operands(known))[0]
@@ -255,10 +255,10 @@ def execute(
 
 def _run(kernel: Kernel, operands: Sequence[Value], node: KernelNode | None, wide: bool) -> Results:
     if not wide:
-        return kernel.run(*operands) if node is None else node.forward(operands, wide)
+        return paced(kernel.run(*operands) if node is None else node.forward(operands, wide))
     require_wide_types(kernel.name, operands)
     with jax.enable_x64(True):
-        return kernel.run(*operands) if node is None else node.forward(operands, wide)
+        return paced(kernel.run(*operands) if node is None else node.forward(operands, wide))
 
 
 def execute_traced(

@@ -73,7 +73,7 @@ def adamw_update(weight: Any, grad: Any, mean: Any, var: Any, rescale_grad: Any,
     """A step of AdamW, scaled by ``eta``. Nothing changes if ``rescale_grad`` is 0 or not finite."""
 
 def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = True, *, out: Any = None, name: Any = None) -> Any:
-    """Whether ``abs(a - b) <= atol + rtol * abs(b)`` everywhere, as a uint8 of shape ``(1,)``."""
+    """Whether ``abs(a - b) <= atol + rtol * abs(b)`` everywhere, as a uint8 with no axes."""
 
 def arange_like(data: Any, start: Any = 0, step: Any = 1, repeat: Any = 1, ctx: Any = None, axis: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """``start, start + step, ...`` in the dtype and shape of ``data``, or as a vector as long as its ``axis``."""

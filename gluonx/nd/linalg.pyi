@@ -10,7 +10,7 @@ def extractdiag(A: Any, offset: Any = 0, *, out: Any = None, name: Any = None) -
     """The diagonal that lies ``offset`` above the main one: ``(*batch, n - abs(offset))``."""
 
 def extracttrian(A: Any, offset: Any = 0, lower: Any = True, *, out: Any = None, name: Any = None) -> Any:
-    """A triangle's entries, row by row. An ``offset`` other than 0 picks the diagonal that bounds it, and its side."""
+    """A lower triangle's entries row by row, or an upper one's column by column."""
 
 def gelqf(A: Any, *, out: Any = None, name: Any = None) -> Any:
     """``Q``, with orthonormal rows, and the lower triangular ``L`` with ``L @ Q == A``."""

@@ -12,7 +12,7 @@ from jax.scipy import special
 
 from .._dtypes import FLOATS
 from ._numbers import convert, working_float, working_integer
-from ._registry import Array, DType, Hint, Scalar, one_of, operator, same_shape
+from ._registry import Array, DType, Hint, Scalar, operator, same_shape
 
 _Unary = Callable[[Array], Array]
 
@@ -180,31 +180,3 @@ def identity(data: Array) -> Array:
 def stop_gradient(data: Array) -> Array:
     """A copy of ``data`` through which no gradient flows."""
     return lax.stop_gradient(data)
-
-
-# A backward pass that ignores the incoming gradient is not linear in it, so no JVP rule can express it.
-@jax.custom_vjp
-def _with_gradient(data: Array, gradient: Array) -> Array:
-    return data
-
-
-_with_gradient.defvjp(
-    lambda data, gradient: (data, gradient),
-    lambda gradient, head: (jnp.broadcast_to(gradient, head.shape), None),
-)
-
-
-@operator("MakeLoss", "make_loss", shapes=same_shape)
-def make_loss(data: Array, grad_scale: Scalar = 1.0, valid_thresh: Scalar = 0.0, normalization: str = "null") -> Array:
-    """A copy of ``data`` whose gradient is ``grad_scale`` everywhere, whatever gradient reaches the result.
-
-    ``normalization="batch"`` divides it by the size of axis 0, and ``"valid"`` by the number of elements above
-    ``valid_thresh``. Forward-mode differentiation cannot pass through this operator.
-    """
-    one_of("normalization", normalization, ("null", "batch", "valid"))
-    gradient = convert(grad_scale, working_float(data.dtype))
-    if normalization == "batch":
-        gradient /= data.shape[0]
-    elif normalization == "valid":
-        gradient /= jnp.maximum(jnp.sum(data > valid_thresh, dtype=gradient.dtype), 1)
-    return _with_gradient(data, gradient.astype(data.dtype)) if data.dtype in FLOATS else data

@@ -1,0 +1,118 @@
+"""Operators that compute positions, or that move values to them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._errors import OperatorError
+from ._axes import axis_index, valid_shape
+from ._layer_inputs import kernel_sizes, need_shape, per_axis
+from ._registry import Array, DType, Hint, Shape, operator, same_dtype
+from .indexing import _refuse_outside, _whole
+
+_INT64 = np.dtype("int64")
+
+
+def _strides(shape: Shape) -> list[int]:
+    # The first size does not matter, and may be given as -1.
+    return [math.prod(valid_shape(shape[axis + 1 :])) for axis in range(len(shape))]
+
+
+@operator()
+def ravel_multi_index(data: Array, shape: Shape) -> Array:
+    """Flat positions ``(n,)`` in an array of ``shape``, from the coordinates ``(len(shape), n)``."""
+    if data.ndim < 2 or len(data) != len(shape):
+        raise ValueError(f"data needs one row of coordinates for each axis of {shape}.")
+    return jnp.stack([_whole(row) * n for row, n in zip(data, _strides(shape), strict=True)]).sum(0).astype(data.dtype)
+
+
+@operator()
+def unravel_index(data: Array, shape: Shape) -> Array:
+    """The coordinates ``(len(shape), *data.shape)`` of flat positions in an array of ``shape``."""
+    rows = [_whole(data) // stride for stride in _strides(shape)]
+    return jnp.stack([row % size if size > 0 else row for row, size in zip(rows, shape, strict=True)]).astype(
+        data.dtype
+    )
+
+
+@operator("contrib.index_array")
+def index_array(data: Array, axes: Shape | None = None, *, dtype: DType = _INT64) -> Array:
+    """Each element's own coordinates along ``axes``, by default all: ``(*data.shape, len(axes))``."""
+    chosen = range(data.ndim) if axes is None else [axis_index(axis, data.ndim) for axis in axes]
+    return jnp.stack([jax.lax.broadcasted_iota(dtype, data.shape, axis) for axis in chosen], -1)
+
+
+def _check_rows(old_tensor: Array, index_vector: Array, new_tensor: Array) -> None:
+    _refuse_outside(np.asarray(index_vector), 0, len(old_tensor), 0, OperatorError)
+
+
+@operator("contrib.index_copy", check=_check_rows)
+def index_copy(old_tensor: Array, index_vector: Array, new_tensor: Array) -> Array:
+    """A copy of ``old_tensor`` in which row ``index_vector[i]`` is ``new_tensor[i]``."""
+    same_dtype(old_tensor, new_tensor)
+    need_shape("new_tensor", new_tensor, (index_vector.size, *old_tensor.shape[1:]))
+    return old_tensor.at[_whole(index_vector).ravel()].set(new_tensor)
+
+
+def _check_columns(lhs: Array, mhs: Array, rhs: Array) -> None:
+    _refuse_outside(np.asarray(rhs), 0, lhs.shape[1], 1, OperatorError)
+
+
+@operator(check=_check_columns)
+def fill_element_0index(lhs: Array, mhs: Array, rhs: Array) -> Array:
+    """A copy of the matrix ``lhs`` in which element ``rhs[i]`` of row ``i`` is ``mhs[i]``."""
+    same_dtype(lhs, mhs)
+    if lhs.ndim != 2 or not mhs.shape == rhs.shape == lhs.shape[:1]:
+        raise ValueError("lhs must be a matrix, and mhs and rhs vectors with one entry for each of its rows.")
+    return lhs.at[jnp.arange(len(lhs)), _whole(rhs)].set(mhs)
+
+
+@operator()
+def im2col(data: Array, kernel: Shape, stride: Shape = (), dilate: Shape = (), pad: Shape = ()) -> Array:
+    """The windows of a convolution: ``(batch, channels, *size)`` gives ``(batch, channels * kernel size, windows)``."""
+    rank = len(kernel_sizes(kernel))
+    if data.ndim != rank + 2:
+        raise ValueError(f"data must have {rank + 2} axes for the kernel {kernel}.")
+    stride, dilate = per_axis("stride", stride, rank, 1), per_axis("dilate", dilate, rank, 1)
+    padded = jnp.pad(data, [(size, size) for size in (0, 0, *per_axis("pad", pad, rank, 0))])
+    taps = []
+    for size, width, step, gap in zip(padded.shape[2:], kernel, stride, dilate, strict=True):
+        starts = size - gap * (width - 1)
+        if starts < 1:
+            raise ValueError(f"the kernel {kernel} is larger than the padded data.")
+        taps.append([slice(tap * gap, tap * gap + starts, step) for tap in range(width)])
+    columns = jnp.stack([padded[(..., *window)] for window in itertools.product(*taps)], 2)
+    return columns.reshape(len(data), -1, math.prod(columns.shape[3:]))
+
+
+@operator()
+def col2im(
+    data: Array, output_size: Shape, kernel: Shape, stride: Shape = (), dilate: Shape = (), pad: Shape = ()
+) -> Array:
+    """The windows of ``im2col`` added back into an image of ``(batch, channels, *output_size)``."""
+    if data.ndim != 3:
+        raise ValueError("data must be (batch, channels * kernel size, windows).")
+    image = jnp.zeros((len(data), data.shape[1] // math.prod(kernel_sizes(kernel)), *output_size), data.dtype)
+    columns, back = jax.vjp(lambda x: im2col(x, kernel, stride, dilate, pad), image)
+    need_shape("data", data, columns.shape)
+    return back(data)[0]
+
+
+@operator()
+def Crop(
+    *data: Array, offset: Shape = (0, 0), h_w: Shape = (0, 0), center_crop: bool = False, num_args: Hint = None
+) -> Array:
+    """The part of ``(batch, channels, height, width)`` at ``offset``, of size ``h_w`` or that of a second array."""
+    if len(data) not in (1, 2) or any(x.ndim != 4 for x in data):
+        raise ValueError("it takes one or two arrays of shape (batch, channels, height, width).")
+    height, width = h_w if len(data) == 1 else data[1].shape[2:]
+    spare = data[0].shape[2] - height, data[0].shape[3] - width
+    top, left = (spare[0] // 2, spare[1] // 2) if center_crop else offset
+    if not (0 <= top <= spare[0] and 0 <= left <= spare[1] and height > 0 and width > 0):
+        raise ValueError(f"a crop of {height}x{width} at {(top, left)} does not fit.")
+    return data[0][..., top : top + height, left : left + width]
