@@ -15,6 +15,7 @@ def encode(array):
 
 def main():
     os.environ["MXNET_MKLDNN_ENABLED"] = "0"  # the oneDNN path has bugs
+    os.environ["MXNET_USE_MKLDNN_RNN"] = "0"  # or RNN would make oneDNN's state for the plain kernel, and fail
     os.environ["MXNET_STORAGE_FALLBACK_LOG_VERBOSE"] = "0"
     import mxnet
 
