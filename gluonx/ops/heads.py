@@ -87,9 +87,12 @@ def softmax_output(
         hit = label == jnp.arange(classes)[:, None]
         gradient = chances - jnp.where(hit, 1 - smooth_alpha, smooth_alpha / max(classes - 1, 1))
         gradient = jnp.where(counted, gradient, 0) if use_ignore else gradient
-        gradient /= {"null": positions, "batch": positions * rows, "valid": jnp.maximum(counted.sum(), 1)}[
-            normalization
-        ]
+        divisors: dict[str, Scalar] = {
+            "null": positions,
+            "batch": positions * rows,
+            "valid": jnp.maximum(counted.sum(), 1),
+        }
+        gradient /= divisors[normalization]
     return _head(data, chances.reshape(data.shape), grad_scale * gradient.reshape(data.shape), bool(out_grad))
 
 

@@ -180,7 +180,7 @@ def adamw_update(
     grad = _clip(rescale_grad * grad, clip_gradient)
     new_mean, new_var = _blend(mean, grad, beta1), _blend(var, grad * grad, beta2)
     new = weight - eta * (lr * new_mean / (jnp.sqrt(new_var) + epsilon) + wd * weight)
-    choose = functools.partial(jnp.where, jnp.isfinite(rescale_grad) & (rescale_grad != 0))
+    choose: Any = functools.partial(jnp.where, jnp.isfinite(rescale_grad) & (rescale_grad != 0))
     return Updating(choose(new, weight), {"mean": choose(new_mean, mean), "var": choose(new_var, var)})
 
 

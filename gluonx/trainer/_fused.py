@@ -17,7 +17,7 @@ from .._streams import STREAMS
 from ..context import Context
 from ..nd import NDArray
 from ..nd._cell import Cell
-from ..nd._kernel import Value
+from ..nd._kernel import Value, paced
 from ..nd._mesh import SPLIT, WHOLE, devices_of, sum_over_devices
 from ..nd._program import Program
 from ..nd._tape import put
@@ -129,7 +129,7 @@ class FusedStep:
             )
             captured = {position: array._value for position, array in self.arrays.items()}
             common = jax.tree.map(layout.copy, Common(captured, states, rates))
-            own, common = self._step_for(apply, own, common)(own, common)
+            own, common = paced(self._step_for(apply, own, common)(own, common))
             layout.resident = {}
             commit(jax.tree.map(lambda whole: layout.split(whole, WHOLE)[0], common.states))
             for targets, values in ((cells, own.parameters), (grads, own.gradients)):
