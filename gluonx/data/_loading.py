@@ -53,7 +53,7 @@ def keep(dataset: Any, batchify_fn: Callable[[Any], Any]) -> None:
 
 def describe(samples: list[Any], position: int) -> str:
     """The sample at ``position``, or failing that the whole batch."""
-    if position != NO_SAMPLE:
+    if 0 <= position < len(samples):
         return f"sample {samples[position]}"
     brief = reprlib.Repr()
     brief.maxlist = 32
@@ -86,7 +86,7 @@ def _add_to_message(error: Exception, text: str) -> None:
     if isinstance(error, OSError) and error.strerror:
         error.strerror = f"{error.strerror} {text}"
         error.args = (error.errno, error.strerror)
-    elif len(error.args) < 2 and all(isinstance(part, str) for part in error.args):
-        error.args = (" ".join([*error.args, text]),)
+    elif len(error.args) < 2 and all(isinstance(part, (str, int)) for part in error.args):
+        error.args = (" ".join([*map(str, error.args), text]),)
     if text not in str(error):
         error.add_note(text)

@@ -25,6 +25,7 @@ from ._loading import NO_SAMPLE, WORKER, describe
 
 # Seconds that a worker may take to start, on top of a batch's timeout.
 _START_LIMIT = 300
+_STOPPED = "The DataLoader's workers were stopped. Start a new loop over it."
 
 
 class WorkerTimeoutError(TimeoutError, multiprocessing.TimeoutError):
@@ -79,7 +80,7 @@ class _Crew:
         self.processes: list[Any] = []
         self.stopped = False
         self.broken = False
-        self._owner = os.getpid()
+        self.owner = os.getpid()
 
     def add(self, target: Callable[..., None], *args: Any) -> None:
         self.threads.append(threading.Thread(target=target, args=args, name="DataLoader", daemon=True))
@@ -88,7 +89,7 @@ class _Crew:
     def next_task(self) -> Task | None:
         while (task := self.tasks.get()) is not None:
             if self.stopped:
-                task.settle(error=RuntimeError("The DataLoader's workers were stopped. Start a new loop over it."))
+                task.settle(error=RuntimeError(_STOPPED))
             elif not task.cancelled:
                 return task
         return None
@@ -105,36 +106,34 @@ class _Crew:
     def feed(self, process: Any) -> None:
         from ._process import outcome_of
 
-        failure = None
+        failure = cause = None
         try:
             outcome_of(process.ready())
         except Exception as error:
-            ending = process.kill(0 if error.__cause__ else 5)
-            failure = f"{type(error).__name__}: {error}" if error.__cause__ else f"it {ending.rstrip(',')}"
             cause = error.__cause__
+            reason = f"{type(error).__name__}: {error}" if cause else f"it {process.kill(5).rstrip(',')}"
+            failure = (
+                f"A DataLoader worker could not start: {reason}. A worker is a new process, which gets a pickled "
+                "copy of the data set. If that cannot work, pass thread_pool=True or num_workers=0."
+            )
+        # After a failure it still takes tasks, which would otherwise wait for ever if no worker were left.
         while task := self.next_task():
-            if failure is not None:
-                self.broken = True
-                refusal = RuntimeError(
-                    f"A DataLoader worker could not start: {failure}. A worker is a new process, which gets a "
-                    "pickled copy of the data set. If that cannot work, pass thread_pool=True or num_workers=0."
-                )
-                refusal.__cause__ = cause
-                task.settle(error=refusal)
-                continue
-            task.progress = process.progress
-            task.started.set()
-            try:
-                task.settle(process.run(task.request))
-            except (EOFError, OSError):
-                self.broken = True
-                ending = "was stopped" if self.stopped else process.kill(5)
-                task.settle(error=RuntimeError(f"A DataLoader worker {ending} while loading {task.where()}."))
-                # Its later tasks must not wait for ever if it was the last worker.
-                failure, cause = f"an earlier one {ending.rstrip(',')}", None
+            if failure is None:
+                task.progress = process.progress
+                task.started.set()
+                try:
+                    task.settle(process.run(task.request))
+                    continue
+                except (EOFError, OSError):
+                    ending = "was stopped" if self.stopped else process.kill(5)
+                    failure = f"A DataLoader worker {ending} while loading {task.where()}."
+            self.broken = True
+            refusal = RuntimeError(failure)
+            refusal.__cause__ = cause
+            task.settle(error=refusal)
 
     def stop(self) -> None:
-        if os.getpid() != self._owner:
+        if os.getpid() != self.owner:
             return
         self.stopped = True
         for process in self.processes:
@@ -167,7 +166,7 @@ class Pool:
     @property
     def usable(self) -> bool:
         """Whether all workers are still there."""
-        return not (self._crew.stopped or self._crew.broken)
+        return self._crew.owner == os.getpid() and not (self._crew.stopped or self._crew.broken)
 
     def begin_epoch(self) -> None:
         """Threads share the process's random generators, so they have nothing to prepare."""
@@ -175,7 +174,7 @@ class Pool:
     def apply_async(self, function: Callable[..., Any], args: Sequence[Any]) -> Task:
         """Have a worker call ``function(*args)``."""
         if self._crew.stopped:
-            raise RuntimeError("The DataLoader's workers were stopped. Start a new loop over it.")
+            raise RuntimeError(_STOPPED)
         task = self._task(function, args)
         self._crew.tasks.put(task)
         return task

@@ -45,6 +45,20 @@ class _Inherited:
         return _detach, (reduction.DupFd(self._file.fileno()),)
 
 
+class _Unconstructed:
+    """An exception that is unpickled without a call to its ``__init__``."""
+
+    def __init__(self, error: Exception) -> None:
+        self._error = error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _new_error, (type(self._error), self._error.args), vars(self._error)
+
+
+def _new_error(kind: type[Exception], args: tuple[Any, ...]) -> Exception:
+    return kind.__new__(kind, *args)
+
+
 def _detach(duplicate: Any) -> int:
     return duplicate.detach()
 
@@ -72,7 +86,7 @@ class Process:
 
     def __init__(self, file: IO[bytes], spans: list[tuple[int, int]]) -> None:
         self._pipe, far_end = multiprocessing.Pipe()
-        self._reaping = threading.Lock()
+        self._reaping = threading.RLock()
         aliased = getattr(sys.modules.get("mxnet"), "__gluonx__", False)
         with far_end, tempfile.TemporaryFile() as counter, _inheritance():
             counter.truncate(8)
@@ -92,6 +106,7 @@ class Process:
 
     def run(self, request: bytes) -> bytes:
         """The outcome of a pickled ``(function, args, seeds)``. Raises EOFError or OSError if the worker dies."""
+        self.progress[0] = NO_SAMPLE
         self._pipe.send_bytes(request)
         return self._receive()
 
@@ -166,11 +181,12 @@ def _attempt(function: Callable[..., Any], *args: Any) -> bytes:
         return _shipping.dumps((function(*args), None))
     except Exception as error:
         trace = "".join(traceback.format_exception(error))
-        # Many exception classes do not survive pickling, or come back with another message.
-        with contextlib.suppress(Exception):
-            reply = _shipping.dumps((error, trace))
-            if str(error) in str(pickle.loads(reply)[0]):
-                return reply
+        # Pickle calls the class with the error's args, which many classes refuse or turn into another message.
+        for form in (error, _Unconstructed(error)):
+            with contextlib.suppress(Exception):
+                reply = _shipping.dumps((form, trace))
+                if str(pickle.loads(reply)[0]) == str(error):
+                    return reply
         return _shipping.dumps((RuntimeError("".join(traceback.format_exception_only(error)).strip()), trace))
     finally:
         # Workers are killed, which would lose what they printed.

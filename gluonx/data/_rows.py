@@ -27,21 +27,9 @@ def _is_plain(array: NDArray) -> bool:
     return STATE.trace is None and not (STATE.recording and array._entry) and array._is_known()
 
 
-def _has_host_rows(data: Any) -> bool:
-    return type(data) is NDArray and data.ndim > 1 and data.context.device_type != "gpu" and _is_plain(data)
-
-
-def row(data: Any, index: Any) -> Any:
-    """``data[index]``."""
-    if _has_host_rows(data) and (type(index) is int or isinstance(index, np.integer)):
-        host = np.asarray(data)[index]
-        return adopt(host, data.context)._as_view_of(data, int(index) % len(data) * host.size)
-    return data[index]
-
-
 def rows(data: Any, indices: Sequence[Any]) -> NDArray | None:
     """The batch of ``data[i]`` for each index in one step, or None if the samples have to be taken one by one."""
-    if _has_host_rows(data):
+    if type(data) is NDArray and data.ndim > 1 and data.context.device_type != "gpu" and _is_plain(data):
         ctx = data.context
     elif type(data) is np.ndarray and data.dtype in SUPPORTED:
         ctx = None
@@ -50,7 +38,7 @@ def rows(data: Any, indices: Sequence[Any]) -> NDArray | None:
     if not all(type(index) is int or isinstance(index, np.integer) for index in indices):
         return None
     try:
-        return adopt(np.asarray(data).take(indices, axis=0), ctx)
+        return adopt(np.ascontiguousarray(np.asarray(data)[np.array(indices)]), ctx)
     except IndexError:
         return None
 

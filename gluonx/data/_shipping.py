@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import mmap
+import os
 import pickle
 import sys
 import tempfile
@@ -37,10 +38,18 @@ def _can_import(name: str) -> bool:
     return True
 
 
+def _is_whole_mapping(array: Any) -> bool:
+    """Whether mapping its file again gives this array, which may be larger than memory."""
+    return isinstance(array.base, mmap.mmap) and array.mode != "c" and os.path.exists(array.filename or "")
+
+
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is NDArray:
             return _unpickle, (np.asarray(value), value.context)  # without the copy that __reduce__ makes
+        if isinstance(value, np.memmap) and _is_whole_mapping(value):
+            mode, order = "r" if value.mode == "r" else "r+", "C" if value.flags.c_contiguous else "F"
+            return np.memmap, (value.filename, value.dtype, mode, value.offset, value.shape, order)
         name = getattr(value, "__module__", None) if isinstance(value, (type, FunctionType)) else None
         if isinstance(name, str):
             if name not in _importable:

@@ -9,7 +9,7 @@ from typing import Any
 from .. import recordio
 from .._errors import UsageError
 from ..nd import NDArray
-from ._rows import row, rows
+from ._rows import rows
 from .sampler import FilterSampler, Sampler, SequentialSampler
 
 __all__ = ["ArrayDataset", "Dataset", "RecordFileDataset", "SimpleDataset"]
@@ -70,7 +70,7 @@ class SimpleDataset(Dataset):
         return len(self._data)
 
     def __getitem__(self, idx: Any) -> Any:
-        return row(self._data, idx)
+        return self._data[idx]
 
 
 class ArrayDataset(Dataset):
@@ -92,7 +92,7 @@ class ArrayDataset(Dataset):
         return self._length
 
     def __getitem__(self, idx: Any) -> Any:
-        fields = tuple(row(data, idx) for data in self._data)
+        fields = tuple(data[idx] for data in self._data)
         return fields if len(fields) > 1 else fields[0]
 
 
@@ -160,7 +160,7 @@ class _DownloadedDataset(Dataset):
         return len(self._label)
 
     def __getitem__(self, idx: Any) -> Any:
-        sample = row(self._data, idx), row(self._label, idx)
+        sample = self._data[idx], self._label[idx]
         return sample if self._transform is None else self._transform(*sample)
 
     def _get_data(self) -> None:

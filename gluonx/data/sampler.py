@@ -74,7 +74,7 @@ class BatchSampler(Sampler):
     """
 
     def __init__(self, sampler: Any, batch_size: Any, last_batch: str = "keep") -> None:
-        if not isinstance(batch_size, (int, float, np.number)) or batch_size < 1 or batch_size % 1:
+        if not isinstance(batch_size, (int, float, np.integer, np.floating)) or batch_size < 1 or batch_size % 1:
             raise UsageError(f"batch_size must be a positive whole number, not {batch_size!r}.")
         if last_batch not in ("keep", "discard", "rollover"):
             raise UsageError(f"last_batch must be 'keep', 'discard' or 'rollover', not {last_batch!r}.")

@@ -127,7 +127,7 @@ class Reader:
             raise self.error("it is truncated within the header")
         cause = f"it is not {_KIND_BY_START[magic]}"
         for other, kind in _KIND_BY_START.items():
-            if start.startswith(other):
+            if start.startswith(other[: len(magic)]):
                 cause += f", and looks like {kind}{(advice or {}).get(other, '')}"
         raise self.error(cause)
 
