@@ -251,7 +251,7 @@ def RNN(
     dropping = _drops({"training": training, "p": p, "num_layers": num_layers})
     between = jnp.ones((stack.layers - 1, steps, batch, stack.directions * state.shape[2]), signal.dtype)
     masks = Dropout(between, p, key=key, training=dropping)
-    last = []
+    last: list[list[Array]] = []
     for layer in range(stack.layers):
         if layer and dropping:
             signal *= masks[layer - 1]

@@ -77,7 +77,7 @@ def test_clipping_bounds_the_cell_before_the_output(clip_nan):
 
 def test_derivatives_of_both_modes_and_orders_match_finite_differences():
     stack = Stack("lstm", 3, 1, 1, 2)
-    options = dict(state_size=3, num_layers=1, mode="lstm", projection_size=2, state_outputs=True)
+    options = {"state_size": 3, "num_layers": 1, "mode": "lstm", "projection_size": 2, "state_outputs": True}
 
     @jax.jit
     def run(*arrays):
