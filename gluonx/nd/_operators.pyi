@@ -579,8 +579,8 @@ def one_hot(indices: Any, depth: Any, on_value: Any = 1, off_value: Any = 0, dty
 def ones(shape: Any, ctx: Any = None, dtype: Any = 'float32', stype: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """An array of ``shape`` filled with 1."""
 
-def ones_like(data: Any, *, out: Any = None, name: Any = None) -> Any:
-    """Ones in the shape and dtype of ``data``."""
+def ones_like(data: Any, dtype: Any = None, *, out: Any = None, name: Any = None) -> Any:
+    """Ones in the shape and dtype of ``data``. As in MXNet, ``dtype`` has no effect."""
 
 def pad(data: Any, mode: Any, pad_width: Any, constant_value: Any = 0, *, out: Any = None, name: Any = None) -> Any:
     """``data`` with a border."""
@@ -843,5 +843,5 @@ def where(condition: Any, x: Any, y: Any, *, out: Any = None, name: Any = None) 
 def zeros(shape: Any, ctx: Any = None, dtype: Any = 'float32', stype: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """An array of ``shape`` filled with 0."""
 
-def zeros_like(data: Any, *, out: Any = None, name: Any = None) -> Any:
-    """Zeros in the shape and dtype of ``data``."""
+def zeros_like(data: Any, dtype: Any = None, *, out: Any = None, name: Any = None) -> Any:
+    """Zeros in the shape and dtype of ``data``. As in MXNet, ``dtype`` has no effect."""

@@ -11,7 +11,7 @@ from jax import lax
 from .._dtypes import FLOAT32, FLOATS
 from ._axes import axis_index, positive, valid_shape
 from ._numbers import convert, working_float
-from ._registry import Array, DType, Operand, Placement, Scalar, Shape, operator, same_shape
+from ._registry import Array, DType, Hint, Operand, Placement, Scalar, Shape, operator, same_shape
 
 
 def _require_dense(stype: str | None) -> None:
@@ -46,14 +46,14 @@ def empty(shape: Shape, ctx: Placement = None, dtype: DType = FLOAT32, stype: st
 
 
 @operator(shapes=same_shape)
-def zeros_like(data: Array) -> Array:
-    """Zeros in the shape and dtype of ``data``."""
+def zeros_like(data: Array, dtype: Hint = None) -> Array:
+    """Zeros in the shape and dtype of ``data``. As in MXNet, ``dtype`` has no effect."""
     return jnp.zeros_like(data, data.dtype)
 
 
 @operator(shapes=same_shape)
-def ones_like(data: Array) -> Array:
-    """Ones in the shape and dtype of ``data``."""
+def ones_like(data: Array, dtype: Hint = None) -> Array:
+    """Ones in the shape and dtype of ``data``. As in MXNet, ``dtype`` has no effect."""
     return jnp.ones_like(data, data.dtype)
 
 

@@ -23,6 +23,8 @@ CASES = [
     op("zeros_like", normal(2, 1)),
     op("ones_like", normal(2, 1)),
     op("ones_like", integers(2, high=5, dtype="int64"), label="int64"),
+    op("zeros_like", normal(2), dtype="int64", label="dtype ignored"),
+    op("ones_like", normal(2), dtype="int64", label="dtype ignored"),
     op("contrib.arange_like", normal(2, 3), repeat=2),
     op("contrib.arange_like", normal(2, 3), start=1, step=0.5, axis=-1),
     op("contrib.arange_like", integers(3, high=5, dtype="int32"), step=1.5),
