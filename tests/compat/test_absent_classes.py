@@ -28,5 +28,8 @@ def test_code_can_ask_whether_it_has_a_symbol():
 @pytest.mark.skipif(not all(map(importlib.util.find_spec, ["gluoncv", "gluoncv2"])), reason="needs the zoo extra")
 def test_gluoncv_and_gluoncv2_import(tmp_path):
     script = tmp_path / "script.py"
-    script.write_text("import gluoncv, gluoncv2.model_provider\nprint(gluoncv._found_mxnet)")
+    # GluonCV refuses to load beside PyTorch 2.
+    script.write_text(
+        "import sys\nsys.modules['torch'] = None\nimport gluoncv, gluoncv2.model_provider\nprint(gluoncv._found_mxnet)"
+    )
     assert python("-m", "gluonx", script).stdout.strip() == "True"
