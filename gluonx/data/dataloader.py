@@ -7,6 +7,7 @@ import sys
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
+from multiprocessing.reduction import ForkingPickler as ForkingPickler  # GluonNLP imports it from here
 from typing import Any
 
 from .._errors import UsageError
