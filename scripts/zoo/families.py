@@ -27,6 +27,9 @@ class Case:
     options: dict[str, Any] = field(default_factory=dict)
     # Further inputs: a shape is drawn at random, and a list is taken as it is.
     extra: tuple[Any, ...] = ()
+    batch: int = 1
+    # The model holds an autograd.Function, which can be called only once.
+    single_use: bool = False
     # What is differentiated, given the network and its input, where MXNet cannot differentiate the whole network.
     part: Callable[..., Any] | None = None
 
@@ -68,6 +71,7 @@ GLUONCV2 = {
     "proxylessnas": Case("proxylessnas_gpu"),
     "proxylessnas_cub": Case("proxylessnas_gpu_cub"),
     "densenet_cifar": Case("densenet40_k12_bc_cifar10"),
+    "isqrtcovresnet": Case(single_use=True),
     "ntsnet_cub": image(448),
     **{name: sized(96) for name in ("fcn8sd", "pspnet", "deeplabv3", "danet", "bisenet", "cgnet", "dabnet")},
     **{name: sized(128) for name in ("fpenet", "lednet", "sinet", "ibppose_coco")},
@@ -77,8 +81,8 @@ GLUONCV2 = {
     "simpleposemobile_coco": sized(64, return_heatmap=True),
     "superpointnet": Case(shape=(1, 64, 64), options={"in_size": (64, 64), "batch_size": 1}),
     "lffd": image(128),
-    "visemenet": Case(shape=(8, 195), extra=([3],)),
-    "voca": Case(shape=(1, 16, 29), extra=([[3]],)),
+    "visemenet": Case(shape=(8, 195), extra=((76,),), batch=34),
+    "voca": Case(shape=(1, 16, 29), extra=([3],)),
     "nvpattexp": Case(shape=(8, 16, 29), extra=([3],)),
     **{name: speech() for name in ("jasper", "jasperdr", "quartznet")},
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import mxnet as mx
 import numpy as np
@@ -15,7 +16,7 @@ from . import families, weights
 def _inputs(case: families.Case, seed: int) -> list[np.ndarray]:
     rng = np.random.default_rng(seed)
     return [
-        np.array(item, np.float32) if isinstance(item, list) else rng.standard_normal((1, *item), np.float32)
+        np.array(item, np.float32) if isinstance(item, list) else rng.standard_normal((case.batch, *item), np.float32)
         for item in (case.shape, *case.extra)
     ]
 
@@ -24,6 +25,8 @@ def _leaves(value: Any) -> list[Any]:
     return [leaf for item in value for leaf in _leaves(item)] if isinstance(value, list | tuple) else [value]
 
 
+# Shake-Shake draws numbers in its backward pass, even in inference, and the two libraries' streams differ.
+@mock.patch.object(mx.nd.random, "uniform_like", lambda x: 0.3 * x.ones_like())
 def _run(net: Any, case: families.Case, inputs: list[np.ndarray], dtype: str) -> list[np.ndarray]:
     """The outputs, and last the gradient of a random combination of them with respect to the first input."""
     arrays = [mx.nd.array(x, dtype=dtype) for x in inputs]
@@ -59,11 +62,16 @@ def _original(family: str, dtype: str, folder: str) -> tuple[Any, families.Case]
     return net, case
 
 
-@functools.lru_cache(1)
-def _copy(family: str, dtype: str, folder: str) -> tuple[Any, families.Case]:
+def _load(family: str, dtype: str, folder: str) -> tuple[Any, families.Case]:
     net, case = families.build(family)
     net.load_parameters(str(Path(folder, "weights.params")))
     _freeze(net, dtype)
+    return net, case
+
+
+@functools.lru_cache(1)
+def _copy(family: str, dtype: str, folder: str) -> tuple[Any, families.Case]:
+    net, case = _load(family, dtype, folder)
     net.hybridize()
     return net, case
 
@@ -71,6 +79,8 @@ def _copy(family: str, dtype: str, folder: str) -> tuple[Any, families.Case]:
 def record(family: str, dtype: str, folder: str, seed: int) -> dict[str, Any]:
     """Save the weights, an input and MXNet's results in ``folder``."""
     net, case = _original(family, dtype, folder)
+    if case.single_use:
+        net, _ = _load(family, dtype, folder)
     inputs = _inputs(case, seed)
     results = _run(net, case, inputs, dtype)
     scales = [float(np.abs(value).max()) for value in results]
@@ -96,6 +106,8 @@ def check(family: str, dtype: str, folder: str) -> dict[str, Any]:
         found = _run(net, case, inputs, dtype)
     except Exception as error:  # Some models read values in their forward, and MXNet cannot hybridize them either.
         eager = f"{type(error).__name__}: {error}"
+        if case.single_use:
+            net, _ = _load(family, dtype, folder)
         net.hybridize(False)
         found = _run(net, case, inputs, dtype)
     *outputs, gradient = (_error(*pair) for pair in zip(found, expected, strict=True))

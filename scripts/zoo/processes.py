@@ -17,6 +17,7 @@ SETTINGS = {
     "JAX_NUM_CPU_DEVICES": "2",
     # MXNet's reference kernels.
     "MXNET_MKLDNN_ENABLED": "0",
+    "MXNET_USE_MKLDNN_RNN": "0",
     "MXNET_STORAGE_FALLBACK_LOG_VERBOSE": "0",
 }
 # With fewer scratch buffers, the backward pass of MXNet's SyncBatchNorm hangs on CPU contexts.
@@ -61,6 +62,7 @@ class Worker:
             raise WorkerError(self.library, "the process died" if answered else f"no result in {self.seconds:g} s")
         reply = json.loads(line)
         if "error" in reply:
+            self.stop()  # MXNet's engine may hold more errors, which it would raise in the next model.
             raise WorkerError(self.library, reply["error"])
         return reply
 

@@ -36,7 +36,9 @@ def tables(results: dict[str, dict[str, Any]]) -> str:
         errors = ([match[key] for match in group] for key in ("output", "gradient"))
         spreads = (f"{median(values):.0e}, {max(values):.0e}" for values in errors)
         closeness.append([dtype, len(group), sum("eager" not in match for match in group), *spreads])
-    others = [[name, r["status"], _reason(r)] for name, r in results.items() if r["status"] != "matches"]
+    others = [[name, r["status"], _reason(r)] for name, r in results.items() if r["status"] in STATUSES[1:-1]]
+    if waiting := [name for name, result in results.items() if result["status"] == "not run"]:
+        others.append([", ".join(waiting), "not run", ""])
     losses = [
         [r["model"], library, ", ".join(f"{loss:.5g}" for loss in history), f"{max(r['errors']):.0e}"]
         for r in results.values()

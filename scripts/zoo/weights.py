@@ -38,6 +38,8 @@ def _fit_statistics(block: Any, x: Any) -> None:
 
 
 def _fit_scale(block: Any, y: Any) -> None:
+    if isinstance(y, tuple):  # A subclass with several outputs keeps the weights that were drawn.
+        return
     scale = y.norm().asscalar() / np.sqrt(y.size)
     if scale > 0:
         for array in (y, *(p.data() for p in (block.weight, block.bias) if p is not None)):
