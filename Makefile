@@ -23,7 +23,7 @@ parity: $(VENV)/.test $(MXNET_VENV)/.installed
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_names
 	GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
 
-# Compare GluonCV's and gluoncv2's models with MXNet's. It takes half an hour, and resumes from .zoo/.
+# Compare GluonCV's and gluoncv2's models with MXNet's. It takes most of an hour, and resumes from .zoo/.
 zoo: $(VENV)/.zoo $(MXNET_VENV)/.zoo
 	$(VENV)/bin/python -m scripts.zoo --mxnet $(abspath $(MXNET_VENV))/bin/python $(ARGS)
 
