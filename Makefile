@@ -4,13 +4,13 @@ VENV ?= .venv
 MXNET_PYTHON ?= python3.11
 MXNET_VENV ?= .venv-mxnet
 
-.PHONY: demo test lint parity zoo interop wheel-check
+.PHONY: bench bench-memory demo test lint parity zoo interop wheel-check
 
 demo: $(VENV)/.examples
 	$(VENV)/bin/python examples/train_classifier.py $(ARGS)
 
 test: $(VENV)/.test
-	$(VENV)/bin/python -m pytest -n 2 $(ARGS)
+	$(VENV)/bin/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.lint
 	$(VENV)/bin/ruff check .
@@ -26,6 +26,13 @@ parity: $(VENV)/.test $(MXNET_VENV)/.installed
 # Compare GluonCV's and gluoncv2's models with MXNet's. It takes most of an hour, and resumes from .zoo/.
 zoo: $(VENV)/.zoo $(MXNET_VENV)/.zoo
 	$(VENV)/bin/python -m scripts.zoo --mxnet $(abspath $(MXNET_VENV))/bin/python $(ARGS)
+
+bench: $(VENV)/.interop $(MXNET_VENV)/.installed
+	$(VENV)/bin/python -m benchmarks.speed --mxnet-python $(MXNET_VENV)/bin/python $(ARGS)
+	$(VENV)/bin/python -m benchmarks.overhead
+
+bench-memory: $(VENV)/.examples
+	$(VENV)/bin/python -m benchmarks.memory $(ARGS)
 
 interop: $(VENV)/.test $(VENV)/.interop
 	$(VENV)/bin/python -m pytest tests/compat

@@ -14,11 +14,11 @@ import time
 from pathlib import Path
 
 import gluonx as mx
-from benchmarks.networks import resnet100, sequence, thin_resnet
+from benchmarks.networks import face_resnet, sequence, thin_resnet
 from gluonx.memory._chain import chain_of
 from gluonx.memory._search import search
 
-NETWORKS = {"resnet100": resnet100, "thin100": lambda: thin_resnet(100), "thin1000": lambda: thin_resnet(1000)}
+NETWORKS = {"resnet100": face_resnet, "thin100": lambda: thin_resnet(100), "thin1000": lambda: thin_resnet(1000)}
 BY_HAND = ("square-root segments", "every unit")
 CASES = {"resnet100": ("plain", "2GiB", "min", *BY_HAND), "thin100": ("plain", "min"), "thin1000": ("plain", "min")}
 

@@ -1,6 +1,9 @@
-"""The networks that the memory benchmark trains."""
+"""InsightFace-style residual networks, for whichever of MXNet and gluonx is installed."""
 
-from gluonx import HybridBlock, nn
+try:
+    from gluonx import HybridBlock, nn
+except ImportError:
+    from mxnet.gluon import HybridBlock, nn
 
 
 def conv(channels, kernel=3, stride=1):
@@ -28,9 +31,9 @@ class Unit(HybridBlock):
         return self.body(x) + self.shortcut(x)
 
 
-def resnet100():
-    """The stem, the units, the head and the shape of one input."""
-    stages = zip((3, 13, 30, 3), (64, 128, 256, 512), strict=True)
+def face_resnet(counts=(3, 13, 30, 3)):
+    """The stem, the units, the head and the shape of one input. By default it is ResNet-100."""
+    stages = zip(counts, (64, 128, 256, 512), strict=True)
     units = [Unit(channels, 1 if number else 2) for count, channels in stages for number in range(count)]
     head = sequence(nn.BatchNorm(), nn.Dropout(0.4), nn.Dense(512), nn.BatchNorm())
     return sequence(conv(64), nn.BatchNorm(), nn.PReLU(in_channels=64)), units, head, (3, 112, 112)

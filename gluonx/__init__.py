@@ -33,6 +33,7 @@ from . import (
 )
 from . import initializer as init
 from . import nd as ndarray
+from ._compilation_cache import enable_compilation_cache
 from ._version import __version__
 from .base import MXNetError
 from .block import Block, HybridBlock, functional
@@ -60,6 +61,7 @@ __all__ = [
     "current_context",
     "data",
     "distributed",
+    "enable_compilation_cache",
     "engine",
     "functional",
     "gluon",

@@ -7,7 +7,7 @@ import os
 import runpy
 import sys
 
-from . import __version__, compat, distributed
+from . import __version__, compat, distributed, enable_compilation_cache
 
 
 def main() -> None:
@@ -17,6 +17,7 @@ def main() -> None:
     )
     parser.add_argument("--version", action="version", version=f"gluonx {__version__}")
     parser.add_argument("-m", dest="is_module", action="store_true", help="the program is a module's name")
+    parser.add_argument("--cache", metavar="FOLDER", help="keep compiled programs there, for later runs")
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="script.py [args]", help="what to run")
     options = parser.parse_args()
     if not options.command:
@@ -26,6 +27,8 @@ def main() -> None:
         parser.error(f"there is no file {program}")
     if "GLUONX_COORDINATOR" in os.environ:
         distributed.initialize()
+    if options.cache:
+        enable_compilation_cache(options.cache)
     compat.install()
     sys.argv = options.command
     if options.is_module:

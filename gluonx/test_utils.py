@@ -99,7 +99,7 @@ def default_context() -> context.Context:
 
 def set_default_context(ctx: context.Context) -> None:
     """Make ``ctx`` this thread's current context."""
-    context.Context.default_ctx = ctx
+    context.Context.default_ctx = ctx  # type: ignore[method-assign, assignment]
 
 
 def default_dtype() -> type:

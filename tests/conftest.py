@@ -5,5 +5,7 @@ from pathlib import Path
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 # Recent GPUs multiply float32 as TF32 by default, which MXNet's recorded values would not match.
 os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
+# Most of the suite's time goes to compiling. Set XLA_FLAGS, even to nothing, to test optimized machine code.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 # Scripts that tests launch find this checkout, whether or not it is installed.
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent.parent), os.getenv("PYTHONPATH")]))

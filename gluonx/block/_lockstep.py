@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from jax.extend import core
 
+from .._jaxprs import as_function, inputs_of, opened, signature, variables
 from ..base import MXNetError
 from ..nd._checkpoint import is_checkpoint, is_tie
-from ..nd._jaxprs import as_function, inputs_of, opened, signature, variables
 from ..nd._kernel import Kernel, without_updates
 from ..nd._pooling import POOL_NAME
 from ..nd._recomputed import RecomputedNode, Stretch

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 
+from .._jaxprs import size_of
 from ..base import MXNetError
 from ..context import current_context
 from ..memory._costs import work_of
@@ -19,7 +20,6 @@ from ..memory._scopes import descendants
 from ..memory._sizes import aligned, format_size
 from ..nd._cell import context_of
 from ..nd._checkpoint import is_checkpoint
-from ..nd._jaxprs import size_of
 from ..nd._program import trace_call, types_of
 from ..nd._state import state_of
 from ..nd._trace import take_arrays

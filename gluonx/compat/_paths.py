@@ -9,6 +9,8 @@ from . import _missing
 
 # Paths not listed here are the same in gluonx. A longer path follows the longest key that starts it.
 PATHS = {
+    "contrib.amp.amp": "contrib.amp",
+    "contrib.amp.loss_scaler": "contrib.amp",
     "gluon.block": "block",
     "gluon.contrib": "contrib",
     "gluon.contrib.cnn.conv_layers": "contrib.cnn",

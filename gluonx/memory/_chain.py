@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..nd._jaxprs import size_of, variables
+from .._jaxprs import size_of, variables
 from ._costs import costs_of
 
 

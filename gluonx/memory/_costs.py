@@ -10,7 +10,7 @@ import jax
 from jax.extend import core
 
 from .._dtypes import FLOATS
-from ..nd._jaxprs import as_function, results_of, size_of, variables
+from .._jaxprs import as_function, results_of, size_of, variables
 from ..nd._kernel import Kernel
 from ..nd._mesh import AXIS_ENV
 

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, SingleDeviceSharding
 
+from .._jaxprs import size_of
 from ..context import Context
-from ..nd._jaxprs import size_of
 from ..nd._kernel import Kernel, Mask
 from ..nd._mesh import AXIS, WHOLE
 from ..nd._program import Program
@@ -30,9 +30,9 @@ def _compile(kernel: Kernel, types: Sequence[Any], tracked: Mask, ctx: Context) 
     forward = kernel.compiled_recorder(tracked).lower(*map(placed, types))
     outputs, _, saved, pullback = forward.out_info
     pool = [*types, *outputs, *saved]
-    backward = pullback.run.lower([placed(pool[source]) for source in pullback.sources], list(map(placed, outputs)))
+    backward = pullback.run.lower(jax.tree.map(placed, [pool[i] for i in pullback.sources]), list(map(placed, outputs)))
     first, second = (lowered.compile().memory_analysis().temp_size_in_bytes for lowered in (forward, backward))
-    return sum(map(size_of, outputs)), sum(map(size_of, saved)), first, second
+    return sum(map(size_of, outputs)), sum(map(size_of, jax.tree.leaves(saved))), first, second
 
 
 def _staged_peak(kernel: StagedKernel, tracked: Mask, ctx: Context) -> int:

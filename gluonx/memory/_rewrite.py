@@ -7,8 +7,8 @@ from typing import Any
 
 import jax
 
+from .._jaxprs import as_function, inputs_of, opened, read, variables
 from ..nd._checkpoint import checkpoint, tie_gradients
-from ..nd._jaxprs import as_function, inputs_of, opened, read, variables
 from ..nd._kernel import Value
 from ._search import Segment
 

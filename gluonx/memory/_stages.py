@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 
 from .._dtypes import FLOATS
-from ..nd._jaxprs import inputs_of, opened, part_of, read, signature, variables
+from .._jaxprs import inputs_of, opened, part_of, read, signature, variables
 from ..nd._kernel import Kernel, Mask, Results, Value, without_updates
 from ..nd._program import Program
 from ._rewrite import checkpointed

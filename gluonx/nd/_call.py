@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from .._cpu import OPTIONS
 from .._dtypes import WIDE
 from .._errors import OperatorError
 from ..context import _as_context
@@ -18,6 +19,7 @@ from ._cell import Cell, context_of
 from ._deferred import Deferred
 from ._dispatch import apply, draw_keys
 from ._kernel import Kernel, Results, Value
+from ._mixed import MIXED, Policy
 from ._state import STATE
 
 _VARIADIC = "*"
@@ -29,8 +31,9 @@ _EMPTY = inspect.Parameter.empty
 class OperatorKernel(Kernel):
     """An operator with its static arguments fixed. ``names`` says which argument each operand is."""
 
-    def __init__(self, op: Operator, names: tuple[str, ...], given: dict[str, Any]) -> None:
+    def __init__(self, op: Operator, names: tuple[str, ...], given: dict[str, Any], policy: Policy | None) -> None:
         self.op = op
+        self.policy = policy
         self.names = names
         self.given = given
         missing = [a.name for a in op.arguments.values() if a.default is _EMPTY and a.name not in (*names, *given)]
@@ -42,7 +45,12 @@ class OperatorKernel(Kernel):
         self.returns_list = False
         self.updated: list[int] = []
         wide = any(isinstance(value, np.dtype) and value in WIDE for value in self.static.values())
-        super().__init__(op.name, lambda *operands: self._evaluate(operands), wide)
+        options = (
+            OPTIONS
+            if op.name in ("Convolution", "Deconvolution", "Pooling", "RNN") and jax.default_backend() == "cpu"
+            else None
+        )
+        super().__init__(op.name, lambda *operands: self._evaluate(operands), wide, options)
 
     def bind(self, operands: Sequence[Value]) -> tuple[list[Value], dict[str, Any]]:
         """The positional and keyword arguments of the operator's function."""
@@ -56,6 +64,8 @@ class OperatorKernel(Kernel):
         return positional, keywords
 
     def _evaluate(self, operands: Sequence[Value]) -> Results:
+        if self.policy is not None:
+            operands = self.policy.cast(self.name, self.static, operands)
         positional, keywords = self.bind(operands)
         if self.op.takes_key:
             keywords["key"] = jax.random.wrap_key_data(operands[-1], impl="threefry2x32") if self.draws else None
@@ -73,8 +83,14 @@ def _strongly_typed(value: Value) -> Value:
 
 
 @functools.lru_cache(maxsize=8192)
-def _kernel_for(op: Operator, names: tuple[str, ...], static: tuple[tuple[str, Any], ...]) -> OperatorKernel:
-    return OperatorKernel(op, names, dict(static))
+def _kernel_for(
+    op: Operator, names: tuple[str, ...], static: tuple[tuple[str, Any], ...], policy: Policy | None
+) -> OperatorKernel:
+    return OperatorKernel(op, names, dict(static), policy)
+
+
+# The kernels of calls that have only arrays and numbers, by position, and so need no binding.
+_BY_FORM: dict[Any, OperatorKernel] = {}
 
 
 def as_number(value: Any) -> Any:
@@ -113,6 +129,9 @@ def _as_operand(op: Operator, name: str, kind: Kind, value: Any) -> Any:
 
 def call(op: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Run an operator on arguments as users write them."""
+    form = None if kwargs else (op, STATE.training, MIXED.policy, *map(type, args))
+    if kernel := _BY_FORM.get(form):
+        return _run(kernel, list(args), None, None)
     names: list[str] = []
     operands: list[Any] = []
     static: list[tuple[str, Any]] = []
@@ -162,9 +181,11 @@ def call(op: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if op.takes_training:
         static.append(("training", STATE.training))
     try:
-        kernel = _kernel_for(op, tuple(names), tuple(static))
+        kernel = _kernel_for(op, tuple(names), tuple(static), MIXED.policy)
     except TypeError as error:
         raise TypeError(f"{op.name} takes plain Python values for {', '.join(dict(static))}: {error}.") from None
+    if form and len(operands) == len(args) and all(isinstance(x, Cell) or type(x) in (int, float) for x in args):
+        _BY_FORM[form] = kernel
     return _run(kernel, operands, ctx, out)
 
 
@@ -201,6 +222,8 @@ def _write_out(name: str, outputs: Sequence[Any], out: Any) -> Any:
     targets = list(out) if isinstance(out, (list, tuple)) else [out]
     if not all(isinstance(target, Cell) for target in targets):
         raise TypeError(f"{name}: out must be an NDArray or a list of them, not {type(out).__name__}.")
+    if MIXED.policy is not None and len(outputs) == len(targets):
+        outputs = [y.astype(x.dtype, copy=False) for y, x in zip(outputs, targets, strict=True)]
     made, offered = ([f"{x._type.shape} {x._type.dtype}" for x in arrays] for arrays in (outputs, targets))
     if made != offered:
         raise OperatorError(f"{name} gives {', '.join(made)}, which cannot be written to {', '.join(offered)}.")

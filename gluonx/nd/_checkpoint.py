@@ -9,26 +9,14 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
-from ..context import Context
-from ._jaxprs import as_function, inputs_of, opened, read, results_of, size_of, variables
+from .._cpu import DROPS_BARRIERS
+from .._jaxprs import as_function, inputs_of, opened, read, results_of, size_of, variables
 from ._kernel import Value
 from ._state import STATE, state_of
 from ._trace import Trace, take_arrays
 
-# Before 0.12, XLA's CPU compiler removes the barriers that keep a recomputation apart from the forward pass.
-_CPU_DROPS_BARRIERS = jax.__version_info__ < (0, 12)
 # How many bytes of results a plain program computes between two ties.
 _STRETCH_BYTES = 128 * 2**20
-
-
-def compiler_options(ctx: Context) -> dict[str, Any] | None:
-    """The options for the outermost ``jit`` of a program with checkpoints or ties."""
-    if ctx.device_type == "gpu":
-        return None
-    options = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
-    if _CPU_DROPS_BARRIERS:
-        options["xla_disable_hlo_passes"] = "cse_barrier_expander"
-    return options
 
 
 @jax.custom_jvp
@@ -131,7 +119,7 @@ def checkpoint(function: Callable[..., Any], policy: Any, fenced: bool = False) 
 def needs_fence(trace: Trace) -> bool:
     """Note that ``trace`` recomputes, and say if it runs where the compiler's options are needed but cannot be set."""
     trace.recomputes = True
-    return _CPU_DROPS_BARRIERS and not trace.restartable and jax.default_backend() == "cpu"
+    return DROPS_BARRIERS and not trace.restartable and jax.default_backend() == "cpu"
 
 
 def run_transformed(outer: Trace, code: Callable[[], Any], transform: Callable[..., Callable[[], list[Value]]]) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import jax
 import jax.numpy as jnp
 
+from .._cpu import Tuned
 from .._dtypes import FLOATS
 
 Value: TypeAlias = Any  # a jax.Array, a tracer, a Python number or a random key's words
@@ -27,8 +28,8 @@ def paced(results: Any) -> Any:
 class Kernel:
     """``function(*operands)`` gives ``(outputs, updates)``. Gradients flow through the outputs only.
 
-    ``wide`` says that it needs 64-bit types even when no operand has one. ``options`` are for the compiler, which
-    takes them only from an outermost ``jit``.
+    ``wide`` says that it needs 64-bit types even when no operand has one. ``options`` are for the CPU's compiler;
+    with them, convolutions are also rewritten for it.
     """
 
     def __init__(self, name: str, function: Callable[..., Results], wide: bool = False, options: Any = None) -> None:
@@ -41,9 +42,9 @@ class Kernel:
         self._recorders: dict[Mask, Callable[..., Any]] = {}
         self._variants: dict[Any, Any] = {}
 
-    def compile(self, function: Callable[..., Any]) -> Any:
-        """Compile one of this kernel's programs."""
-        return jax.jit(function, compiler_options=self.options)
+    def compile(self, function: Callable[..., Any], unordered: int | None = None) -> Any:
+        """Compile one of this kernel's programs. Its result ``unordered`` is only for another of them to read."""
+        return jax.jit(function) if self.options is None else Tuned(function, self.options, unordered)
 
     def variant(self, key: Any, make: Callable[[], Any]) -> Any:
         """Something derived from this kernel, which ``make`` builds the first time."""
@@ -65,7 +66,7 @@ class Kernel:
     def compiled_recorder(self, tracked: Mask) -> Any:
         """``recorder``, jitted."""
         if tracked not in self._recorders:
-            self._recorders[tracked] = self.compile(self.recorder(tracked))
+            self._recorders[tracked] = self.compile(self.recorder(tracked), unordered=2)
         return self._recorders[tracked]
 
     def recorder(self, tracked: Mask) -> Callable[..., Any]:

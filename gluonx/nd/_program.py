@@ -10,13 +10,14 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from .._cpu import OPTIONS, gains_from_tuning
 from .._dtypes import WIDE
+from .._jaxprs import reaching, with_parts
 from ..base import MXNetError
 from ..context import Context
 from ._cell import Cell
-from ._checkpoint import compiler_options, tied_in_stretches
+from ._checkpoint import tied_in_stretches
 from ._dispatch import apply, draw_keys
-from ._jaxprs import reaching, with_parts
 from ._kernel import Kernel, Results, Value
 from ._mesh import AXIS, AXIS_ENV
 from ._state import STATE
@@ -71,7 +72,8 @@ class Program:
 
     def _make_kernel(self, tied: Callable[..., Sequence[Value]] | None = None) -> None:
         function, split = tied or core.jaxpr_as_fun(self.jaxpr), self.split
-        options = compiler_options(self._ctx) if self.recomputes or tied else None
+        gains = self.recomputes or tied or any(map(gains_from_tuning, self.jaxpr.jaxpr.eqns))
+        options = OPTIONS if gains and self._ctx.device_type != "gpu" else None
         self.kernel = Kernel(self.name, lambda *operands: split(function(*operands)), self.wide, options)
 
     def rewritten(self, function: Callable[..., Sequence[Value]]) -> Program:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -127,8 +128,14 @@ def clip(data: Array, a_min: Scalar, a_max: Scalar) -> Array:
     """``data`` held within ``a_min`` and ``a_max``. The slope is 1 at both bounds."""
     # A bound may lie outside the range of a small integer type.
     wide = data if data.dtype in FLOATS else data.astype(working_integer(data.dtype))
-    floored = jnp.where(wide < a_min, convert(a_min, data.dtype), data)
-    return jnp.where(wide > a_max, convert(a_max, data.dtype), floored)
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)  # so that backward keeps no masks
+    def clipped(data: Array, wide: Array) -> Array:
+        floored = jnp.where(wide < a_min, convert(a_min, data.dtype), data)
+        bounded = jnp.where(wide > a_max, convert(a_max, data.dtype), floored)
+        return jnp.where((wide < a_min) | (wide > a_max), jax.lax.stop_gradient(bounded), data)
+
+    return clipped(data, wide)
 
 
 @operator(shapes=same_shape)

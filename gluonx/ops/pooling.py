@@ -1,6 +1,6 @@
 """Pooling over sliding windows.
 
-Every kind of pooling here is separable, so it runs along one axis at a time. Small windows are read as slices, whose
+Every kind of pooling here is separable, so it can run along one axis at a time. Small windows are read as slices, whose
 gradient on CPU is far faster than that of XLA's own max pooling.
 """
 
@@ -26,6 +26,7 @@ from ._layer_inputs import (
     whole,
     widened,
 )
+from ._max_pooling import max_pool
 from ._registry import Array, Hint, Shape, one_of, operator
 
 # Each position in a sliced window adds operations to compile.
@@ -80,15 +81,10 @@ def _place_windows(axis: int, length: int, size: int, stride: int, pad: int, con
     return _Windows(axis, length, size, stride, pad, steps + 1)
 
 
-def _larger(first: Array, second: Array) -> Array:
-    # Unlike `maximum`, this gives a tie's whole gradient to the first.
-    return lax.select((second > first) | jnp.isnan(second), second, first)
-
-
 def _max_along(data: Array, windows: _Windows) -> Array:
     lowest = float(jnp.finfo(data.dtype).min)
     if windows.size <= _MOST_SLICES:
-        return functools.reduce(_larger, windows.slices(data, lowest))
+        return max_pool(data, (windows,))
     data, axis, starts = windows.padded(data, lowest), windows.axis, windows.starts()
     members = jnp.take(lax.stop_gradient(data), starts[:, None] + np.arange(windows.size), axis, mode="clip")
     winners = jnp.argmax(members, axis + 1) + starts.reshape(along(axis, data.ndim))
@@ -168,7 +164,9 @@ def Pooling(
             for i, axis in enumerate(axes)
         ]
 
-    if pool_type == "max":
+    if pool_type == "max" and math.prod(windows.size for windows in all_windows) <= 9:
+        result = max_pool(data, tuple(all_windows))
+    elif pool_type == "max":
         # Last axis first, so that the winner of a tie is the first in row-major order.
         result = functools.reduce(_max_along, reversed(all_windows), data)
     elif pool_type == "avg":

@@ -117,10 +117,12 @@ def _advance(rule: _Rule, live: Any, gates: Array, candidate: Any, state: list[A
 
 def _scan(rule: _Rule, live: Any, drive: Array, candidate: Any, state: Any, weight: Array, projection: Any) -> Any:
     """The last state and the outputs; then the gates' inputs and the state at the start of each step."""
+    transposed = weight.T  # once, rather than inside each product
 
     def step(state: list[Array], given: Any) -> Any:
         live, drive, candidate = given
-        gates = drive + _times(state[0], weight)
+        # Fused with the slicing of the scan's inputs, the cell would not be vectorized on CPU.
+        gates, candidate = lax.optimization_barrier((drive + state[0] @ transposed, candidate))
         new, output = _advance(rule, live, gates, candidate, state, projection)
         return new, (output, gates, state)
 

@@ -73,6 +73,7 @@ class FusedStep:
         self.trainer, self.program, self.contexts = trainer, program, contexts
         self.micro_batches, self.batch_axis = micro_batches, batch_axis
         self.alone = len(contexts) * _processes.count() == 1
+        self.undivided = self.alone and micro_batches == 1
         captures: dict[int, Any] = dict(enumerate(program.captures, program.given))
         self.parameters = {position: each for position, each in captures.items() if not isinstance(each, Cell)}
         self.arrays = {position: each for position, each in captures.items() if isinstance(each, Cell)}
@@ -109,13 +110,9 @@ class FusedStep:
         weights = [cells[position][0] for position in self.trained.values()]
         layout = _Layout(contexts, self.alone, resident)
         with precision_for(self._dtypes):
-            shards = _deal([x._value for x in arrays], len(contexts), self.micro_batches, self.batch_axis)
             draws = program.draws * self.micro_batches
             own = Own(
-                [
-                    layout.join([put(part, ctx._device) for part, ctx in zip(parts, contexts, strict=True)])
-                    for parts in shards
-                ],
+                self._dealt(arrays, layout),
                 {position: layout.join([cell._value for cell in each]) for position, each in cells.items()},
                 {
                     position: layout.join([grad._value for grad in each])
@@ -138,9 +135,18 @@ class FusedStep:
                         cell._write(part)
             for position, whole in common.arrays.items():
                 self.arrays[position]._write(put(layout.split(whole, WHOLE)[0], self.arrays[position]._ctx._device))
-            outputs = _collect([[put(part, contexts[0]._device) for part in layout.split(y)] for y in own.batch])
+            outputs = own.batch
+            if not self.undivided:
+                outputs = _collect([[put(part, contexts[0]._device) for part in layout.split(y)] for y in outputs])
         trainer._mark_updated(list(self.trained))
         return program.structure.rebuild([NDArray._wrap(y, contexts[0]) for y in outputs]), layout.resident
+
+    def _dealt(self, arrays: Sequence[NDArray], layout: _Layout) -> list[Value]:
+        values = [x._value for x in arrays]
+        if self.undivided:
+            return [layout.copy(value) for value in values]
+        shards = _deal(values, len(self.contexts), self.micro_batches, self.batch_axis)
+        return [layout.join([put(x, ctx._device) for x, ctx in zip(xs, self.contexts, strict=True)]) for xs in shards]
 
     def compiled(self) -> Any:
         """The latest program, compiled."""
@@ -177,7 +183,9 @@ class FusedStep:
             return state, grads, outputs
 
         state = {position: values[position] for position in changed}
-        if self.micro_batches == 1:
+        if self.undivided:
+            state, grads, outputs = micro_step(state, own.batch, own.key)
+        elif self.micro_batches == 1:
             state, grads, outputs = micro_step(state, [x[0] for x in own.batch], own.key)
             outputs = [y[None] for y in outputs]
         else:

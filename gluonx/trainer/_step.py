@@ -98,7 +98,8 @@ class CompiledStep:
         trainer = self._trainer
         each, rest = divmod(size, len(contexts) * self._micro_batches)
         wants_gradient = any(x._leaf for x in arrays)
-        if rest or not each or wants_gradient or not trainer._method.compiles or not have_own_devices(contexts):
+        needs_host = trainer._amp_loss_scaler is not None or not trainer._method.compiles
+        if rest or not each or wants_gradient or needs_host or not have_own_devices(contexts):
             return None
         types = [(_resized(x.shape, self._batch_axis, each), x._type.dtype) for x in arrays]
         with state_of(recording=True, training=True):
@@ -124,8 +125,10 @@ class CompiledStep:
                 with autograd.record():
                     shards = zip(*(split_and_load(x, contexts, axis, even_split=False) for x in chunk), strict=True)
                     outputs = [self._programs.call(self._losses, *structure.rebuild(list(shard))) for shard in shards]
-                results += [take_arrays(output) for output in outputs]
-                autograd.backward([found[0] for found, _ in results[-len(contexts) :]])
+                    results += [take_arrays(output) for output in outputs]
+                    losses, scaler = [found[0] for found, _ in results[-len(contexts) :]], trainer._amp_loss_scaler
+                    losses = losses if scaler is None else [scaler._scaled(loss) for loss in losses]
+                autograd.backward(losses)
                 # Later micro-batches add to the gradients that this one wrote.
                 for cell in (*arrays, *(cell for parameter in trainer._params for cell in parameter._data or ())):
                     if cell._leaf is not None and cell._leaf.fresh:

@@ -45,6 +45,7 @@ class Trainer:
         update_on_kvstore: Has no effect. ``allreduce_grads`` and ``update`` are always available.
     """
 
+    _amp_loss_scaler: Any = None
     _kvstore = None
     _update_on_kvstore = False
 
@@ -195,7 +196,11 @@ class Trainer:
                     parts = [_fresh_grads(param) or _no_gradient(param) for param in params]
                     sums = combine(parts, contexts[0], gradients == "mean", everywhere)
                     grads = [NDArray(value, contexts[0]) for value in sums]
-            self._update(indices, replicas, grads, self._scale / batch_size)
+            scaler = self._amp_loss_scaler
+            if scaler is None or not scaler._overflowed(grads):
+                self._update(
+                    indices, replicas, grads, self._scale / batch_size / (scaler._in_gradients if scaler else 1)
+                )
         self._mark_updated(indices)
 
     def _mark_updated(self, indices: list[int]) -> None:

@@ -213,3 +213,15 @@ def test_a_copy_of_a_used_block_trains_alone(clone):
     train_step(twin, mx.Trainer(twin.collect_params(), "sgd"), x)
     assert not np.allclose(twin(x), before)
     close(net(x), before)
+
+
+@pytest.mark.parametrize(
+    ("cause", "arguments"), [("shapes", lambda i: (nd.ones(i), 2)), ("not arrays", lambda i: (nd.ones(1), i))]
+)
+def test_repeated_compiling_gets_one_warning_with_its_cause(cause, arguments):
+    block = nn.HybridLambda(lambda F, x, factor: x * factor)
+    block.hybridize()
+    with pytest.warns(UserWarning, match=f"keeps being compiled again.*{cause}") as caught:
+        for i in range(1, 12):
+            block(*arguments(i))
+    assert len(caught) == 1

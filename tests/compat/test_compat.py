@@ -76,3 +76,9 @@ y = torch.from_dlpack(layer(x))
 print(round(float(keras.layers.BatchNormalization()(y.numpy()).sum())))
 """
     assert python("-c", script).stdout.strip() == "6"
+
+
+def test_the_compilation_cache_is_filled_on_request(tmp_path):
+    (tmp_path / "script.py").write_text("import mxnet\nprint(mxnet.nd.ones(2).sum().asscalar())")
+    python("-m", "gluonx", "--cache", tmp_path / "cache", tmp_path / "script.py")
+    assert any("sum" in path.name for path in (tmp_path / "cache").iterdir())

@@ -35,7 +35,7 @@ def one_of_each(nn, contrib):
         yield getattr(nn, f"Conv{rank}D")(4, 3)
         yield getattr(nn, f"Conv{rank}DTranspose")(4, 3)
         yield from (getattr(nn, f"{kind}Pool{rank}D")() for kind in ("Max", "Avg", "GlobalMax", "GlobalAvg"))
-    for name in "BatchNorm BatchNormReLU InstanceNorm LayerNorm GroupNorm PReLU ELU SELU GELU Swish Flatten".split():  # noqa: SIM905
+    for name in "BatchNorm BatchNormReLU InstanceNorm LayerNorm GroupNorm PReLU ELU SELU GELU Swish Flatten".split():
         yield getattr(nn, name)()
     yield from (nn.Dense(3), nn.Embedding(4, 3), nn.Dropout(0.5), nn.Activation("relu"), nn.LeakyReLU(0.1))
     yield from (nn.Lambda("tanh"), nn.HybridLambda("tanh"), nn.ReflectionPad2D(), nn.Sequential())

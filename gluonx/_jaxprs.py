@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-from ._kernel import Value
+Value: TypeAlias = Any
 
 
 def with_parts(closed: Any, **parts: Any) -> Any:

@@ -1,0 +1,120 @@
+"""Which operators work in which precision."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from ..._dtypes import FLOAT32, as_dtype
+from ..._errors import UsageError
+from ...block import HybridBlock
+from ...nd._mixed import MIXED, Policy
+from ...ops._registry import OPERATORS
+
+_LOW = ("Convolution", "Deconvolution", "FullyConnected", "RNN", "batch_dot", "dot")
+# Their range or their sums need float32.
+_FULL = """
+    CTCLoss L2Normalization LRN MakeLoss SoftmaxActivation SoftmaxOutput arccos arcsin arctanh broadcast_power cosh
+    cumsum erfinv exp expm1 gamma gammaln log log10 log1p log2 log_softmax mean moments nanprod nansum norm power prod
+    rcbrt reciprocal rsqrt sinh smooth_l1 softmax softmax_cross_entropy softmin square sum tan topk argsort argmax
+    argmin contrib.box_nms contrib.box_iou contrib.box_decode contrib.box_encode contrib.MultiBoxDetection
+    contrib.MultiBoxTarget
+""".split()
+# They take 16-bit data beside float32 parameters, or say themselves what dtype they give.
+_AS_GIVEN = ("BatchNorm", "contrib.SyncBatchNorm", "_internal._normalize_shard", "amp_cast", "amp_multicast", "cast")
+
+
+def list_lp16_ops(target_dtype: Any = "float16") -> list[str]:
+    """The operators that work in 16 bits."""
+    return list(_LOW)
+
+
+def list_fp32_ops(target_dtype: Any = "float16") -> list[str]:
+    """The operators that work in float32. Those on neither list use the widest dtype among their inputs."""
+    return list(_FULL)
+
+
+def _canonical(names: Iterable[str] | None) -> set[str]:
+    paths = [name.replace("_contrib_", "contrib.") for name in names or ()]
+    if unknown := [path for path in paths if path not in OPERATORS]:
+        raise UsageError(f"There is no operator {unknown[0]!r}. Use the names of nd, such as 'Convolution'.")
+    return {OPERATORS[path].name for path in paths}
+
+
+def _policy(target_dtype: Any, low_ops: Any, conditional_fp32_ops: Any, fp32_ops: Any) -> Policy:
+    dtype = as_dtype(target_dtype)
+    if dtype.name not in ("float16", "bfloat16"):
+        raise UsageError(f"target_dtype must be 'float16' or 'bfloat16', not {target_dtype!r}.")
+    dtypes = dict.fromkeys(_FULL, FLOAT32) | dict.fromkeys(_LOW, dtype)
+    dtypes |= dict.fromkeys(_canonical(low_ops), dtype) | dict.fromkeys(_canonical(fp32_ops), FLOAT32)
+    conditions = [("Activation", "act_type", ["softrelu"]), *(conditional_fp32_ops or ())]
+    conditions = [(_canonical([name]), argument, values) for name, argument, values in conditions]
+
+    def choose(name: str, static: Mapping[str, Any]) -> Any:
+        if any(name in names and static.get(argument) in values for names, argument, values in conditions):
+            return FLOAT32
+        if name.startswith("linalg."):
+            return dtypes.get(name, FLOAT32)
+        return None if name in _AS_GIVEN or "_update" in name else dtypes.get(name, "widest")
+
+    return Policy(dtype, choose)
+
+
+def init(
+    target_dtype: Any = "float16",
+    target_precision_ops: Any = None,
+    conditional_fp32_ops: Any = None,
+    fp32_ops: Any = None,
+) -> None:
+    """Have operators cast their inputs from now on, in the whole process.
+
+    Args:
+        target_dtype: ``"bfloat16"``, or ``"float16"``, which needs ``init_trainer`` and ``scale_loss`` too.
+        target_precision_ops, fp32_ops: The names of further operators to run in that dtype, and in float32.
+        conditional_fp32_ops: Triples ``(operator, argument, values)`` that run in float32.
+    """
+    MIXED.policy = _policy(target_dtype, target_precision_ops, conditional_fp32_ops, fp32_ops)
+
+
+def turn_off() -> None:
+    """Undo ``init``."""
+    MIXED.policy = None
+
+
+@contextlib.contextmanager
+def _under(policy: Policy) -> Iterator[None]:
+    before, MIXED.policy = MIXED.policy, policy
+    try:
+        yield
+    finally:
+        MIXED.policy = before
+
+
+class _Converted(HybridBlock):
+    def __init__(self, block: HybridBlock, policy: Policy) -> None:
+        super().__init__(prefix="")
+        self.block, self._policy = block, policy
+
+    def _collect_params_with_prefix(self, prefix: str = "") -> Any:
+        return self.block._collect_params_with_prefix(prefix)
+
+    def forward(self, *args: Any) -> Any:
+        with _under(self._policy):
+            return self.block(*args)
+
+
+def convert_hybrid_block(
+    block: HybridBlock,
+    target_dtype: Any = "float16",
+    target_dtype_ops: Any = None,
+    fp32_ops: Any = None,
+    conditional_fp32_ops: Any = None,
+    ctx: Any = None,
+) -> HybridBlock:
+    """A hybridized block that runs ``block`` in mixed precision, on ``ctx`` if given. They share their parameters."""
+    converted = _Converted(block, _policy(target_dtype, target_dtype_ops, conditional_fp32_ops, fp32_ops))
+    if ctx is not None:
+        converted.reset_ctx(ctx)
+    converted.hybridize()
+    return converted
