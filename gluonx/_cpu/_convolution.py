@@ -19,6 +19,8 @@ from ._windows import Windows
 
 # Each tap of a depthwise convolution is an operation to compile.
 _MOST_SHIFTS = 49
+# XLA's own convolution needs no patches, so it takes over where those of one sample would be huge.
+_MOST_PATCH_VALUES = 2**26
 
 
 def _forward(data: Any, kernel: Any, windows: Windows) -> Any:
@@ -70,6 +72,8 @@ def convolution(eqn: Any, lhs: Any, rhs: Any) -> Sequence[Any] | None:
     sizes, taps = tuple(aval.shape[axis] for axis in out[2:]), tuple(rhs.shape[axis] for axis in right[2:])
     before, spacing = tuple(low for low, _ in params["padding"]), params["lhs_dilation"]
     strides, gaps = params["window_strides"], params["rhs_dilation"]
+    if math.prod((*sizes, *taps, lhs.shape[left[0 if left[1] == 0 else 1]])) > _MOST_PATCH_VALUES:
+        return None
     # XLA's CPU arithmetic in 16 bits is far slower than converting.
     working = jnp.promote_types(aval.dtype, jnp.float32)
     kernel = stored_as(rhs, (*right[2:], right[1], right[0])).astype(working)

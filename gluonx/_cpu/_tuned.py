@@ -19,7 +19,8 @@ OPTIONS: dict[str, Any] = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_
 if "xla_backend_optimization_level" not in os.environ.get("XLA_FLAGS", ""):
     OPTIONS["xla_backend_optimization_level"] = 1  # it compiles a third sooner, and runs as fast
 if DROPS_BARRIERS:
-    OPTIONS["xla_disable_hlo_passes"] = "cse_barrier_expander"
+    # The second pass compiles a small loop as one kernel, and aborts the process if that holds a barrier.
+    OPTIONS["xla_disable_hlo_passes"] = "cse_barrier_expander,small-while-loop-hoisting"
 
 
 class Tuned:

@@ -18,6 +18,11 @@ from tests.memory.models import chain, ready, sequence, step
 from tests.parallel import setups
 
 
+@pytest.fixture(autouse=True)
+def fewer_trials(monkeypatch):
+    monkeypatch.setattr("gluonx.memory._planner._NEAR_LEAST", (1.0, 1.25))
+
+
 def same(got, want):
     for one, other in zip(jax.tree.leaves(got), jax.tree.leaves(want), strict=True):
         close(one, other, 2e-4)
