@@ -58,7 +58,8 @@ def box_nms(
         classes = None if force_suppress or id_index < 0 else best[:, id_index].astype("int32")
         boxes = best[:, coordinates]
         kept = survivors(reformat(boxes, in_format, "corner"), valid[order], lambda iou: iou > overlap_thresh, classes)
-        best = best.at[:, coordinates].set(reformat(boxes, in_format, out_format))
+        converted = reformat(boxes, in_format, out_format)
+        best = jnp.concatenate([best[:, : coordinates.start], converted, best[:, coordinates.stop :]], 1)
         return jnp.full_like(rows, -1).at[jnp.where(kept, jnp.cumsum(kept) - 1, len(rows))].set(best, mode="drop")
 
     return jax.vmap(select)(batches).reshape(data.shape).astype(data.dtype)
