@@ -1,6 +1,7 @@
 """Gluon on JAX. ``import gluonx as mx`` gives MXNet's names: ``mx.nd``, ``mx.autograd``, ``mx.gluon`` and the rest."""
 
 from . import (
+    attribute,
     autograd,
     base,
     compat,
@@ -17,6 +18,7 @@ from . import (
     lr_scheduler,
     memory,
     metric,
+    model,
     model_zoo,
     name,
     nd,
@@ -27,21 +29,25 @@ from . import (
     recordio,
     registry,
     rnn,
+    symbol,
     test_utils,
     util,
     utils,
 )
 from . import initializer as init
 from . import nd as ndarray
+from . import symbol as sym
 from ._compilation_cache import enable_compilation_cache
 from ._version import __version__
+from .attribute import AttrScope
 from .base import MXNetError
-from .block import Block, HybridBlock, functional
+from .block import Block, HybridBlock, SymbolBlock, functional
 from .context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
 from .parameter import Constant, Parameter, ParameterDict
 from .trainer import Trainer
 
 __all__ = [
+    "AttrScope",
     "Block",
     "Constant",
     "Context",
@@ -49,8 +55,10 @@ __all__ = [
     "MXNetError",
     "Parameter",
     "ParameterDict",
+    "SymbolBlock",
     "Trainer",
     "__version__",
+    "attribute",
     "autograd",
     "base",
     "compat",
@@ -74,6 +82,7 @@ __all__ = [
     "lr_scheduler",
     "memory",
     "metric",
+    "model",
     "model_zoo",
     "name",
     "nd",
@@ -86,6 +95,8 @@ __all__ = [
     "rnn",
     "recordio",
     "registry",
+    "sym",
+    "symbol",
     "test_utils",
     "util",
     "utils",

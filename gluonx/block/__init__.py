@@ -3,5 +3,6 @@
 from ._block import Block
 from ._functional import functional
 from ._hybrid import HybridBlock
+from ._symbol_block import SymbolBlock
 
-__all__ = ["Block", "HybridBlock", "functional"]
+__all__ = ["Block", "HybridBlock", "SymbolBlock", "functional"]

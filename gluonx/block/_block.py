@@ -18,6 +18,7 @@ from ..parameter import Parameter, ParameterDict
 from ..parameter._loading import load_into, read_named, without_roles
 from ..parameter._parameter import DEFAULT_INIT
 from . import _saving
+from ._export import is_symbolic
 from ._hooks import HookHandle
 from ._naming import NameScope, place
 from ._recompute import Budgeted, Remat
@@ -274,14 +275,16 @@ class Block:
         try:
             scope = STATE.trace and STATE.trace.scopes.get(id(self))
             with jax.named_scope(scope) if scope else _NO_SCOPE:
-                if self._budget_setting is None:
+                if is_symbolic(args, kwargs):
+                    output = self.forward(*args, **kwargs)
+                elif self._budget_setting is None:
                     output = self._forward_as_written(*args, **kwargs)
                 else:
                     output = self._budget_setting.call(self, args, kwargs)
         except OperatorError as error:
             self._locate(error)
             raise
-        if not self._has_run:
+        if not self._has_run and not is_symbolic(args, kwargs):
             self._has_run = True
         for hook in tuple(self._forward_hooks.values()):
             hook(self, args, output)

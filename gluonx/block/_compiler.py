@@ -30,6 +30,7 @@ class ProgramCache:
         self._programs: dict[Any, Program] = {}
         self._meetings = Meetings()
         self._traces = 0
+        self.example: Any = None  # the last call that was traced, for `export`
 
     @classmethod
     def of(cls, block: Any) -> ProgramCache:

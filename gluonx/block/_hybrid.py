@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .. import nd
+from .. import nd, symbol
 from .._dtypes import FLOATS
 from .._errors import UsageError
 from ..context import current_context
@@ -17,6 +17,7 @@ from ..nd._trace import take_arrays
 from ..parameter import ParameterDict
 from ._block import Block
 from ._compiler import ProgramCache
+from ._export import Example, export, is_symbolic
 
 # How MXNet allocated and scheduled a graph. XLA decides these itself.
 _HINTS = ("static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size")
@@ -92,6 +93,22 @@ class HybridBlock(Block):
         if floats:
             self.cast(floats[0].type)
 
+    def export(self, path: Any, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:
+        """Write ``path-symbol.json`` and ``path-0000.params``, which MXNet and ``SymbolBlock.imports`` load.
+
+        The block must be hybridized and have run. The graph's input is ``data``, or ``data0``, ``data1`` and so on.
+        An operation that MXNet's graphs cannot express is an error that names it. Gives the names of the two files.
+        """
+        return export(self, self._example(), path, epoch, remove_amp_cast)
+
+    def _example(self) -> Example:
+        if self._program_cache.example is None:
+            raise RuntimeError(
+                f"{type(self).__name__} '{self.name}' has no graph yet. Call hybridize(), and run it once, before "
+                "export()."
+            )
+        return self._program_cache.example
+
     def _settle_own_shapes(self, args: tuple[Any, ...]) -> None:
         """Ask a subclass's ``infer_shape`` about deferred parameters."""
         if type(self).infer_shape is HybridBlock.infer_shape or self._inferring_shapes:
@@ -110,13 +127,19 @@ class HybridBlock(Block):
     def _run_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not self._has_run:
             self._settle_own_shapes(args)
+        if STATE.trace is not None and not STATE.trace.shapes_only:
+            self._program_cache.example = Example.of(self.forward, args, kwargs)
         # Where a class has both methods, `forward` is ordinary Python around the compiled `hybrid_forward`.
         if self._active and STATE.trace is None and type(self).hybrid_forward is HybridBlock.hybrid_forward:
             return self._call_compiled(self.forward, args, kwargs)
         return self.forward(*args, **kwargs)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """Run ``hybrid_forward``, compiled if the block is hybridized."""
+        """Run ``hybrid_forward``, compiled if the block is hybridized. Symbols give symbols."""
+        if is_symbolic(args, kwargs):
+            variables = {key: parameter.var() for key, parameter in self._reg_params.items()}
+            with self.name_scope():
+                return self.hybrid_forward(symbol, *args, **kwargs, **variables)
         if self._active and STATE.trace is None:
             return self._call_compiled(self._run_hybrid_forward, args, kwargs)
         return self._run_hybrid_forward(*args, **kwargs)
@@ -125,6 +148,7 @@ class HybridBlock(Block):
         def traced(*args: Any, **kwargs: Any) -> Any:
             if STATE.trace is not None:
                 STATE.trace.watch(self)
+            self._program_cache.example = Example.of(forward, args, kwargs)
             return forward(*args, **kwargs)
 
         return self._program_cache.call(traced, args, kwargs)

@@ -20,11 +20,13 @@ class NameScope:
     def __enter__(self) -> NameScope:
         if not self.transparent:
             _entered.set((*_entered.get(), self))
+            name.Prefix(self.prefix).__enter__()  # for the nodes of graphs
         return self
 
     def __exit__(self, *exception: object) -> None:
         if not self.transparent:
             _entered.set(_entered.get()[:-1])
+            name._current().__exit__()
 
 
 _entered: ContextVar[tuple[NameScope, ...]] = ContextVar("name_scopes", default=())

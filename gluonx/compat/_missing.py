@@ -23,8 +23,6 @@ _ADVICE = {
     "numpy": "Use the nd operators, or jax.numpy inside a hybridized block.",
     "profiler": "Use jax.profiler.",
 }
-# Code that never makes one of these still names them, in `isinstance` or as a base class.
-_MENTIONED = ("Symbol", "SymbolBlock")
 
 
 def mxnet_names() -> tuple[dict[str, list[str]], dict[str, list[str]]]:
@@ -68,7 +66,7 @@ def _look_up(path: str, caller: FrameType) -> type:
     """Libraries import many classes that a given program never uses, so those get a stand-in. All else is refused."""
     name = path.rpartition(".")[2]
     importing = dis.opname[caller.f_code.co_code[caller.f_lasti]] == "IMPORT_FROM"
-    if name in _MENTIONED or (importing and name.lstrip("_")[:1].isupper()):
+    if importing and name.lstrip("_")[:1].isupper():
         return _stand_in(path)
     if importing:  # It would replace an AttributeError's message with its own.
         raise ImportError(_message(path))

@@ -11,6 +11,8 @@ from . import _missing
 PATHS = {
     "contrib.amp.amp": "contrib.amp",
     "contrib.amp.loss_scaler": "contrib.amp",
+    "contrib.ndarray": "nd.contrib",
+    "contrib.symbol": "symbol.contrib",
     "gluon.block": "block",
     "gluon.contrib": "contrib",
     "gluon.contrib.cnn.conv_layers": "contrib.cnn",
@@ -36,8 +38,12 @@ PATHS = {
     "ndarray.op": "nd",
     "ndarray.utils": "nd",
     "optimizer.optimizer": "optimizer",
+    "symbol.op": "symbol",
+    "symbol.symbol": "symbol",
 }
 SHORT_NAMES = {
+    "contrib.nd": "contrib.ndarray",
+    "contrib.sym": "contrib.symbol",
     "img": "image",
     "init": "initializer",
     "kv": "kvstore",

@@ -43,6 +43,11 @@ class MissingFileError(FileNotFoundError, MXNetError):
     """A file or folder that is not there, for which MXNet raised ``MXNetError``."""
 
 
+def kind_of(start: bytes) -> str | None:
+    """What a file that starts with these bytes seems to be."""
+    return next((kind for magic, kind in _KIND_BY_START.items() if start.startswith(magic)), None)
+
+
 def name_of(file: File) -> str:
     """How messages refer to ``file``."""
     name = file if isinstance(file, (str, os.PathLike)) else getattr(file, "name", None)

@@ -1,7 +1,7 @@
 """Gluon's names, at the paths that MXNet gave them."""
 
 from .. import block, contrib, data, loss, model_zoo, nn, parameter, rnn, trainer, utils
-from ..block import Block, HybridBlock
+from ..block import Block, HybridBlock, SymbolBlock
 from ..parameter import Constant, DeferredInitializationError, Parameter, ParameterDict
 from ..trainer import Trainer
 
@@ -12,6 +12,7 @@ __all__ = [
     "HybridBlock",
     "Parameter",
     "ParameterDict",
+    "SymbolBlock",
     "Trainer",
     "block",
     "contrib",

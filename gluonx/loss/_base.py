@@ -33,8 +33,8 @@ def with_kept_axis(F: Any, sample_weight: NDArray | None, loss: NDArray, axis: i
 
     Broadcasting ``(batch, 1)`` with ``(batch,)`` would weight every sample by every weight.
     """
-    if sample_weight is None:
-        return None
+    if not isinstance(sample_weight, NDArray):
+        return sample_weight
     reduced = list(loss.shape)
     del reduced[axis]
     return F.expand_dims(sample_weight, axis=axis) if list(sample_weight.shape) == reduced else sample_weight

@@ -21,6 +21,7 @@ from ._dispatch import apply, draw_keys
 from ._kernel import Kernel, Results, Value
 from ._mixed import MIXED, Policy
 from ._state import STATE
+from ._symbolic import Symbolic
 
 _VARIADIC = "*"
 # These label a node of a graph, and mean nothing to an array.
@@ -129,9 +130,12 @@ def _as_operand(op: Operator, name: str, kind: Kind, value: Any) -> Any:
 
 def call(op: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Run an operator on arguments as users write them."""
-    form = None if kwargs else (op, STATE.training, MIXED.policy, *map(type, args))
+    exporting = STATE.export is not None
+    form = None if kwargs or exporting else (op, STATE.training, MIXED.policy, *map(type, args))
     if kernel := _BY_FORM.get(form):
         return _run(kernel, list(args), None, None)
+    if exporting or (args and isinstance(args[0], Symbolic)):
+        return Symbolic._symbol_type._apply(op.name, args, kwargs)
     names: list[str] = []
     operands: list[Any] = []
     static: list[tuple[str, Any]] = []
@@ -268,6 +272,11 @@ def expose(op: Operator, path: str, module: str) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         return call(op, args, kwargs)
 
+    return described(function, op, path, module)
+
+
+def described(function: Callable[..., Any], op: Operator, path: str, module: str) -> Callable[..., Any]:
+    """``function`` with the name, docstring and signature of an operator."""
     function.__name__ = function.__qualname__ = path.rpartition(".")[2]
     function.__module__ = module
     function.__doc__ = op.function.__doc__

@@ -21,6 +21,8 @@ from ._tape import Entry, Node, Traced, live
 
 def call_custom(name: str, forward: Callable[..., Any], backward: Callable[..., Any], inputs: Sequence[Any]) -> Any:
     """``forward(*inputs)``, with ``backward(*output gradients)`` as its gradient for the arrays among the inputs."""
+    if STATE.export is not None:
+        raise OperatorError(f"A graph cannot express the Python code of {name}. Write it with F's operators.")
     arrays = [x._local() for x in inputs if isinstance(x, Cell)]
     with state_of(recording=False):
         result = forward(*inputs)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import _processes
 from ..context import Context
 from ..ops.sync_batchnorm import pool_moments, pool_parts
+from . import _internal
 from ._dispatch import apply_one
 from ._kernel import Kernel, Value, simple_kernel
 from ._meeting import Meetings, Member
@@ -48,10 +49,28 @@ def pools(statistic: Any) -> bool:
     return _processes.count() > 1 or len(statistic.list_ctx()) > 1
 
 
-def pool(label: str, meetings: Meetings, statistics: Sequence[Any], summary: Any) -> Any:
+def _pool(label: str, meetings: Meetings, statistics: Sequence[Any], summary: Any) -> Any:
     """This shard's ``summary``, pooled with the other shards'. Outside a trace it is pending until they arrive."""
     trace = STATE.trace
     if trace is None:
         return meetings.join(label, statistics, _resolve, summary._ctx, [summary], ([summary._type], ()))[0][0]
     trace.pooled += statistics
     return apply_one(_pool_over(trace.axis_name), summary)
+
+
+def normalize_pooled(
+    label: str, meetings: Meetings, parameters: Sequence[Any], arrays: Sequence[Any], options: Mapping[str, Any]
+) -> Any:
+    """``BatchNorm(*arrays, **options)`` in training, with the statistics of all shards.
+
+    ``parameters`` own the four vectors among ``arrays``. The first two may be None.
+    """
+    x, *vectors = arrays
+    summary = _internal._summarize_shard(x, options["axis"])  # type: ignore[attr-defined]
+    # A meeting that closes early copies the running statistics, so they must exist by then.
+    for parameter in parameters:
+        if parameter is not None and parameter._data is None:
+            parameter._settle(summary.shape[1:], x.context)
+    pooled = _pool(label, meetings, parameters[2:], summary)
+    settings = (options[name] for name in ("eps", "momentum", "fix_gamma", "axis"))
+    return _internal._normalize_shard(x, pooled, *vectors, *settings)  # type: ignore[attr-defined]

@@ -111,7 +111,7 @@ class Trace:
 @contextmanager
 def untraced() -> Iterator[None]:
     """Compute real values, off the tape, even in the middle of a trace."""
-    with state_of(trace=None, recording=False, paused_in_trace=False), jax.core.eval_context():
+    with state_of(trace=None, recording=False, paused_in_trace=False, export=None), jax.core.eval_context():
         yield
 
 

@@ -1,6 +1,6 @@
 """Neural-network layers."""
 
-from ..block import Block, HybridBlock
+from ..block import Block, HybridBlock, SymbolBlock
 from ._activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, Swish
 from ._basic import Dense, Dropout, Embedding, Flatten, ReflectionPad2D
 from ._containers import HybridLambda, HybridSequential, Lambda, Sequential
@@ -65,4 +65,5 @@ __all__ = [
     "SELU",
     "Sequential",
     "Swish",
+    "SymbolBlock",
 ]

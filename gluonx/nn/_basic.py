@@ -104,7 +104,7 @@ class Dropout(HybridBlock):
         self._axes: Sequence[int] = axes
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
-        return F.Dropout(x, p=self._rate, axes=self._axes, name="fwd")
+        return F.Dropout(x, p=self._rate, axes=self._axes, name="fwd") if self._rate else F.identity(x)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(p = {self._rate}, axes={self._axes})"

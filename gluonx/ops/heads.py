@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from .._dtypes import FLOATS
-from ._layer_inputs import widened
+from ._layer_inputs import from_data, widened
 from ._numbers import convert, working_float
-from ._registry import OPERATORS, Array, Hint, Scalar, one_of, operator, same_shape
+from ._registry import OPERATORS, Array, Hint, Scalar, Shape, one_of, operator, same_shape
+
+
+def _class_labels(data: Shape, static: Mapping[str, Any]) -> dict[str, Shape]:
+    return {"label": (data[0], *data[2:]) if static.get("multi_output") else data[:-1] or (1,)}
+
+
+def _targets(data: Shape, static: Mapping[str, Any]) -> dict[str, Shape]:
+    return {"label": data[:1] if data[1:] == (1,) else data}
 
 
 # A backward pass that ignores the incoming gradient is not linear in it, so no JVP rule can express it.
@@ -49,7 +58,7 @@ def make_loss(data: Array, grad_scale: Scalar = 1.0, valid_thresh: Scalar = 0.0,
     return _head(data, data, gradient) if data.dtype in FLOATS else data
 
 
-@operator("SoftmaxOutput", "Softmax")
+@operator("SoftmaxOutput", "Softmax", shapes=from_data(_class_labels))
 def softmax_output(
     data: Array,
     label: Array,
@@ -103,25 +112,25 @@ def _regression(data: Array, result: Array, label: Array, scale: Scalar, slope: 
     return _head(data, result, slope(error) * scale / math.prod(data.shape[1:]))
 
 
-@operator()
+@operator(shapes=from_data(_targets))
 def LinearRegressionOutput(data: Array, label: Array, grad_scale: Scalar = 1) -> Array:
     """A copy of ``data``, whose gradient is that of half of each sample's mean squared error."""
     return _regression(data, data, label, grad_scale, jnp.positive)
 
 
-@operator()
+@operator(shapes=from_data(_targets))
 def MAERegressionOutput(data: Array, label: Array, grad_scale: Scalar = 1) -> Array:
     """A copy of ``data``, whose gradient is that of each sample's mean absolute error."""
     return _regression(data, data, label, grad_scale, jnp.sign)
 
 
-@operator()
+@operator(shapes=from_data(_targets))
 def LogisticRegressionOutput(data: Array, label: Array, grad_scale: Scalar = 1) -> Array:
     """The sigmoid of ``data``, whose gradient is that of each sample's mean binary cross-entropy."""
     return _regression(data, jax.nn.sigmoid(data), label, grad_scale, jnp.positive)
 
 
-@operator()
+@operator(shapes=from_data(_class_labels))
 def SVMOutput(
     data: Array, label: Array, margin: Scalar = 1, regularization_coefficient: Scalar = 1, use_linear: bool = False
 ) -> Array:

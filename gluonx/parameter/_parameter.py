@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _processes, initializer, nd
+from .. import _processes, initializer, nd, symbol
 from .._dtypes import FLOATS, as_dtype
 from .._errors import UsageError
 from ..context import Context, _as_context, cpu, current_context
@@ -390,8 +390,25 @@ class Parameter:
         else:
             self._init_impl(data, contexts)
 
+    def var(self) -> symbol.Symbol:
+        """The variable that stands for it in graphs."""
+        if STATE.export is not None:
+            return STATE.export.variable(self)
+        described = self._describe(self.name)
+        if self._var is None:
+            self._var = described
+        self._var._heads[0][0].labels |= described._heads[0][0].labels  # its shape or dtype may have changed
+        return self._var
+
+    def _describe(self, name: str) -> symbol.Symbol:
+        init = self.init if isinstance(self.init, str | initializer.Initializer) else None
+        settings = {"shape": self._shape, "dtype": self._dtype, "lr_mult": self.lr_mult, "wd_mult": self.wd_mult}
+        variable = symbol.var(name, init=None if isinstance(init, _Fixed) else init, **settings)
+        variable._heads[0][0].origin = self
+        return variable
+
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_trainer": None}
+        return vars(self) | {"_trainer": None, "_var": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

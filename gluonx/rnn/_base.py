@@ -72,7 +72,7 @@ class RecurrentCell(Block):
         axis = checked_axis(self, length, inputs, layout)
         states = first_states(self, begin_state, inputs, axis)
         outputs, history = [], []
-        for step in in_form(inputs, axis, False):
+        for step in in_form(inputs, axis, False, length):
             output, states = self(step, states)
             outputs.append(output)
             if valid_length is not None:

@@ -125,7 +125,7 @@ class BidirectionalCell(_Group, OuterCell):
         self.reset()
         axis = checked_axis(self, length, inputs, layout)
         (l_cell, l_states), (r_cell, r_states) = self._deal(first_states(self, begin_state, inputs, axis))
-        steps, shared = in_form(inputs, axis, False), {"layout": layout, "valid_length": valid_length}
+        steps, shared = in_form(inputs, axis, False, length), {"layout": layout, "valid_length": valid_length}
         left, l_states = l_cell.unroll(length, steps, l_states, merge_outputs=merge_outputs, **shared)
         steps = reversed_steps(steps, valid_length)
         right, r_states = r_cell.unroll(length, steps, r_states, merge_outputs=False, **shared)

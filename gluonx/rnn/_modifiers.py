@@ -64,7 +64,7 @@ class DropoutCell(HybridRecurrentCell):
     ) -> tuple[Any, Any]:
         self.reset()
         axis = checked_axis(self, length, inputs, layout)
-        inputs = in_form(inputs, axis, merge_outputs)
+        inputs = in_form(inputs, axis, merge_outputs, length)
         outputs = self(inputs, [])[0] if is_merged(inputs) else [self(step, [])[0] for step in inputs]
         return masked(outputs, axis, valid_length), begin_state or []
 

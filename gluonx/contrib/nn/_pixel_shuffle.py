@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from ..._errors import OperatorError
+from ...nd import NDArray
 from ...nn import HybridBlock
 from ...nn._arguments import Sizes, window
 
@@ -17,13 +18,16 @@ class _PixelShuffle(HybridBlock):
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         factors, rank = self._factors, len(self._factors)
-        if x.ndim != rank + 2 or x.shape[1] % math.prod(factors):
+        if isinstance(x, NDArray) and (x.ndim != rank + 2 or x.shape[1] % math.prod(factors)):
             raise OperatorError(
                 f"the input must have {rank + 2} axes and a multiple of {math.prod(factors)} channels, not {x.shape}."
             )
-        x = F.reshape(x, (0, -1, *factors, *x.shape[2:]))
-        x = F.transpose(x, (0, 1, *(axis for i in range(2, 2 + rank) for axis in (i + rank, i))))
-        return F.reshape(x, (0, 0, *(-3,) * rank))
+        # One axis at a time, since MXNet transposes at most six. The factors still to go stay among the channels.
+        for axis, factor in reversed(list(enumerate(factors, 2))):
+            x = F.reshape(x, (0, -4, -1, factor, -2))
+            x = F.transpose(x, (0, 1, *range(3, axis + 2), 2, *range(axis + 2, rank + 3)))
+            x = F.reshape(x, (*(0,) * axis, -3, -2))
+        return x
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._factors if len(self._factors) > 1 else self._factors[0]})"

@@ -5,10 +5,11 @@ from __future__ import annotations
 import warnings
 from typing import Any, TypeVar
 
-from ... import _processes, autograd, nn
-from ...block import Block
+from ... import _processes, autograd, nn, symbol
+from ...block import Block, SymbolBlock
+from ...block._symbol_block import SYNC
 from ...nd._meeting import Meetings
-from ...nd._pooling import pool, pools
+from ...nd._pooling import normalize_pooled, pools
 from ...nd._state import STATE
 from ...nn._arguments import Init
 from ...nn._normalization import _BatchNorm
@@ -53,22 +54,28 @@ class SyncBatchNorm(nn.BatchNorm):
         self._clear_cached_op()
 
     def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
+        if F is symbol:
+            y = self._node(x, gamma, beta, running_mean, running_var)
+            return F.Activation(y, act_type="relu") if self.fuse_relu else y
         options = self._kwargs
         uses_batch = autograd.is_training() and not options["use_global_stats"]
         if uses_batch:
             self._check_num_devices()
         if not uses_batch or not pools(self.running_mean):
             return super().hybrid_forward(F, x, gamma, beta, running_mean, running_var)
-        summary = F._internal._summarize_shard(x, options["axis"])
-        label = f"SyncBatchNorm '{self.name}'"
-        # A meeting that closes early copies the running statistics, so they must exist by then.
-        for parameter in (self.gamma, self.beta, self.running_mean, self.running_var):
-            if parameter._data is None:
-                parameter._settle(summary.shape[1:], x.context)
-        pooled = pool(label, self._pool_meetings, (self.running_mean, self.running_var), summary)
-        settings = (options[name] for name in ("eps", "momentum", "fix_gamma", "axis"))
-        y = F._internal._normalize_shard(x, pooled, gamma, beta, running_mean, running_var, *settings)
+        parameters = (self.gamma, self.beta, self.running_mean, self.running_var)
+        arrays = (x, gamma, beta, running_mean, running_var)
+        y = normalize_pooled(f"SyncBatchNorm '{self.name}'", self._pool_meetings, parameters, arrays, options)
         return F.Activation(y, act_type="relu") if self.fuse_relu else y
+
+    def _node(self, *inputs: Any) -> Any:
+        options = dict(self._kwargs)
+        if options["axis"] != 1:
+            return symbol.BatchNorm(*inputs, name="fwd", attr={SYNC: "True"}, **options)  # type: ignore[attr-defined]
+        del options["axis"]
+        # MXNet finds a layer's peers by its key, and waits for that many devices.
+        options |= {"key": inputs[3].name, "ndev": self._num_devices or len(self.gamma._ctx_list or [None])}
+        return symbol.contrib.SyncBatchNorm(*inputs, name="fwd", **options)  # type: ignore[attr-defined]
 
     def _check_num_devices(self) -> None:
         if self._num_devices is None or (STATE.trace is not None and STATE.trace.pooling is not None):
@@ -85,8 +92,8 @@ class SyncBatchNorm(nn.BatchNorm):
 def convert_sync_batchnorm(net: _Net) -> _Net:
     """Turn each ``BatchNorm`` and ``BatchNormReLU`` of ``net`` into a ``SyncBatchNorm``, in place, and return ``net``.
 
-    The layers keep their parameters, names and settings, so files and trainers go on working. A subclass with code of
-    its own is left alone, with a warning.
+    The layers keep their parameters, names and settings, so files and trainers go on working. The nodes of a
+    ``SymbolBlock`` are converted too. A subclass with code of its own is left alone, with a warning.
     """
 
     def convert(block: Any) -> None:
@@ -95,6 +102,8 @@ def convert_sync_batchnorm(net: _Net) -> _Net:
             # Changing the class reaches every reference to the layer, in lists and shared parents too.
             block.__class__ = SyncBatchNorm
             block._start_pooling(None)
+        elif isinstance(block, SymbolBlock):
+            block._pool_batch_norms()
         elif isinstance(block, _BatchNorm) and not isinstance(block, SyncBatchNorm):
             warnings.warn(
                 f"{type(block).__name__} '{block.name}' is a subclass of BatchNorm and was not converted. "

@@ -79,7 +79,7 @@ class VariationalDropoutCell(ModifierCell):
         states = first_states(self, begin_state, inputs, axis)
         inputs = _drop_alike(in_form(inputs, axis, True), self.drop_inputs, axis)
         outputs, states = self.base_cell.unroll(length, inputs, states, layout, True, valid_length)
-        return in_form(_drop_alike(outputs, self.drop_outputs, axis), axis, merge_outputs), states
+        return in_form(_drop_alike(outputs, self.drop_outputs, axis), axis, merge_outputs, length), states
 
 
 class LSTMPCell(DenseCell):

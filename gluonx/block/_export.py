@@ -1,0 +1,145 @@
+"""Running a block on symbols, and writing the graph that results."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+
+from .. import _processes, name, nd, symbol
+from .._errors import OperatorError
+from ..context import Context
+from ..formats import atomic_write
+from ..formats._graphs import Node
+from ..nd._cell import Cell, context_of
+from ..nd._program import ArrayType, types_of
+from ..nd._state import STATE, state_of
+from ..nd._symbolic import Symbolic
+from ..nd._trace import Structure, take_arrays
+from ..parameter import Parameter
+from ..symbol._compose import entry_of
+
+if TYPE_CHECKING:
+    from ._block import Block
+
+
+def _leaves(nest: Any) -> list[Any]:
+    return jax.tree.leaves(nest, is_leaf=lambda leaf: isinstance(leaf, Cell))
+
+
+def is_symbolic(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether a call of a block is to give symbols."""
+    if STATE.export is not None:
+        return True
+    if args and isinstance(args[0], Cell):
+        return False
+    try:
+        return any(isinstance(leaf, Symbolic) for leaf in _leaves((args, kwargs)))
+    except (TypeError, ValueError):  # a dict whose keys cannot be sorted
+        return False
+
+
+class Example(NamedTuple):
+    """A call that was compiled, without its arrays."""
+
+    forward: Callable[..., Any]
+    structure: Structure
+    types: Sequence[ArrayType]
+    ctx: Context | None
+    names: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Example:
+        arrays, structure = take_arrays((args, kwargs))
+        return cls(forward, structure, types_of(arrays), context_of(arrays))
+
+
+class Export:
+    """A block being written as a graph. Its symbols stand for arrays, and know their shapes."""
+
+    def __init__(self, block: Block, ctx: Context | None) -> None:
+        self.ctx = ctx
+        self.types: dict[Node, list[ArrayType]] = {}
+        self.read_shape = False
+        self.values: dict[str, Any] = {}
+        # Names may repeat in a network, but not in its file.
+        self._names = {id(parameter): key for key, parameter in block.collect_params().items()}
+        self._owners = {id(x): p for p in block.collect_params().values() for x in p._data or ()}
+        self._made: dict[int, tuple[Any, symbol.Symbol]] = {}
+
+    def variable(self, parameter: Parameter) -> symbol.Symbol:
+        """The variable of a parameter."""
+        if id(parameter) not in self._made:
+            key = self._names.get(id(parameter)) or self._unused(parameter.name)
+            self._made[id(parameter)] = parameter, parameter._describe(key)
+            self.values[key] = parameter._reduce()
+        return self._made[id(parameter)][1]
+
+    def lift(self, array: Any) -> symbol.Symbol:
+        """The symbol for an array that forward did not get from its inputs: a parameter's, or else a constant."""
+        if id(array) in self._owners:
+            return self.variable(self._owners[id(array)])
+        if id(array) not in self._made:
+            key = self._unused("constant")
+            self.values[key] = value = array if isinstance(array, Cell) else nd.from_jax(array)
+            constant = symbol.var(key, shape=value.shape, dtype=value.dtype, lr_mult=0.0, wd_mult=0.0)
+            self._made[id(array)] = array, symbol.BlockGrad(constant)  # type: ignore[attr-defined]
+        return self._made[id(array)][1]
+
+    def _unused(self, stem: str) -> str:
+        return f"{stem}_{len(self.values)}"
+
+    def stand_in(self, node: Node, outer: symbol.Symbol, axes_dropped: int) -> None:
+        """Give a variable of a loop's body the type of what it stands for."""
+        shape, dtype = outer._known_type("shape")
+        self.types[node] = [(shape[axes_dropped:] or (1,), dtype)]
+
+
+def _graph_of(block: Block, example: Example) -> tuple[symbol.Symbol, dict[str, Any]]:
+    """The block's graph, and the values of its variables by name."""
+    export = Export(block, example.ctx)
+    count = len(example.types)
+    inputs = list(map(symbol.var, example.names or (["data"] if count == 1 else [f"data{i}" for i in range(count)])))
+    export.types.update({x._heads[0][0]: [kind] for x, kind in zip(inputs, example.types, strict=True) if kind})
+    args, kwargs = example.structure.rebuild(inputs)
+    label = f"{type(block).__name__} '{block.name}'"
+    with state_of(export=export, recording=False, training=False), name.NameManager():
+        try:
+            heads = [entry_of(leaf, "Each output") for leaf in _leaves(example.forward(*args, **kwargs))]
+        except (OperatorError, TypeError, AttributeError) as error:
+            raise OperatorError(f"Cannot export {label}. {error}") from error
+    if export.read_shape:
+        warnings.warn(
+            f"{label} reads shapes in its forward, so its graph may hold only for inputs of shape "
+            f"{', '.join(str(shape) for shape, _ in example.types)}. Use reshape's codes and the *_like operators.",
+            stacklevel=4,
+        )
+    return symbol.Symbol(heads), export.values
+
+
+def write_checkpoint(
+    prefix: Any, epoch: int, graph: symbol.Symbol | None, arrays: dict[str, Any], remove_amp_cast: bool
+) -> tuple[str, str]:
+    """Write ``prefix-symbol.json`` and the parameters of ``epoch``. If either fails, both stay as they were."""
+    files = f"{os.fspath(prefix)}-symbol.json", f"{os.fspath(prefix)}-{epoch:04d}.params"
+    if _processes.index() != 0:
+        return files
+    if graph is None:
+        nd.save(files[1], arrays)
+        return files
+    with atomic_write(files[0]) as stream:
+        graph.save(stream, remove_amp_cast)
+        stream.flush()
+        nd.save(files[1], arrays)
+    return files
+
+
+def export(block: Block, example: Example, path: Any, epoch: int, remove_amp_cast: bool) -> tuple[str, str]:
+    """Write the block's graph and parameters as MXNet's ``SymbolBlock.imports`` and ``load_checkpoint`` read them."""
+    graph, values = _graph_of(block, example)
+    roles = {"arg": graph.list_arguments(), "aux": graph.list_auxiliary_states()}
+    arrays = {f"{role}:{key}": values[key] for role, keys in roles.items() for key in keys if key in values}
+    return write_checkpoint(path, epoch, graph, arrays, remove_amp_cast)

@@ -1,0 +1,34 @@
+"""``array[key]`` as nodes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._errors import OperatorError
+from ..nd._cell import Cell
+from ..nd._symbolic import Symbolic
+from ._compose import compose
+
+
+def select(data: Any, key: Any) -> Any:
+    """What an NDArray gives for ``key``: integers, slices, ``None`` and ``...``, or one array of rows."""
+    if isinstance(key, (Symbolic, Cell)):
+        return compose("take", (data, key), {"mode": "wrap"})
+    items = list(key) if isinstance(key, tuple) else [key]
+    if not all(item is None or item is ... or isinstance(item, (int, np.integer, slice)) for item in items):
+        raise OperatorError("MXNet's graphs cannot express indexing with lists or several arrays. Use F.gather_nd.")
+    if ... in items:
+        spare = data.ndim - sum(item is not None and item is not ... for item in items)
+        items[items.index(...) : items.index(...) + 1] = [slice(None)] * spare
+    spans = [item if isinstance(item, slice) else slice(item, item + 1 or None) for item in items if item is not None]
+    if spans:
+        begin, end, step = ([getattr(span, part) for span in spans] for part in ("start", "stop", "step"))
+        data = compose("slice", (data, begin, end, step), {})
+    if dropped := [axis for axis, item in enumerate(i for i in items if i is not None) if not isinstance(item, slice)]:
+        data = compose("squeeze", (data, dropped), {})
+    for axis, item in enumerate(item for item in items if item is None or isinstance(item, slice)):
+        if item is None:
+            data = compose("expand_dims", (data, axis), {})
+    return data

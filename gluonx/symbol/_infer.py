@@ -1,0 +1,93 @@
+"""The shapes and dtypes in a graph, found without computing anything."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import nd
+from .._dtypes import FLOAT32, FLOATS, as_dtype
+from .._errors import OperatorError
+from ..context import cpu
+from ..formats._graphs import VARIABLE, Entry, Node, nodes_of
+from ..nd._deferred import Deferred, DeferredInitializationError
+from ..nd._program import ArrayType, Program, types_of
+from ..nd._state import state_of
+from ._evaluate import has_unsized, refuse_unsupported, run_node
+from ._forms import BATCH_NORMS, Declared, form_of
+from ._text import declared_dtype, declared_shape, options_of
+
+
+def _own_dtype(node: Node) -> np.dtype | None:
+    """The dtype of a node's result, if that is not its input's."""
+    form = form_of(node.op)
+    argument = form.op.arguments.get("dtype") if isinstance(form, Declared) else None
+    options = options_of(node) if argument else {}
+    if argument is None or (node.op == "topk" and options.get("ret_typ") in ("value", "both", "mask")):
+        return FLOAT32 if node.op == "_image_to_tensor" else None
+    dtype = options.get("dtype") or (FLOAT32 if node.op == "Embedding" else argument.default)
+    return None if dtype in (None, -1) else as_dtype(dtype)
+
+
+def infer_dtypes(nodes: Sequence[Node], given: Mapping[Node, np.dtype]) -> dict[Node, np.dtype]:
+    """The dtype of each node for which one follows. A variable without one takes that of the node that uses it."""
+    found = {node: dtype for node in nodes if node.op == VARIABLE and (dtype := declared_dtype(node))} | dict(given)
+    for node in nodes:
+        sources = [source for source, _ in node.inputs]
+        known = [found[source] for source in (sources[:1] if node.op == "take" else sources) if source in found]
+        own = _own_dtype(node)
+        if node.op == VARIABLE or not (known or own):
+            continue
+        found[node] = own or known[0]
+        shared = known[0] if known and node.op != "Embedding" else None
+        if node.op in BATCH_NORMS and shared in FLOATS:
+            shared = np.promote_types(shared, FLOAT32) if shared.itemsize > 2 else FLOAT32  # type: ignore[union-attr]
+        for position, source in enumerate(sources):
+            dtype = own if (node.op, position) == ("Embedding", 1) else shared
+            if dtype is not None and source.op == VARIABLE:
+                found.setdefault(source, dtype)
+    return found
+
+
+def infer_types(heads: Sequence[Entry], shapes: Mapping[Node, Any], known: dict[Node, list[ArrayType]]) -> None:
+    """Add to ``known`` the shapes and dtypes of each node for which they follow from it and from ``shapes``."""
+    nodes = nodes_of(heads, known)
+    if not nodes:
+        return
+    if not known:
+        refuse_unsupported(heads)
+    borders = {source: known[source] for node in nodes for source, _ in node.inputs if source in known}
+    dtypes = infer_dtypes(nodes, {node: types[0][1] for node, types in borders.items()})
+    broadcasting = has_unsized(nodes)
+
+    def variable(node: Node) -> Any:
+        declared = shapes.get(node) or declared_shape(node)
+
+        def zeros(shape: tuple[int, ...]) -> Any:
+            fits = len(declared or shape) == len(shape) and all(
+                a in (0, b) for a, b in zip(declared or shape, shape, strict=True)
+            )
+            if not fits:
+                raise OperatorError(f"'{node.name}' is declared as {declared}, but must be {shape}.")
+            return nd.zeros(shape, dtype=dtypes.get(node))
+
+        return zeros(declared) if declared and all(declared) else Deferred(node.name, declared, zeros, nd.NDArray)
+
+    def trace() -> None:
+        values = {node: [nd.zeros(shape, dtype=dtype) for shape, dtype in types] for node, types in borders.items()}
+        for node in nodes:
+            if node.op == VARIABLE:
+                values[node] = [variable(node)]
+            elif all(source in values for source, _ in node.inputs):
+                with contextlib.suppress(DeferredInitializationError):
+                    values[node] = run_node(node, [values[source][i] for source, i in node.inputs], broadcasting)
+        for node, outputs in values.items():
+            arrays = [output.array if isinstance(output, Deferred) else output for output in outputs]
+            if all(array is not None for array in arrays):
+                known[node] = types_of(arrays)
+
+    with state_of(export=None, recording=False, training=False):
+        Program("infer_shape", trace, [], cpu(), shapes_only=True, pooling=False)
