@@ -84,7 +84,8 @@ class Export:
             return self.variable(self._owners[id(array)])
         if id(array) not in self._made:
             key = self._unused("constant")
-            self.values[key] = value = array if isinstance(array, Cell) else nd.from_jax(array)
+            value: Any = array if isinstance(array, Cell) else nd.from_jax(array)
+            self.values[key] = value
             constant = symbol.var(key, shape=value.shape, dtype=value.dtype, lr_mult=0.0, wd_mult=0.0)
             self._made[id(array)] = array, symbol.BlockGrad(constant)  # type: ignore[attr-defined]
         return self._made[id(array)][1]

@@ -63,7 +63,7 @@ class SymbolBlock(HybridBlock):
         self._prefix = ""
         self._params = ParameterDict("", params)
         results, tree = jax.tree.flatten(_groups_as_lists(outputs, "outputs"))
-        self._layout = tree.unflatten(range(len(results)))
+        self._layout = jax.tree.unflatten(tree, range(len(results)))
         self._graph = symbol.Group(results)
         given = [entry_of(each, "An input")[0] for each in jax.tree.leaves(_groups_as_lists(inputs, "inputs"))]
         if any(node.op != VARIABLE for node in given):
@@ -72,7 +72,7 @@ class SymbolBlock(HybridBlock):
         refuse_unsupported(self._graph._heads)
         # For each variable in order: the position of an input, the key of a parameter, or None for an absent label.
         self._sources = self._make_parameters(given, params)
-        start = len(os.path.commonprefix(list(self._params)))
+        start = len(os.path.commonprefix(list(self._params)))  # noqa: RUF071, as these are not paths
         self._reg_params = {key[start:]: parameter for key, parameter in self._params.items()}
         self._meetings: dict[int, Meetings] = {}
         forms = (form_of(node.op) for node in with_subgraphs(self._graph._heads))

@@ -71,6 +71,7 @@ def make(op: str, hint: str, inputs: Sequence[Any], arguments: Mapping[str, Any]
 
 def _bind(op: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
     """The inputs of an operator that takes any number, and all other arguments by name."""
+    inputs: Sequence[Any]
     if op.variadic is None:
         if len(args) > len(op.positional):
             raise TypeError(f"{op.name} takes {len(op.positional)} positional arguments, but got {len(args)}.")

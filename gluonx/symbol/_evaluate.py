@@ -55,7 +55,9 @@ def run_node(node: Node, arrays: list[Any], broadcasting: bool) -> list[Any]:
     if broadcasting and node.op != "RNN":  # whose own rule gives the size
         arrays = [x.settle(tuple(n or 1 for n in x.declared or ())) if isinstance(x, _Unsized) else x for x in arrays]
     try:
-        result = _BROADCASTING[node.op](*arrays) if broadcasting and node.op in _BROADCASTING else form.run(node, arrays)
+        result = (
+            _BROADCASTING[node.op](*arrays) if broadcasting and node.op in _BROADCASTING else form.run(node, arrays)
+        )
     except (OperatorError, TypeError) as error:
         raise OperatorError(f"At the node '{node.name}': {error}") from error
     outputs = list(result) if isinstance(result, (list, tuple)) else [result]

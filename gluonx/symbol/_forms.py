@@ -40,7 +40,9 @@ def _if(option: str, *names: str) -> Callable[[Options], Sequence[str]]:
 
 
 def _recurrent_outputs(options: Options) -> Sequence[str]:
-    return _if("state_outputs", "state_output", "statecell_output")(options)[: 3 if options.get("mode") == "lstm" else 2]
+    return _if("state_outputs", "state_output", "statecell_output")(options)[
+        : 3 if options.get("mode") == "lstm" else 2
+    ]
 
 
 def _split_v2_options(options: Options) -> Options:
@@ -127,8 +129,8 @@ class Declared(Form):
                 if keywords.get(option, self.op.arguments[option].default) == value:
                     names.append(name)
             elif argument.kind in (Kind.ARRAY, Kind.OPERAND) and name not in keywords:
-                if argument.default is inspect.Parameter.empty or not self.name.startswith("_random_"):
-                    names.append(name)
+                defaulted = argument.default is not inspect.Parameter.empty and self.name.startswith("_random_")
+                names += [] if defaulted else [name]
         return names
 
     def outputs(self, options: Options) -> Sequence[str]:

@@ -40,7 +40,8 @@ def complete(node: Node, given: Mapping[str, Entry] | None = None) -> None:
     if roles is not None:
         if len(node.inputs) > len(roles):
             raise ValueError(f"with these options it takes the inputs {list(roles)}, but has {len(node.inputs)}")
-        node.inputs += [given.pop(role, None) or (_variable(node, role), 0) for role in roles[len(node.inputs) :]]
+        for role in roles[len(node.inputs) :]:
+            node.inputs.append(given.pop(role) if role in given else (_variable(node, role), 0))
         _hand_down_labels(node, roles)
     if given:
         raise ValueError(f"with these options it has no use for the input {' or '.join(given)}")

@@ -153,7 +153,9 @@ class Symbol(ArrayMethods):
         names = {node.name for node in arguments + states}
         if len(args) > len(arguments) or not names.issuperset(kwargs):
             unknown = ", ".join(sorted(kwargs.keys() - names)) or f"number {len(args)}"
-            raise OperatorError(f"The graph has no variable {unknown}. Its first are {[n.name for n in arguments[:8]]}.")
+            raise OperatorError(
+                f"The graph has no variable {unknown}. Its first are {[n.name for n in arguments[:8]]}."
+            )
         given = dict(zip(arguments, args, strict=False))
         given |= {node: kwargs[node.name] for node in arguments + states if node.name in kwargs}
         return {node: value for node, value in given.items() if value is not None}

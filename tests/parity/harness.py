@@ -37,6 +37,7 @@ class Case:
     tolerance: float = 1e-5
     modes: tuple = (False, True)
     operator: str | None = None
+    prepare: Callable | None = None  # gives a block with its parameters set, and its inputs
 
 
 def _noise(label, shape):
@@ -49,7 +50,7 @@ def layer(name, build, *inputs, grad=True, train=True, **case_options):
     ``grad`` is True for every float input, False for no backward pass, or the positions of the inputs to compare.
     """
 
-    def run(mx, hybridize):
+    def prepare(mx, hybridize):
         block = build(mx)
         block.initialize()
         block.hybridize(hybridize)
@@ -60,6 +61,11 @@ def layer(name, build, *inputs, grad=True, train=True, **case_options):
         for key, parameter in parameters.items():
             signs = 1 if key.endswith(("var", "gamma")) else np.sign(_noise(key + "sign", parameter.shape) - 1)
             parameter.set_data(mx.nd.array(signs * _noise(key, parameter.shape), dtype=parameter.dtype))
+        return block, arrays
+
+    def run(mx, hybridize):
+        block, arrays = prepare(mx, hybridize)
+        parameters = block._collect_params_with_prefix()
         floats = [i for i, x in enumerate(inputs) if x is not None and x.dtype.kind == "f"]
         wanted = floats if grad is True else grad or []
         for i in wanted:
@@ -76,7 +82,7 @@ def layer(name, build, *inputs, grad=True, train=True, **case_options):
                 results[key] = (parameter.data() if parameter.grad_req == "null" else parameter.grad()).asnumpy()
         return results
 
-    return Case(name, run, **case_options)
+    return Case(name, run, prepare=prepare, **case_options)
 
 
 def expression(name, function, *inputs, **options):
