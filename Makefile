@@ -21,6 +21,7 @@ lint: $(VENV)/.lint
 parity: $(VENV)/.test $(MXNET_VENV)/.installed
 	$(MXNET_VENV)/bin/python -m tests.parity.record
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_names
+	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_operators
 	GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
 
 # Compare GluonCV's and gluoncv2's models with MXNet's. It takes most of an hour, and resumes from .zoo/.

@@ -22,6 +22,8 @@ def describe(name):
     base.check_call(base._LIB.MXSymbolGetAtomicSymbolInfo(handle, *outputs))
     arguments = [(names[i].decode(), types[i].decode()) for i in range(count.value)]
     options = {name + "!" * kind.endswith("required") for name, kind in arguments if "Symbol" not in kind}
+    if own.value == b"_linspace":  # which describes itself with the options of _arange
+        options |= {"num!", "endpoint"}
     if counted.value:
         options = options - {counted.value.decode()} | {counted.value.decode() + "!"}
     return own.value.decode(), sorted(options)

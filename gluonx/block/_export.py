@@ -60,6 +60,8 @@ class Example(NamedTuple):
 class Export:
     """A block being written as a graph. Its symbols stand for arrays, and know their shapes."""
 
+    namespace = symbol
+
     def __init__(self, block: Block, ctx: Context | None) -> None:
         self.ctx = ctx
         self.types: dict[Node, list[ArrayType]] = {}

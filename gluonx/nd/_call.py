@@ -195,7 +195,7 @@ def call(op: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
 def _run(kernel: OperatorKernel, operands: list[Any], ctx: Any, out: Any) -> Any:
     for operand in operands:
-        if type(operand) is Deferred:
+        if isinstance(operand, Deferred):
             return _settle(kernel, operands, ctx, out)
         if type(operand) is int:
             fit_numbers(operands, kernel.wide)

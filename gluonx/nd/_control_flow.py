@@ -18,6 +18,7 @@ from ._dispatch import apply
 from ._kernel import Kernel, Value
 from ._program import ArrayType, Program, types_of
 from ._state import STATE
+from ._symbolic import exported_as
 from ._trace import Structure, take_arrays
 
 # New values for the outside arrays that staged code changes, by their position among those that it uses.
@@ -145,6 +146,7 @@ def _stacked(steps: list[Any], length: int, name: str) -> Any:
     return take_arrays(steps[0])[1].rebuild(columns)
 
 
+@exported_as("contrib.foreach")
 def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: str | None = None) -> tuple[Any, Any]:
     """Run ``outputs, states = body(slices, states)`` along the first axis of ``data``.
 
@@ -193,6 +195,7 @@ def _condition(value: Any, name: str) -> Any:
     raise OperatorError(f"The condition of {name} must be an NDArray with one element, not {found}.")
 
 
+@exported_as("contrib.while_loop")
 def while_loop(
     cond: Callable[..., Any],
     func: Callable[..., Any],
@@ -252,6 +255,7 @@ def while_loop(
     return outputs, current[0] if lone else current
 
 
+@exported_as("contrib.cond")
 def cond(pred: Any, then_func: Callable[[], Any], else_func: Callable[[], Any], name: str | None = None) -> Any:
     """``then_func()`` if the only element of ``pred`` is not zero, and otherwise ``else_func()``.
 

@@ -22,6 +22,7 @@ from ._kernel import CALLS_BACK, Kernel, Results, Value
 from ._ndarray import NDArray
 from ._program import ArrayType, types_of
 from ._state import STATE, state_of
+from ._symbolic import exported_as
 from ._trace import untraced
 
 REGISTERED: dict[str, type] = {}
@@ -30,6 +31,7 @@ _MOST_WAITING = 256
 _TICKET: ArrayType = ((), np.dtype("int32"))
 
 
+@exported_as("Custom")
 def Custom(*data: Any, op_type: str, out: Any = None, name: str | None = None, **kwargs: Any) -> Any:
     """Run the operator that ``operator.register(op_type)`` declared, giving its output or a list of several.
 

@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, ParamSpec
+
+from ._state import STATE
+
+_P = ParamSpec("_P")
 
 
 class Symbolic:
@@ -17,3 +23,17 @@ class Symbolic:
     def _apply(path: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """The symbol for a call of the operator at ``path``."""
         raise NotImplementedError
+
+
+def exported_as(path: str) -> Callable[[Callable[_P, Any]], Callable[_P, Any]]:
+    """Have a function that is no declared operator give way to the one at ``path`` under ``sym`` during an export."""
+
+    def decorate(function: Callable[_P, Any]) -> Callable[_P, Any]:
+        @functools.wraps(function)
+        def either(*args: _P.args, **kwargs: _P.kwargs) -> Any:
+            chosen = function if STATE.export is None else operator.attrgetter(path)(STATE.export.namespace)
+            return chosen(*args, **kwargs)
+
+        return either
+
+    return decorate

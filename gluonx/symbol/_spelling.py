@@ -46,6 +46,11 @@ def spell(path: str, given: dict[str, Any]) -> Spelled:
     name = graph_name(path)
     if path == "full":
         given = {"value" if key == "val" else key: value for key, value in given.items()}
+    elif path == "zeros" and given.get("stype") == "default":
+        del given["stype"]
+    elif name == "CTCLoss" and not given.get("use_data_lengths") and "data_lengths" in given:
+        # Inputs that are not in use take no position.
+        given.setdefault("label_lengths", given.pop("data_lengths"))
     elif path == "split_v2" and "indices_or_sections" in given:
         cuts = given.pop("indices_or_sections")
         parts = {"indices": (0, *cuts)} if isinstance(cuts, (tuple, list)) else {"indices": (), "sections": cuts}
@@ -65,7 +70,7 @@ def _binary(path: str, lhs: Any, rhs: Any) -> Spelled:
         return Spelled(op, {"lhs": lhs, "rhs": rhs}, f"_{stem}")
     data, number, stem = (lhs, right, stem) if left is None else (rhs, left, _MIRRORED.get(stem, stem))
     hint = f"_{stem}_scalar" if name in _PREDICATES else f"_{stem}scalar"
-    return Spelled(f"_{stem}_scalar", {"data": data, "scalar": number, "is_int": isinstance(number, int)}, hint)
+    return Spelled(f"_{stem}_scalar", {"data": data, "scalar": number}, hint)
 
 
 def _sampler(path: str, given: dict[str, Any]) -> Spelled:

@@ -20,10 +20,12 @@ def flat(nest):
 
 def export(mx, case, prefix):
     block, arrays = case.prepare(mx, True)
+    if not isinstance(block, mx.gluon.HybridBlock):
+        return
     outputs = flat(block(*arrays))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* reads shapes")
-        block.export(prefix)
+        block.export(prefix, remove_amp_cast=False)
     inputs = [x.asnumpy() for x in arrays if x is not None]
     np.savez(f"{prefix}.npz", *inputs, **{f"out{i}": y.asnumpy() for i, y in enumerate(outputs)})
 
