@@ -6,18 +6,29 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+import numpy as np
+
 from . import _paths as _paths
 
 __all__ = ["MXNET_VERSION", "install"]
 
 MXNET_VERSION = "1.9.1"
+_NUMPY_ALIASES = {
+    **{kind.__name__: kind for kind in (int, float, complex, str, object)},
+    **{"float_": np.float64, "NaN": np.nan, "Inf": np.inf, "infty": np.inf},
+}
 
 
 def install() -> None:
-    """Make ``import mxnet`` give gluonx in this process, reporting version 1.9.1. Calling it again is harmless."""
+    """Make ``import mxnet`` give gluonx in this process, reporting version 1.9.1. Calling it again is harmless.
+
+    It also puts back the aliases, such as ``numpy.float``, that the NumPy of MXNet's time had.
+    """
     present = sys.modules.get("mxnet")
     if present is not None and not getattr(present, "__gluonx__", False):
         raise RuntimeError("The real MXNet is already imported. Call gluonx.compat.install() before `import mxnet`.")
+    for name, value in _NUMPY_ALIASES.items():
+        vars(np).setdefault(name, value)
     gluonx = sys.modules["gluonx"]
     # A module of its own, so that gluonx keeps its version.
     mxnet = present or ModuleType("mxnet", gluonx.__doc__)
