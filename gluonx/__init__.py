@@ -13,6 +13,7 @@ from . import (
     gluon,
     image,
     initializer,
+    io,
     kvstore,
     loss,
     lr_scheduler,
@@ -44,7 +45,7 @@ from .base import MXNetError
 from .block import Block, HybridBlock, SymbolBlock, functional
 from .context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
 from .parameter import Constant, Parameter, ParameterDict
-from .trainer import Trainer
+from .trainer import Trainer, load_run, save_run
 
 __all__ = [
     "AttrScope",
@@ -77,7 +78,9 @@ __all__ = [
     "image",
     "init",
     "initializer",
+    "io",
     "kvstore",
+    "load_run",
     "loss",
     "lr_scheduler",
     "memory",
@@ -95,6 +98,7 @@ __all__ = [
     "rnn",
     "recordio",
     "registry",
+    "save_run",
     "sym",
     "symbol",
     "test_utils",

@@ -12,10 +12,11 @@ from typing import Any, Self
 import jax
 
 from .._errors import OperatorError, UsageError
+from ..formats import name_of
 from ..nd import NDArray
 from ..nd._state import STATE
 from ..parameter import Parameter, ParameterDict
-from ..parameter._loading import load_into, read_named, without_roles
+from ..parameter._loading import A_DICT, load_into, read_named, without_roles
 from ..parameter._parameter import DEFAULT_INIT
 from . import _saving
 from ._export import is_symbolic
@@ -216,9 +217,10 @@ class Block:
         return summarize(self, inputs)
 
     def save_parameters(self, filename: Any, deduplicate: bool = False) -> None:
-        """Write the parameters in MXNet's format, under their attribute paths. Copies on several contexts are averaged.
+        """Write the parameters under their attribute paths, in MXNet's format unless the name ends in .safetensors.
 
-        A shared parameter is written under each of its paths or, with ``deduplicate``, under the last.
+        Copies on several contexts are averaged. A shared parameter is written under each of its paths or, with
+        ``deduplicate``, under the last.
         """
         _saving.save(self, filename, deduplicate)
 
@@ -239,7 +241,7 @@ class Block:
             ignore_extra: Skip keys that match no parameter.
             cast_dtype: Accept other dtypes. ``dtype_source`` says which wins: ``"current"`` or ``"saved"``.
         """
-        self._load(read_named(filename), str(filename), ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
+        self._load(read_named(filename), name_of(filename), ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
 
     def load_dict(
         self,
@@ -251,7 +253,7 @@ class Block:
         dtype_source: str = "current",
     ) -> None:
         """``load_parameters`` from a dict of NDArrays, JAX arrays or NumPy arrays."""
-        self._load(param_dict, "the dict", ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
+        self._load(param_dict, A_DICT, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
 
     def _load(self, values: Mapping[str, Any], source: str, *options: Any) -> None:
         values = without_roles(values)

@@ -3,32 +3,30 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import IO
 
 import numpy as np
 
 from .._dtypes import BFLOAT16
-from ._files import ARRAYS_MAGIC, File, Reader, reading, write_text, writing
+from ._files import ARRAYS_MAGIC, File, Reader, write_text, writing
+from ._sparse import densify, reserve
 
 # Each array starts with its layout's mark. The oldest layout has none, and starts with the number of axes.
 _LONG_SIZES, _STORAGE_TYPES, _NUMPY_SHAPES = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
 _DENSE, _ROW_SPARSE, _CSR = 0, 1, 2
 _CPU = 1
-_MAX_AXES = 64
+MAX_AXES, MAX_ARRAYS, _MAX_NAME = 64, 2**20, 2**16
 
 _DTYPE_NAMES = "float32 float64 float16 uint8 int32 int8 int64 bool int16 uint16 uint32 uint64"
 _DTYPE_BY_CODE = dict(enumerate([*map(np.dtype, _DTYPE_NAMES.split()), BFLOAT16]))
 _CODE_BY_DTYPE = {dtype: code for code, dtype in _DTYPE_BY_CODE.items()}
 
 
-def write_arrays(file: File, arrays: Sequence[np.ndarray], names: Sequence[str]) -> None:
+def write_mxnet(file: File, arrays: Sequence[np.ndarray], names: Sequence[str]) -> None:
     """Write ``arrays`` with a name each, or with no names. A path is replaced atomically."""
-    if names and len(names) != len(arrays):
-        raise ValueError(f"There are {len(names)} names for {len(arrays)} arrays.")
-    for name in names:
-        if not isinstance(name, str):
-            raise TypeError(f"Saved arrays are named by strings, not by {name!r}.")
+    if len(arrays) > MAX_ARRAYS or any(len(name.encode()) > _MAX_NAME for name in names):
+        raise ValueError(f"A file holds at most {MAX_ARRAYS} arrays, with names of up to {_MAX_NAME} bytes.")
     # Only the NumPy-shape layout can hold an array with no axes, and MXNet reads no file that mixes layouts.
     layout = _NUMPY_SHAPES if any(array.ndim == 0 for array in arrays) else _STORAGE_TYPES
     with writing(file) as stream:
@@ -49,30 +47,31 @@ def _write_array(stream: IO[bytes], array: np.ndarray, layout: int) -> None:
     stream.write(np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8).data)
 
 
-def read_arrays(file: File) -> tuple[list[np.ndarray], list[str]]:
-    """The arrays in a file, and their names, of which a saved list has none. Sparse arrays are made dense."""
-    with reading(file) as reader:
-        return take_arrays(reader)
-
-
 def take_arrays(reader: Reader) -> tuple[list[np.ndarray], list[str]]:
-    """``read_arrays`` from a reader's position."""
+    """The arrays at a reader's position, and their names. The whole layout is checked before any values are read."""
     reader.expect(ARRAYS_MAGIC)
     _, count = reader.unpack("QQ", "the header")
     reader.require(4 * count, f"{count} arrays")
-    arrays = [_read_array(reader, f"array {index}") for index in range(count)]
+    if count > MAX_ARRAYS:
+        raise reader.error(f"it claims {count} arrays, and the limit is {MAX_ARRAYS}")
+    found = [find_array(reader, f"array {index}") for index in range(count)]
     (named,) = reader.unpack("Q", "the names")
     if named not in (0, count):
         raise reader.error(f"it is damaged: it has {named} names for {count} arrays")
-    return arrays, [reader.text(f"name {index}") for index in range(named)]
+    names = [reader.text(f"name {index}", _MAX_NAME) for index in range(named)]
+    end = reader.file.tell()
+    arrays = [read() for read in found]
+    reader.file.seek(end)
+    return arrays, names
 
 
-def _read_array(reader: Reader, what: str) -> np.ndarray:
+def find_array(reader: Reader, what: str) -> Callable[[], np.ndarray]:
+    """Pass over the next array, and give a function that reads it."""
     (mark,) = reader.unpack("I", what)
     if mark in (_STORAGE_TYPES, _NUMPY_SHAPES):
         (storage,) = reader.unpack("i", what)
         if storage in (_ROW_SPARSE, _CSR):
-            return _read_sparse(reader, storage, what)
+            return _find_sparse(reader, storage, what)
         if storage != _DENSE:
             raise reader.error(f"it is damaged: {what} has the unknown storage type {storage}")
         shape = _read_shape(reader, what)
@@ -80,28 +79,23 @@ def _read_array(reader: Reader, what: str) -> np.ndarray:
         shape = _read_shape(reader, what) if mark == _LONG_SIZES else _read_sizes(reader, mark, "I", what)
         if not shape:
             # These layouts mark a placeholder by having no axes, and store nothing more of it.
-            return np.zeros(0, "float32")
+            return _placeholder
     _skip_device(reader, what)
-    return reader.array(shape, _read_dtype(reader, what), f"{what} of shape {shape}")
+    return reader.later(shape, _read_dtype(reader, what), f"{what} of shape {shape}")
 
 
-def _read_sparse(reader: Reader, storage: int, what: str) -> np.ndarray:
+def _placeholder() -> np.ndarray:
+    return np.zeros(0, "float32")
+
+
+def _find_sparse(reader: Reader, storage: int, what: str) -> Callable[[], np.ndarray]:
     stored_shape, shape = _read_shape(reader, what), _read_shape(reader, what)
     _skip_device(reader, what)
     dtype = _read_dtype(reader, what)
+    reserve(reader, shape, dtype, what)
     layouts = [(_read_dtype(reader, what), _read_shape(reader, what)) for _ in range(2 if storage == _CSR else 1)]
-    values = reader.array(stored_shape, dtype, what)
-    indices = [reader.array(index_shape, index_dtype, what) for index_dtype, index_shape in layouts]
-    dense = reader.zeros(shape, dtype, what)
-    try:
-        if storage == _CSR:
-            # The row of each value, from the offsets at which rows start.
-            indices[0] = np.searchsorted(indices[0], np.arange(values.size), side="right") - 1
-        if values.size or indices[-1].size:
-            dense[tuple(indices)] = values
-    except (IndexError, ValueError):
-        raise reader.error(f"it is damaged: the indices of sparse {what} do not fit its shape {shape}") from None
-    return dense
+    parts = [reader.later(part_shape, part_dtype, what) for part_dtype, part_shape in [(dtype, stored_shape), *layouts]]
+    return lambda: densify(reader, shape, what, *[read() for read in parts])
 
 
 def _skip_device(reader: Reader, what: str) -> None:
@@ -113,7 +107,7 @@ def _read_shape(reader: Reader, what: str) -> tuple[int, ...]:
 
 
 def _read_sizes(reader: Reader, ndim: int, code: str, what: str) -> tuple[int, ...]:
-    if not 0 <= ndim <= _MAX_AXES:
+    if not 0 <= ndim <= MAX_AXES:
         raise reader.error(f"it is damaged: {what} claims {ndim} axes")
     shape = reader.unpack(f"{ndim}{code}", what)
     if any(size < 0 for size in shape):

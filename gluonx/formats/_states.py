@@ -1,4 +1,4 @@
-"""The file of trainer states: a version, a tree of plain values as JSON, and the tree's arrays."""
+"""The files of trainer states and of runs: a version, a tree of plain values as JSON, and the tree's arrays."""
 
 from __future__ import annotations
 
@@ -9,16 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import take_arrays, write_arrays
+from ._arrays import take_arrays, write_mxnet
 from ._files import STATES_MAGIC, File, reading, write_text, writing
+from ._pickles import is_pickle, take_pickle
 
 VERSION = 1
-_ADVICE = {
-    b"\x80": (
-        ". MXNet saved trainer states as pickles, which can run code and are never opened. "
-        "Load the parameters alone, and let the optimizer start afresh"
-    )
-}
+_MAX_DESCRIPTION = 2**28
 
 
 @dataclass(frozen=True)
@@ -28,24 +24,35 @@ class DeviceArray:
     values: np.ndarray
 
 
-def write_states(file: File, tree: Any) -> None:
+@dataclass(frozen=True)
+class Pickled:
+    """What MXNet pickled, as ``take_pickle`` gives it."""
+
+    content: Any
+
+
+def write_states(file: File, tree: Any, magic: bytes = STATES_MAGIC) -> None:
     """Write None, numbers, strings and arrays, nested in lists, tuples and dicts. A path is replaced atomically."""
     arrays: list[np.ndarray] = []
     text = json.dumps(_encode(tree, arrays))
+    if len(text) > _MAX_DESCRIPTION:
+        raise ValueError(f"Numbers and strings may take {_MAX_DESCRIPTION >> 20} MiB of a file. Save more as arrays.")
     with writing(file) as stream:
-        stream.write(STATES_MAGIC + struct.pack("<I", VERSION))
+        stream.write(magic + struct.pack("<I", VERSION))
         write_text(stream, text)
-        write_arrays(stream, arrays, [])
+        write_mxnet(stream, arrays, [])
 
 
-def read_states(file: File) -> Any:
-    """The tree that ``write_states`` was given."""
+def read_states(file: File, magic: bytes = STATES_MAGIC) -> Any:
+    """The tree that ``write_states`` was given, or ``Pickled`` for the trainer states of MXNet."""
     with reading(file) as reader:
-        reader.expect(STATES_MAGIC, _ADVICE)
+        if magic == STATES_MAGIC and is_pickle(reader.peek(2)):
+            return Pickled(take_pickle(reader))
+        reader.expect(magic)
         (version,) = reader.unpack("I", "the version")
         if version != VERSION:
             raise reader.error(f"its format is version {version}, and this gluonx reads {VERSION}. Upgrade gluonx")
-        text = reader.text("the description")
+        text = reader.text("the description", _MAX_DESCRIPTION)
         arrays, _ = take_arrays(reader)
         try:
             return _decode(json.loads(text), arrays)

@@ -34,7 +34,7 @@ def checking(source: str) -> Iterator[None]:
         yield
     except MismatchError as error:
         raise OperatorError(f"Cannot load {source}: {error}.") from None
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise OperatorError(f"Cannot load {source}: it is damaged, or holds other states ({error!r}).") from error
 
 
@@ -47,18 +47,18 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return function(tree)
 
 
-def to_plain(tree: Any) -> Any:
+def to_plain(tree: Any, what: str = "An optimizer's state") -> Any:
     """``tree`` as ``write_states`` takes it. Raises ``TypeError`` if it holds anything else."""
 
     def convert(leaf: Any) -> Any:
         if isinstance(leaf, NDArray):
-            return DeviceArray(leaf.asnumpy())
+            return DeviceArray(np.asarray(leaf))
         if isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biuf":
             return leaf
         if isinstance(leaf, int | float | str | None):
             return leaf
         raise TypeError(
-            f"An optimizer's state cannot be saved if it holds a {type(leaf).__name__}. "
+            f"{what} cannot be saved if it holds a {type(leaf).__name__}. "
             "Build it from arrays, numbers and strings, in tuples, lists and dicts."
         )
 
@@ -117,7 +117,7 @@ def restorer(optimizer: Optimizer, saved: dict[str, Any], ctx: Context) -> Calla
         if scheduler is not None:
             warnings.warn(
                 f"The saved states replace the optimizer's {_class_name(scheduler)} with {name or 'a fixed rate'}.",
-                stacklevel=5,
+                stacklevel=6,
             )
         scheduler = None if name is None else object.__new__(getattr(lr_scheduler, name))
 

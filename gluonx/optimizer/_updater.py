@@ -11,9 +11,10 @@ import numpy as np
 from .._dtypes import FLOAT32, as_dtype
 from .._errors import UsageError
 from ..context import Context, current_context
-from ..formats import read_states, write_states
+from ..formats import Pickled, read_states, write_states
 from ..nd import NDArray
 from ._base import Optimizer
+from ._from_mxnet import translate
 from ._snapshot import MismatchError, checking, from_plain, map_leaves, restorer, snapshot, to_plain
 
 
@@ -49,9 +50,10 @@ class Updater:
         return stream.getvalue()
 
     def set_states(self, states: bytes) -> None:
-        """Take over what ``get_states`` gave for an optimizer of the same class."""
+        """Take over what ``get_states`` gave, here or in MXNet, for an optimizer of the same class."""
         saved = read_states(io.BytesIO(states))
         with checking("the states"):
+            saved = translate(saved.content, self.optimizer) if isinstance(saved, Pickled) else saved
             restore = self._restorer(saved, current_context())
         restore()
 

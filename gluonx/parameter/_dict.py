@@ -13,7 +13,8 @@ from .. import initializer
 from .._dtypes import as_dtype
 from .._errors import UsageError
 from ..context import Context
-from ._loading import load_into, read_named, without_roles, write_named
+from ..formats import name_of
+from ._loading import A_DICT, load_into, read_named, without_roles, write_named
 from ._parameter import DEFAULT_INIT, Constant, Parameter, merge_shapes
 
 # Arguments of `get` that a parameter keeps under another name. The first block to ask for it decides them.
@@ -170,8 +171,8 @@ class ParameterDict:
         dtype_source: str = "current",
     ) -> None:
         """Read a file whose keys are full names, less ``restore_prefix``. See ``Block.load_parameters``."""
-        values = read_named(filename)
-        self.load_dict(values, ctx, allow_missing, ignore_extra, restore_prefix, filename, cast_dtype, dtype_source)
+        parameters, values = self._without_prefix(restore_prefix), without_roles(read_named(filename))
+        load_into(parameters, values, name_of(filename), ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
 
     def load_dict(
         self,
@@ -186,7 +187,7 @@ class ParameterDict:
     ) -> None:
         """``load`` from a dict of arrays. ``filename`` is only for messages."""
         parameters, values = self._without_prefix(restore_prefix), without_roles(param_dict)
-        source = str(filename or "the dict")
+        source = str(filename or A_DICT)
         load_into(parameters, values, source, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
 
 

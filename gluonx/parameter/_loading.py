@@ -12,8 +12,12 @@ from .. import _processes, nd
 from .._dtypes import SUPPORTED, as_dtype
 from .._errors import UsageError
 from ..context import cpu
+from ..formats import name_of
 from ..nd import NDArray
 from ._parameter import Parameter, as_contexts
+
+# How messages refer to values that come from no file.
+A_DICT = "the dict"
 
 
 def write_named(filename: Any, parameters: Mapping[str, Parameter]) -> None:
@@ -28,7 +32,9 @@ def read_named(filename: Any) -> dict[str, NDArray]:
     with cpu():
         loaded = nd.load(filename)
     if isinstance(loaded, list) and loaded:
-        raise UsageError(f"{filename} holds a list of arrays without names, not parameters. Read it with nd.load().")
+        raise UsageError(
+            f"{name_of(filename)} holds a list of arrays without names, not parameters. Read it with nd.load()."
+        )
     return dict(loaded)
 
 
@@ -50,7 +56,7 @@ def _as_array(key: str, value: Any, parameter: Parameter) -> NDArray:
 
 def load_into(
     parameters: Mapping[str, Parameter],
-    values: Mapping[str, Any],
+    values: dict[str, Any],
     source: str,
     ctx: Any,
     allow_missing: bool,
@@ -58,7 +64,10 @@ def load_into(
     cast_dtype: bool,
     dtype_source: str,
 ) -> None:
-    """Give each parameter the value under its key. A shared parameter needs only one of its keys."""
+    """Give each parameter the value under its key. A shared parameter needs only one of its keys.
+
+    This empties ``values`` as it goes, so that converting or moving a file's arrays does not hold them all twice.
+    """
     if dtype_source not in ("current", "saved"):
         raise UsageError(f"dtype_source must be 'current' or 'saved', not {dtype_source!r}.")
     contexts = None if ctx is None else as_contexts(ctx)
@@ -77,10 +86,13 @@ def load_into(
         problems.append(f"extra: {_quoted(extra)} (pass ignore_extra=True to skip these)")
     if missing and extra and not arrays and not problems:
         problems.append(f"no key matches: it has {_quoted(extra[:3])}, and the parameters are {_quoted(missing[:3])}")
+    if missing and not values and not problems and source != A_DICT:
+        problems.append("it holds no arrays")
     if problems:
         raise UsageError("\n  ".join([f"Cannot load {source}, so nothing was changed:", *problems]))
-    for key, array in arrays.items():
-        parameters[key]._load_init(array, contexts, cast_dtype=cast_dtype, dtype_source=dtype_source)
+    values.clear()
+    for key in list(arrays):
+        parameters[key]._load_init(arrays.pop(key), contexts, cast_dtype=cast_dtype, dtype_source=dtype_source)
 
 
 def _quoted(keys: list[str]) -> str:

@@ -13,6 +13,7 @@ from .. import _processes, initializer, nd, symbol
 from .._dtypes import FLOATS, as_dtype
 from .._errors import UsageError
 from ..context import Context, _as_context, cpu, current_context
+from ..formats._files import aligned_zeros
 from ..nd import NDArray
 from ..nd._cell import upload
 from ..nd._deferred import Deferred, DeferredInitializationError
@@ -44,7 +45,7 @@ def merge_shapes(first: Sequence[int] | None, second: Sequence[int]) -> tuple[in
 
 
 def _zeros(shape: Any, dtype: Any, ctx: Context) -> NDArray:
-    return NDArray._wrap(upload(np.zeros(shape, as_dtype(dtype)), ctx), ctx)
+    return NDArray._wrap(upload(aligned_zeros(shape, as_dtype(dtype)), ctx), ctx)
 
 
 class Parameter:

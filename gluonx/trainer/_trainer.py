@@ -12,12 +12,13 @@ from .. import _processes, autograd, nd
 from .._dtypes import precision_for
 from .._errors import UsageError
 from ..context import Context, current_context
-from ..formats import File, name_of, read_states, write_states
+from ..formats import File, Pickled, name_of, read_states, write_states
 from ..kvstore import KVStore
 from ..nd import NDArray
 from ..nd._pending import Pending
 from ..optimizer import Optimizer, Updater, create
 from ..optimizer._base import as_number
+from ..optimizer._from_mxnet import sorts_names, translate
 from ..optimizer._snapshot import MismatchError, checking
 from ..parameter import Parameter, ParameterDict
 from ..parameter._parameter import merge_shapes
@@ -46,6 +47,8 @@ class Trainer:
     """
 
     _amp_loss_scaler: Any = None
+    # A loss scale that was loaded before `amp.init_trainer` made the scaler.
+    _loaded_loss_scale: tuple[float, int, float] | None = None
     _kvstore = None
     _update_on_kvstore = False
 
@@ -68,6 +71,7 @@ class Trainer:
             # MXNet updates a dict's parameters in the order of their keys, on which Nadam's numbers depend.
             names = list(named)
             turns = sorted(range(len(names)), key=names.__getitem__) if hasattr(params, "keys") else range(len(names))
+            self._turns = list(turns)
             optimizer = _attach(optimizer, options, {index: self._params[index] for index in turns})
             self._method = OptimizerUpdate(optimizer)
             self._scale = optimizer.rescale_grad
@@ -262,28 +266,59 @@ class Trainer:
             spread(values, replicas)
 
     def save_states(self, fname: File) -> None:
-        """Save the optimizer's state, counts, hyperparameters and schedule. The file is replaced atomically.
+        """Save the optimizer's state, counts, hyperparameters and schedule, and any loss scale.
 
-        In a distributed run, only process 0 writes it.
+        The file is replaced atomically. In a distributed run, only process 0 writes it.
         """
-        if _processes.index() != 0:
-            return
-        shapes = [param.shape and tuple(param.shape) for param in self._params]
-        write_states(fname, {"parameters": shapes, "rescale_grad": self._scale, **self._method.snapshot()})
+        if _processes.index() == 0:
+            write_states(fname, self._snapshot())
 
     def load_states(self, fname: File) -> None:
-        """Continue from what ``save_states`` wrote, on any devices. A load that fails changes nothing.
+        """Continue from what ``save_states`` wrote, here or in MXNet 1.x. A load that fails changes nothing.
 
-        Parameters are matched by their order, not by name, and their shapes may still be deferred.
+        Parameters are matched by their order, on any devices, and their shapes may still be deferred. MXNet's pickles
+        are read as data, so no code in them runs.
         """
         saved = read_states(fname)
-        ctx = (self._contexts or [current_context()])[0]
         with checking(name_of(fname)):
-            _check_shapes(self._params, saved["parameters"])
-            scale = float(saved["rescale_grad"])
-            restore = self._method.restorer(saved, ctx)
+            restore = self._restorer(self._from_mxnet(saved.content) if isinstance(saved, Pickled) else saved)
         restore()
-        self._scale = scale
+
+    def _snapshot(self) -> dict[str, Any]:
+        shapes = [param.shape and tuple(param.shape) for param in self._params]
+        saved = {"parameters": shapes, "rescale_grad": self._scale, **self._method.snapshot()}
+        loss_scale = self._loaded_loss_scale if self._amp_loss_scaler is None else self._amp_loss_scaler._state
+        return saved if loss_scale is None else saved | {"loss_scale": loss_scale}
+
+    def _restorer(self, saved: dict[str, Any], contexts: list[Context] | None = None) -> Callable[[], None]:
+        """Check a snapshot, and give the function that puts it in place."""
+        _check_shapes(self._params, saved["parameters"])
+        scale, loss_scale = float(saved["rescale_grad"]), saved.get("loss_scale")
+        if loss_scale is not None:
+            factor, calm_steps, in_gradients = loss_scale
+            loss_scale = float(factor), int(calm_steps), float(in_gradients)
+        restore_method = self._method.restorer(saved, (contexts or self._contexts or [current_context()])[0])
+
+        def restore() -> None:
+            restore_method()
+            self._scale = scale
+            if self._amp_loss_scaler is None:
+                self._loaded_loss_scale = loss_scale
+            elif loss_scale is not None:
+                self._amp_loss_scaler._state = loss_scale
+
+        return restore
+
+    def _from_mxnet(self, content: Any) -> dict[str, Any]:
+        """The snapshot for what MXNet pickled."""
+        if not isinstance(self._method, OptimizerUpdate):
+            raise MismatchError("it is a pickle, as MXNet saved, which cannot continue an Optax transformation")
+        order = self._turns if sorts_names(content) else range(len(self._params))
+        # A Module's states may be keyed by name.
+        positions = {param.name: position for position, param in enumerate(self._params)} | dict(enumerate(order))
+        saved = translate(content, self.optimizer, positions)
+        shapes = [saved["weights"].get(position, [None])[0] for position in range(len(self._params))]
+        return saved | {"parameters": shapes, "rescale_grad": self._scale}
 
 
 def _is_distributed(kvstore: Any, compression_params: Any) -> bool:

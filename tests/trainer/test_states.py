@@ -148,7 +148,7 @@ def of_other_shapes():
         ("adam", of_other_shapes, r"'a_bias' has shape \(2,\), not the saved \(3,\)"),
         ("adam", lambda: saved(Trainer([parameter()], "adam")), "1 parameters"),
         ("adam", lambda: b"GLUONXTS\2\0\0\0", "version 2.*Upgrade"),
-        ("adam", lambda: pickle.dumps(({}, None)), "pickle.*afresh"),
+        ("adam", lambda: pickle.dumps(({}, None)), "pickle, but not of an optimizer"),
         ("adam", lambda: saved(started("adam")[1])[:-20], "truncated"),
         ("adam", lambda: saved(started("adam")[1]).replace(b'"counts"', b'"mounts"'), "damaged"),
         ("adam", lambda: saved(started("adam")[1]).replace(b"[", b"(", 1), "damaged"),

@@ -23,6 +23,15 @@ class LossScaler:
         self._calm_steps = 0
         self._in_gradients = 1.0  # the factor that the present gradients carry
 
+    @property
+    def _state(self) -> tuple[float, int, float]:
+        """What the Trainer saves."""
+        return self.loss_scale, self._calm_steps, self._in_gradients
+
+    @_state.setter
+    def _state(self, state: tuple[float, int, float]) -> None:
+        self.loss_scale, self._calm_steps, self._in_gradients = state
+
     def _overflowed(self, grads: Sequence[nd.NDArray]) -> bool:
         """Whether this step's update must be skipped. It waits for the gradients."""
         overflowed = not nd.multi_all_finite(*grads, num_arrays=len(grads)).asscalar()
@@ -44,7 +53,10 @@ def init_trainer(optimizer_or_trainer: Trainer) -> None:
         raise UsageError("Call amp.init() before amp.init_trainer().")
     if not isinstance(optimizer_or_trainer, Trainer):
         raise TypeError(f"init_trainer takes a gluon.Trainer, not {type(optimizer_or_trainer).__name__}.")
-    optimizer_or_trainer._amp_loss_scaler = LossScaler() if MIXED.policy.low.name == "float16" else None
+    trainer = optimizer_or_trainer
+    trainer._amp_loss_scaler = LossScaler() if MIXED.policy.low.name == "float16" else None
+    if trainer._amp_loss_scaler is not None and trainer._loaded_loss_scale is not None:
+        trainer._amp_loss_scaler._state, trainer._loaded_loss_scale = trainer._loaded_loss_scale, None
 
 
 @contextlib.contextmanager

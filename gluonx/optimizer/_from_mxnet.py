@@ -1,0 +1,174 @@
+"""The states that MXNet pickled, as the snapshot that gluonx would have saved."""
+
+from __future__ import annotations
+
+import copy
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import lr_scheduler, nd
+from ..formats import DeviceArray
+from ..formats._pickles import Named, Record
+from ._adaptive import RMSProp
+from ._base import Optimizer
+from ._compiled import RuleOptimizer, leaves
+from ._descent import NAG, SGD
+from ._layerwise import LARS, LBSGD
+from ._snapshot import _NOT_HYPERPARAMETERS, MismatchError, map_leaves
+from .contrib import GroupAdaGrad
+
+# The first is how MXNet batched its kernels. A Trainer sets the second at every step.
+_NOT_TAKEN = _NOT_HYPERPARAMETERS | {"aggregate_num", "rescale_grad", "allow_np_array"}
+
+
+def _split(content: Any) -> tuple[dict[Any, Any], Record | None]:
+    match content:
+        case (dict(states), Record() as optimizer):
+            return states, optimizer
+        case dict(states):
+            return states, None
+    raise MismatchError("it is a pickle, but not of an optimizer's states")
+
+
+def sorts_names(content: Any) -> bool:
+    """Whether its Trainer numbered a dict of parameters in the order of their names, as from MXNet 1.6 on."""
+    optimizer = _split(content)[1]
+    return optimizer is None or "allow_np_array" in optimizer.state
+
+
+def translate(content: Any, optimizer: Optimizer, positions: Mapping[Any, int] | None = None) -> dict[str, Any]:
+    """A snapshot for ``optimizer``. ``positions`` gives its index for each of MXNet's, where they differ."""
+    states, record = _split(content)
+    name = type(optimizer).__name__
+    saved: dict[str, Any] = {"optimizer": name}
+
+    def renumbered(by_index: dict[Any, Any]) -> dict[Any, Any]:
+        if positions is None:
+            return by_index
+        if unknown := [index for index in by_index if index not in positions]:
+            count = len(set(positions.values()))
+            raise MismatchError(f"it has a state for parameter {unknown[0]!r}, and this Trainer has {count} parameters")
+        return {positions[index]: value for index, value in by_index.items()}
+
+    attributes = {} if record is None else record.state
+    if record is not None:
+        if "use_fused_step" in attributes:
+            raise MismatchError("it is from MXNet 2.0, whose optimizers differ. Load the parameters alone")
+        if record.kind.name != name:
+            raise MismatchError(f"it was saved by the optimizer {record.kind.name}, and this one is {name}")
+        counts = renumbered({index: int(count) for index, count in attributes["_index_update_count"].items()})
+        saved |= {"hyperparameters": _taken(attributes, optimizer), "counts": counts}
+        saved |= _schedule(attributes["lr_scheduler"])
+        if isinstance(optimizer, LARS) and attributes["cur_lr"] is not None:
+            saved["hyperparameters"]["_last_rates"] = dict.fromkeys(counts, float(attributes["cur_lr"]))
+        optimizer = copy.copy(optimizer)
+        vars(optimizer).update(saved["hyperparameters"])
+    states = renumbered(states)
+    if not _has_builtin_states(optimizer):
+        return saved | {"states": _plain(states), "weights": {}}
+    gathered = renumbered(attributes.get("cumgrads", {}))
+    converted, weights = {}, {}
+    wanted = _outline(optimizer.create_state(0, nd.zeros((1, 1)))) if not isinstance(optimizer, LBSGD) else None
+    for index, state in states.items():
+        master, state = _without_master(state, wanted, optimizer)
+        state = _rearranged(state, master, gathered.get(index, {}).get("cum_grad"), optimizer)
+        arrays = leaves(state) if master is None else [master, *leaves(state)]
+        if not arrays:
+            continue  # it will be made afresh
+        converted[index] = state if master is None else (master, state)
+        if master is not None or not isinstance(optimizer, GroupAdaGrad):
+            weights[index] = (
+                arrays[0].shape,
+                str(arrays[0].dtype) if master is None else "float16",
+                master is not None,
+            )
+        _check_arrays(arrays, optimizer)
+    return saved | {"states": _plain(converted), "weights": weights}
+
+
+def _has_builtin_states(optimizer: Optimizer) -> bool:
+    own = (type(optimizer).create_state, type(optimizer).create_state_multi_precision)
+    return isinstance(optimizer, RuleOptimizer) and all(each.__module__.startswith(f"{__package__}.") for each in own)
+
+
+def _outline(state: Any) -> Any:
+    """A state's nesting. A momentum may be None, so None and an array count as the same."""
+    if isinstance(state, tuple | list):
+        return [_outline(part) for part in state]
+    return None if isinstance(state, np.ndarray | nd.NDArray | None) else type(state)
+
+
+def _without_master(state: Any, wanted: Any, optimizer: Optimizer) -> tuple[Any, Any]:
+    """The master copy or None, and the rest of the state."""
+    if _outline(state) == wanted:
+        return None, state
+    if isinstance(state, tuple) and len(state) == 2 and optimizer.multi_precision:
+        master, rest = state[::-1] if isinstance(optimizer, SGD | NAG | LARS) else state
+        if isinstance(master, np.ndarray) and master.dtype == np.float32 and _outline(rest) == wanted:
+            return master, rest
+    raise MismatchError(f"its states are not those of {type(optimizer).__name__} with these options")
+
+
+def _rearranged(state: Any, master: Any, gathered: Any, optimizer: Optimizer) -> Any:
+    if isinstance(optimizer, RMSProp) and optimizer.centered:
+        square, mean, momentum = state
+        return mean, square, momentum
+    if isinstance(optimizer, LBSGD) and optimizer._accumulates:
+        like = state if master is None else master
+        if isinstance(gathered, np.ndarray):
+            return state, gathered if like is None else gathered.astype(like.dtype)
+        return state, None if like is None else np.zeros_like(like)
+    return state
+
+
+def _check_arrays(arrays: list[Any], optimizer: Optimizer) -> None:
+    axes = 1 if isinstance(optimizer, GroupAdaGrad) else None
+    if len({array.shape[:axes] for array in arrays}) > 1 or any(array.dtype.kind in "biu" for array in arrays):
+        raise MismatchError("it is damaged: the arrays of one state differ in shape, or are not floats")
+
+
+def _plain(tree: Any) -> Any:
+    """``tree`` as ``read_states`` gives such data. Raises ``TypeError`` if it holds objects."""
+
+    def convert(leaf: Any) -> Any:
+        if not isinstance(leaf, np.ndarray | int | float | str | None):
+            raise TypeError("a state holds more than arrays, numbers and strings")
+        return DeviceArray(leaf) if isinstance(leaf, np.ndarray) else leaf
+
+    return map_leaves(convert, tree)
+
+
+def _plain_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
+    kept = {}
+    for name, value in attributes.items():
+        try:
+            kept[name] = _plain(value)
+        except TypeError:
+            continue  # functions and other objects are the program's to make again
+    return kept
+
+
+def _taken(attributes: dict[str, Any], optimizer: Optimizer) -> dict[str, Any]:
+    """The saved attributes that ``optimizer`` has a use for."""
+    is_builtin, present = type(optimizer).__module__.startswith(f"{__package__}."), vars(optimizer)
+    wanted = {
+        name: value
+        for name, value in attributes.items()
+        if name not in _NOT_TAKEN and (name in present or not (is_builtin or hasattr(optimizer, name)))
+    }
+    for name, value in wanted.items() if is_builtin else ():
+        if not isinstance(value, type(present[name]) if isinstance(present[name], str | dict) else numbers.Real | None):
+            raise MismatchError(f"it is damaged: the optimizer's {name} is a {type(value).__name__}")
+    return _plain_attributes(wanted)
+
+
+def _schedule(scheduler: Any) -> dict[str, Any]:
+    if not isinstance(scheduler, Record):
+        name = None if scheduler is None else "function" if isinstance(scheduler, Named) else type(scheduler).__name__
+        return {"scheduler": name, "schedule": {}}
+    # The first schedulers had no warm-up.
+    defaults = vars(lr_scheduler.LRScheduler()) if scheduler.kind.module == "mxnet.lr_scheduler" else {}
+    return {"scheduler": scheduler.kind.name, "schedule": defaults | _plain_attributes(scheduler.state)}
