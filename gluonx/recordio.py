@@ -7,7 +7,7 @@ import numbers
 import os
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -125,6 +125,7 @@ class MXIndexedRecordIO(MXRecordIO):
             entries = read_index(self.idx_path, self.key_type)
             try:  # a partial download should fail now, not hours into an epoch
                 self._file.locate(max(offset for _, offset in entries))
+                self._file.locate(entries[-1][1])  # where an index that was cut short has lost digits
             except OperatorError as error:
                 raise OperatorError(f"{error} The index is {name_of(self.idx_path)}.") from None
         else:
@@ -181,6 +182,31 @@ def _rebuild_index(file: RecordFile) -> list[tuple[int, int]]:
             ids.append(number)
     # im2rec and InsightFace key each record by its id, and do not write them in that order.
     return list(zip(ids if len(set(ids)) == len(offsets) else range(len(offsets)), offsets, strict=True))
+
+
+def _image_keys(reader: MXIndexedRecordIO) -> list[Any]:
+    """The keys of the images. In InsightFace's files record 0 has none, and its first label is the key after theirs."""
+    first = reader._file.read(reader.idx[0], _HEADER.size + 9)[0] if 0 in reader.idx else b""
+    if not _is_range(first):
+        return list(reader.keys)
+    # float32 rounds a key beyond 2**24, so those near the end are looked at.
+    end = float(unpack(first)[0].label[0])
+    doubt = end * 2**-23 if end >= 2**24 else 0
+    return [
+        key
+        for key in reader.keys
+        if 0 < key < end - doubt or (0 < key < end + doubt and not _is_range(reader.read_idx(key)))
+    ]
+
+
+def _image_offsets(file: RecordFile) -> Iterator[int]:
+    """The offsets of the records, less those in which InsightFace keeps a range of keys."""
+    return (offset for offset, start in file.scan(_HEADER.size + 9) if not _is_range(start))
+
+
+def _is_range(record: bytes) -> bool:
+    """Whether a record is two labels and nothing else."""
+    return len(record) == _HEADER.size + 8 and _HEADER.unpack_from(record)[0] == 2
 
 
 def _as_bytes(data: Any) -> bytes:

@@ -8,7 +8,7 @@ import gluonx
 from gluonx.compat._missing import is_supported, mxnet_names
 
 TARGET = Path(__file__).parent.parent / "docs" / "coverage.md"
-TOPS = ("gluon", "autograd", "ndarray", "initializer", "optimizer", "lr_scheduler", "metric")
+TOPS = "gluon autograd ndarray initializer optimizer lr_scheduler metric image io recordio model symbol".split()
 
 
 def page():

@@ -19,6 +19,8 @@ _ADVICE = {
     "executor": _GLUON_WAY,
     "model.FeedForward": _GLUON_WAY,
     "ndarray.sparse": "Storage is always dense: use nd.array and the ordinary operators.",
+    "io.ImageDetRecordIter": "Read the file with gluon.data.vision.ImageRecordDataset, whose labels hold the boxes.",
+    "io.LibSVMIter": "Storage is always dense: load the file with scikit-learn, and give it to io.NDArrayIter.",
     "kvstore": "gluon.Trainer sums gradients over contexts by itself.",
     "numpy": "Use the nd operators, or jax.numpy inside a hybridized block.",
     "profiler": "Use jax.profiler.",

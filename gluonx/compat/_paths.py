@@ -33,6 +33,7 @@ PATHS = {
     "gluon.trainer": "trainer",
     "gluon.utils": "utils",
     "image.image": "image",
+    "io.io": "io",
     "ndarray": "nd",
     "ndarray.ndarray": "nd",
     "ndarray.op": "nd",

@@ -6,19 +6,20 @@ multiple of 4. A record is cut wherever it holds the magic word at such a multip
 
 from __future__ import annotations
 
-import codecs
 import errno
-import io
 import os
 import struct
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from .._errors import OperatorError
-from ._files import _KIND_BY_START, RECORD_MAGIC, MissingFileError, name_of, reading
+from ._files import RECORD_MAGIC, MissingFileError, name_of, reading
+from ._text import bad_line, lines_of
 
 MAX_RECORD = 2**29 - 1
 _MAX_LINE = 4096
+# A record of this size is read only if what follows it confirms its length.
+_LARGE = 2**20
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 
 
@@ -74,67 +75,78 @@ class RecordFile:
     def _error(self, offset: int, cause: str) -> OperatorError:
         return OperatorError(f"Cannot load the record at byte {offset} of {name_of(self._path)}: {cause}.")
 
-    def locate(self, offset: int) -> tuple[list[tuple[int, int]], int]:
-        """The start and size of each part of the record at ``offset``, and the next record's offset."""
-        parts: list[tuple[int, int]] = []
-        position, end = offset, self.size
+    def _parts(self, offset: int) -> Iterator[tuple[int, int]]:
+        """The start and size of each part of the record at ``offset``. A hostile file may have millions."""
+        position, end, total = offset, self.size, -4
         while True:
             header = os.pread(self._file.fileno(), 8, position) if position < end else b""
             if len(header) < 8:
                 raise self._error(offset, f"the file is truncated at {end} bytes, or its index is another file's")
             kind, size = divmod(int.from_bytes(header[4:], "little"), 2**29)
-            if header[:4] != RECORD_MAGIC or kind not in ((_MIDDLE, _LAST) if parts else (_WHOLE, _FIRST)):
+            if header[:4] != RECORD_MAGIC or kind not in ((_MIDDLE, _LAST) if position > offset else (_WHOLE, _FIRST)):
                 raise self._error(offset, "the file is damaged there, or its index is damaged or another file's")
-            parts.append((position + 8, size))
-            position += 8 + size + -size % 4
+            start, position, total = position + 8, _padded(position + 8 + size), total + 4 + size
             if position > end:
                 raise self._error(offset, f"the file is truncated or damaged: it needs {position} bytes and has {end}")
+            if total > MAX_RECORD or (size >= _LARGE and not self._is_boundary(position)):
+                raise self._error(offset, f"the file is damaged: no record ends after the {total} bytes it declares")
+            yield start, size
             if kind in (_WHOLE, _LAST):
-                return parts, position
+                return
 
-    def read(self, offset: int) -> tuple[bytes, int]:
-        """The record at ``offset``, and the next one's offset."""
-        parts, following = self.locate(offset)
-        pieces = [os.pread(self._file.fileno(), size, start) for start, size in parts]
-        if any(len(piece) != size for piece, (_, size) in zip(pieces, parts, strict=True)):
+    def _is_boundary(self, position: int) -> bool:
+        return RECORD_MAGIC.startswith(os.pread(self._file.fileno(), 4, position))
+
+    def locate(self, offset: int) -> tuple[int, int]:
+        """The size of the record at ``offset``, and the next one's offset."""
+        total = -4
+        for start, size in self._parts(offset):
+            total, following = total + 4 + size, _padded(start + size)
+        return total, following
+
+    def read(self, offset: int, count: int = MAX_RECORD) -> tuple[bytes, int]:
+        """The record at ``offset``, or at most ``count`` of its first bytes, and the next one's offset."""
+        total, following = self.locate(offset)
+        wanted = min(total, count)
+        if following == _padded(offset + 8 + total):  # it has one part
+            record = os.pread(self._file.fileno(), wanted, offset + 8)
+        else:
+            joined = bytearray()
+            for start, size in self._parts(offset):
+                joined += os.pread(self._file.fileno(), min(size, wanted), start) + RECORD_MAGIC
+                if len(joined) >= wanted:
+                    break
+            record = bytes(memoryview(joined)[:wanted])
+        if len(record) != wanted:
             raise self._error(offset, "the file was truncated while it was being read")
-        return RECORD_MAGIC.join(pieces), following
+        return record, following
 
     def scan(self, count: int) -> Iterator[tuple[int, bytes]]:
         """Each record's offset, with at most ``count`` of its first bytes."""
         offset, end = 0, self.size
         while offset < end:
-            [(start, size), *_], following = self.locate(offset)
-            yield offset, os.pread(self._file.fileno(), min(size, count), start)
+            start, following = self.read(offset, count)
+            yield offset, start
             offset = following
+
+
+def _padded(position: int) -> int:
+    return position + -position % 4
 
 
 def read_index(path: str, key_type: Callable[[str], Any]) -> list[tuple[Any, int]]:
     """The key and offset on each line of an ``.idx`` file."""
     entries = []
-    if os.path.isdir(path):
-        raise OperatorError(f"Cannot load {name_of(path)}: it is a folder.")
-    with open(path, "rb") as file:
-        start = file.peek(16)
-        encoding = "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        with io.TextIOWrapper(file, encoding, errors="replace") as text:
-            for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE), ""), 1):
-                if line.isspace():
-                    continue
-                try:
-                    key, offset = line.strip().rsplit(None, 1)
-                    entries.append((key_type(key), int(offset)))
-                    valid = len(line) < _MAX_LINE and entries[-1][1] >= 0 and entries[-1][1] % 4 == 0
-                except ValueError:
-                    valid = False
-                if not valid:
-                    kinds = (f"; it looks like {k}" for sign, k in _KIND_BY_START.items() if start.startswith(sign))
-                    cause = f"line {number} is not a key and a record's offset, but {line[:40]!r}{next(kinds, '')}"
-                    raise _bad_index(path, cause)
-    if not entries:
-        raise _bad_index(path, "it is empty")
+    try:
+        for number, line in lines_of(path, _MAX_LINE):
+            try:
+                key, offset = line.rsplit(None, 1)
+                entries.append((key_type(key), int(offset)))
+                if entries[-1][1] < 0 or entries[-1][1] % 4:
+                    raise ValueError
+            except ValueError:
+                raise bad_line(path, number, line, "a key and a record's offset") from None
+    except OperatorError as error:
+        cure = "" if os.path.isdir(path) else " Delete it to have the index rebuilt from the records."
+        raise OperatorError(f"{error}{cure}") from None
     return entries
-
-
-def _bad_index(path: str, cause: str) -> OperatorError:
-    return OperatorError(f"Cannot load {name_of(path)}: {cause}. Delete it to have the index rebuilt from the records.")

@@ -5,12 +5,8 @@ Each takes a ``transform(image, label)`` that gives the sample to use instead.
 
 from __future__ import annotations
 
-import gzip
-import math
 import os
-import struct
 import warnings
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +15,7 @@ import numpy as np
 from ... import base, image, recordio
 from ..._errors import OperatorError
 from ...formats._files import Path
+from ...formats._mnist import read_mnist
 from .._fetching import Published, damaged, fetch, fetch_members
 from .._rows import adopt
 from ..dataset import Dataset, RecordFileDataset, _DownloadedDataset
@@ -48,9 +45,10 @@ class MNIST(_DownloadedDataset):
     def _get_data(self) -> None:
         split = "train" if self._train else "test"
         paths = [self._find(f"_{split}_{field}") for field in ("data", "label")]
-        images, labels = _read_idx(paths[0], 3), _read_idx(paths[1], 1)
-        if len(images) != len(labels):
-            raise damaged(paths[1], f"it has {len(labels)} labels for the {len(images)} images of '{paths[0]}'")
+        try:
+            images, labels = read_mnist(*paths)
+        except OperatorError as error:
+            raise OperatorError(f"{error} Delete it to have it downloaded again.") from None
         self._data, self._label = adopt(images[..., None]), labels.astype(np.int32)
 
     def _find(self, attribute: str) -> str:
@@ -73,22 +71,6 @@ class FashionMNIST(MNIST):
 
     def __init__(self, root: Path = _FASHION_ROOT, train: bool = True, transform: _Transform = None) -> None:
         super().__init__(root, train, transform)
-
-
-def _read_idx(path: str, ndim: int) -> np.ndarray:
-    with open(path, "rb") as file:
-        content = file.read()
-    try:
-        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-        magic, *shape = struct.unpack_from(f">{1 + ndim}I", content)
-    except (OSError, EOFError, zlib.error, struct.error) as error:
-        raise damaged(path, f"it is truncated or damaged ({error})") from error
-    values = np.frombuffer(content, np.uint8, offset=4 + 4 * ndim)
-    if magic != 0x800 + ndim:
-        raise damaged(path, f"it is not an IDX file of bytes with {ndim} axes")
-    if values.size != math.prod(shape):
-        raise damaged(path, f"it declares shape {tuple(shape)} and holds {values.size} values")
-    return values.reshape(shape)
 
 
 class CIFAR10(_DownloadedDataset):
@@ -154,6 +136,11 @@ class ImageRecordDataset(RecordFileDataset):
         record = super().__getitem__(idx)
         try:
             header, encoded = recordio.unpack(record)
+            if recordio._is_range(record):
+                raise OperatorError(
+                    "It has two labels and no image. In InsightFace's files the images' keys run from 1 to just below "
+                    "the first label of record 0: choose those with the data set's sample()."
+                )
             sample = image.imdecode(encoded, self._flag), header.label
         except OperatorError as error:
             raise OperatorError(f"In record {self._record.keys[idx]} of '{self.filename}': {error}") from None

@@ -1,0 +1,73 @@
+"""CSV files of numbers, read a few rows at a time."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ._text import bad_line, lines_of, refusal
+
+_CHARACTERS_PER_VALUE = 64
+# A file, the number of a line, and its text.
+_Line = tuple[str, int, str]
+
+
+class Table:
+    """The rows of some files, each an array of ``shape``. Reading is quick in order, and starts again to go back."""
+
+    def __init__(self, paths: Sequence[str], shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self._paths, self._shape, self._dtype = paths, shape, dtype
+        self._width = math.prod(shape)
+        self._length = sum(1 for _ in _rows(paths, self._width))
+        if not self._length:
+            raise refusal(paths[0], "it has no numbers")
+        self._rest, self._position = _rows(paths, self._width), 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """These rows, as ``(len(rows), *shape)``."""
+        lines = [self._line(row) for row in rows.tolist()]
+        try:
+            parsed = np.float64 if self._dtype.kind not in "iu" else self._dtype
+            values = np.loadtxt([text for *_, text in lines], parsed, None, ",", quotechar='"', ndmin=2)
+            if values.shape != (len(lines), self._width):  # a stray quote has joined some
+                raise ValueError
+        except ValueError:
+            values = np.stack([self._parse(*line) for line in lines])
+        return values.astype(self._dtype, copy=False).reshape(-1, *self._shape)
+
+    def _line(self, row: int) -> _Line:
+        if row < self._position:
+            self._rest, self._position = _rows(self._paths, self._width), 0
+        for line in self._rest:
+            self._position += 1
+            if self._position > row:
+                return line
+        raise refusal(self._paths[-1], "it was truncated while it was being read")
+
+    def _parse(self, path: str, number: int, text: str) -> np.ndarray:
+        """One line, slowly: to drop the fractions of integers as MXNet did, or to name the fault."""
+        fields = [field.strip().strip('"') for field in text.split(",")]
+        try:
+            if self._dtype.kind not in "iu":
+                return np.array(fields, np.float64)
+            whole = [int(field) if field.lstrip("+-").isdigit() else int(float(field)) for field in fields]
+            return np.array(whole, self._dtype)
+        except (ValueError, OverflowError):
+            raise bad_line(path, number, text, f"a row of {self._dtype} numbers, with no header or gap") from None
+
+
+def _rows(paths: Sequence[str], width: int) -> Iterator[_Line]:
+    for path in paths:
+        for number, line in lines_of(path, min(4096 + _CHARACTERS_PER_VALUE * width, sys.maxsize)):
+            text = line.rstrip(", \t")
+            if not text:
+                continue  # a spreadsheet's empty row
+            if text.count(",") + 1 != width:
+                raise bad_line(path, number, line, f"{width} values with commas between them, as the shape asks")
+            yield path, number, text

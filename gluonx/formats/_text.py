@@ -1,0 +1,45 @@
+"""Text files with an entry on each line, however an editor saved them."""
+
+from __future__ import annotations
+
+import codecs
+import errno
+import io
+import os
+from collections.abc import Generator
+
+from .._errors import OperatorError
+from ._files import MissingFileError, kind_of, name_of
+
+
+def lines_of(path: str, limit: int) -> Generator[tuple[int, str], None, None]:
+    """Each line that is not blank, stripped, with its number. An empty file and a line of ``limit`` are errors."""
+    if os.path.isdir(path):
+        raise refusal(path, "it is a folder")
+    if not os.path.exists(path):
+        raise MissingFileError(errno.ENOENT, "No such file to load", path)
+    empty = True
+    with open(path, "rb") as file:
+        encoding = "utf-16" if file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        with io.TextIOWrapper(file, encoding, errors="replace") as text:
+            for number, line in enumerate(iter(lambda: text.readline(limit), ""), 1):
+                if len(line) == limit:
+                    raise bad_line(path, number, line, f"shorter than {limit} characters")
+                if line := line.strip():
+                    empty = False
+                    yield number, line
+    if empty:
+        raise refusal(path, "it is empty")
+
+
+def refusal(path: str, cause: str) -> OperatorError:
+    """The error to raise about a file."""
+    return OperatorError(f"Cannot load {name_of(path)}: {cause}.")
+
+
+def bad_line(path: str, number: int, line: str, wanted: str) -> OperatorError:
+    """The error for a line that is not what is ``wanted``, with what the file seems to be instead."""
+    with open(path, "rb") as file:
+        start = file.read(256)
+    kind = kind_of(start) or kind_of(start.removeprefix(codecs.BOM_UTF8).lstrip())
+    return refusal(path, f"line {number} is not {wanted}, but {line[:40]!r}{f'; it looks like {kind}' if kind else ''}")

@@ -1,0 +1,227 @@
+"""Batches of images that pass through augmenters."""
+
+from __future__ import annotations
+
+import os
+import random
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import nd, recordio
+from .._errors import OperatorError, UsageError
+from ..formats._files import Path, name_of
+from ..formats._image_lists import read_image_list
+from ..io import DataBatch, DataDesc, DataIter
+from ..io._base import check_batching, check_part
+from ..nd import NDArray
+from ..nd._host import from_host, is_on_host
+from ._augmenters import CreateAugmenter
+from ._decoding import imdecode
+
+# An image and its labels.
+_Sample = tuple[np.ndarray, np.ndarray]
+
+
+class BrokenImageError(OperatorError, RuntimeError):
+    """An image that cannot be decoded, for which MXNet's ``ImageIter`` raised ``RuntimeError``."""
+
+
+class ImageIter(DataIter):
+    """Float32 batches ``(batch_size, *data_shape)`` of RGB images, with float32 labels. It works in the calling thread.
+
+    Args:
+        label_width: The labels of one image. With 1 a batch has ``(batch_size,)``, else ``(batch_size, label_width)``.
+        path_imgrec, path_imgidx: A ``.rec`` file, and optionally its index.
+        path_imglist: A ``.lst`` file of keys, labels and paths. With ``path_imgrec``, its labels replace the records'.
+        imglist: Or a list of ``[label, path]``, where the label is a number, several numbers or an array.
+        path_root: The folder that those paths start from.
+        shuffle: Reorder the images at each ``reset``, by Python's ``random``.
+        num_parts, part_index: Read only one of so many parts of equal size.
+        aug_list: The augmenters. By default they are ``CreateAugmenter(data_shape, **kwargs)``.
+        dtype: What a list's labels are read as.
+        last_batch_handle: ``"pad"``, ``"discard"`` or ``"roll_over"``, as for ``io.NDArrayIter``.
+    """
+
+    def __init__(
+        self,
+        batch_size: int,
+        data_shape: Sequence[int],
+        label_width: int = 1,
+        path_imgrec: Path | None = None,
+        path_imglist: Path | None = None,
+        path_root: Path | None = None,
+        path_imgidx: Path | None = None,
+        shuffle: bool = False,
+        part_index: int = 0,
+        num_parts: int = 1,
+        aug_list: Sequence[Callable[[Any], Any]] | None = None,
+        imglist: Sequence[Any] | None = None,
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+        dtype: Any = "float32",
+        last_batch_handle: str = "pad",
+        **kwargs: Any,
+    ) -> None:
+        check_batching(batch_size, last_batch_handle)
+        check_part(num_parts, part_index)
+        if not (path_imgrec or path_imglist or imglist is not None):
+            raise UsageError("ImageIter needs path_imgrec, path_imglist or imglist.")
+        if np.dtype(dtype).name not in ("int32", "int64", "float32", "float64"):
+            raise UsageError(f"dtype must be int32, int64, float32 or float64, not {dtype}.")
+        super().__init__(batch_size)
+        self.check_data_shape(data_shape)
+        self.data_shape = tuple(data_shape)
+        self.label_width = label_width
+        self.path_root = path_root
+        self.shuffle = shuffle
+        self.last_batch_handle = last_batch_handle
+        self.provide_data = [DataDesc(data_name, (batch_size, *data_shape))]
+        self.provide_label = [DataDesc(label_name, (batch_size, label_width) if label_width > 1 else (batch_size,))]
+        self.auglist = CreateAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
+        if aug_list is not None and kwargs:
+            warnings.warn(f"ImageIter makes no use of {', '.join(kwargs)} with aug_list.", stacklevel=2)
+        self.imglist: Any = _listed(path_imglist, imglist, dtype)
+        self.imgrec: Any = None
+        self.imgidx: Any = None
+        if path_imgrec:
+            self.imgrec = recordio.MXIndexedRecordIO(path_imgidx or "", path_imgrec, "r")
+            self.imgidx = recordio._image_keys(self.imgrec)
+        keys = list(self.imglist if self.imgidx is None else self.imgidx)
+        self.num_image = len(keys) // num_parts
+        self.seq = keys[self.num_image * part_index :][: self.num_image]
+        self.cur = 0
+        self._ended = False
+        self._held: list[_Sample] = []
+        self._source = "an image"
+        self.reset()
+
+    def reset(self) -> None:
+        """Start the next epoch, with any images that roll over."""
+        if self.shuffle:
+            random.shuffle(self.seq)
+        self.cur, self._ended = 0, False
+
+    def hard_reset(self) -> None:
+        """Start the next epoch, and drop any images that would roll over."""
+        self._held = []
+        ImageIter.reset(self)
+
+    def next_sample(self) -> tuple[Any, bytes]:
+        """The next label and encoded image. It raises ``StopIteration`` after the last."""
+        if self._ended or self.cur >= len(self.seq):
+            if self.last_batch_handle != "discard":
+                self.cur = 0
+            raise StopIteration
+        key = self.seq[self.cur]
+        self.cur += 1
+        if self.imgrec is None:
+            label, name = self.imglist[key]
+            self._source = name_of(name)
+            return label, self.read_image(name)
+        self._source = f"record {key} of {name_of(self.imgrec.uri)}"
+        record = self.imgrec.read_idx(key)
+        try:
+            header, encoded = recordio.unpack(record)
+        except OperatorError as error:
+            raise OperatorError(f"In {self._source}: {error}") from None
+        if self.imglist is not None and key not in self.imglist:
+            raise OperatorError(f"The image list has no labels for {self._source}.")
+        return header.label if self.imglist is None else self.imglist[key][0], encoded
+
+    def _fill(self, samples: list[_Sample]) -> bool:
+        """Add samples until there is a batch or the data ends, and say whether there were any."""
+        before = len(samples)
+        while len(samples) < self.batch_size:
+            try:
+                label, encoded = self.next_sample()
+            except StopIteration:
+                break
+            image = self.imdecode(encoded)
+            try:
+                self.check_valid_image(image)
+            except RuntimeError as error:
+                warnings.warn(f"Skipping {self._source}: {error}", stacklevel=3)
+                continue
+            samples.append(self._checked(self.postprocess_data(self.augmentation_transform(image)), label))
+        return len(samples) > before
+
+    def _checked(self, image: Any, label: Any) -> _Sample:
+        if image.shape != tuple(self.data_shape):
+            raise OperatorError(
+                f"After the augmenters {self._source} has shape {image.shape}, and data_shape is {self.data_shape}. "
+                "Add one that crops or resizes."
+            )
+        labels = np.asarray(label).reshape(-1)
+        if len(labels) not in (1, self.label_width):
+            raise OperatorError(f"label_width is {self.label_width}, but {self._source} has {len(labels)} labels.")
+        return np.asarray(image), np.broadcast_to(labels, self.label_width)
+
+    def next(self) -> DataBatch:
+        """The next batch."""
+        samples, self._held = self._held, []
+        rolled = bool(samples)
+        if not rolled and not self._fill(samples):
+            raise StopIteration
+        pad = self.batch_size - len(samples)
+        if pad and self.last_batch_handle != "pad" and not rolled:
+            self._held = samples if self.last_batch_handle == "roll_over" else []
+            raise StopIteration
+        while len(samples) < self.batch_size:
+            if not self._fill(samples):  # a subclass's source may not start again by itself
+                samples.append(samples[0])
+        self._ended = pad > 0 and not rolled
+        images, labels = (np.stack(field) for field in zip(*samples, strict=True))
+        return DataBatch([nd.array(images)], [nd.array(labels[:, 0] if self.label_width == 1 else labels)], pad)
+
+    def check_data_shape(self, data_shape: Sequence[int]) -> None:
+        """Refuse anything but ``(3, height, width)``."""
+        if len(data_shape) != 3 or data_shape[0] != 3:
+            raise ValueError(f"data_shape must be (3, height, width), not {data_shape}.")
+
+    def check_valid_image(self, data: Any) -> None:
+        """Raise ``RuntimeError`` to have a decoded image skipped."""
+        if isinstance(data, (list, tuple)):
+            data = data[0]
+        if not data.size:
+            raise RuntimeError("it has no pixels.")
+
+    def imdecode(self, s: bytes) -> NDArray:
+        """An encoded image as uint8 ``(height, width, 3)``."""
+        try:
+            return imdecode(s)
+        except OperatorError as error:
+            raise BrokenImageError(f"In {self._source}: {error}") from None
+
+    def read_image(self, fname: Path) -> bytes:
+        """The bytes of a file under ``path_root``."""
+        with open(os.path.join(self.path_root or "", fname), "rb") as file:
+            return file.read()
+
+    def augmentation_transform(self, data: Any) -> Any:
+        """The image after each augmenter in turn."""
+        for augmenter in self.auglist:
+            data = augmenter(data)
+        return data
+
+    def postprocess_data(self, datum: Any) -> NDArray:
+        """``(height, width, channels)`` as ``(channels, height, width)``."""
+        if is_on_host(datum):
+            return from_host(np.asarray(datum).transpose(2, 0, 1), datum)
+        return nd.transpose(datum, (2, 0, 1))
+
+
+def _listed(path: Path | None, entries: Sequence[Any] | None, dtype: Any) -> dict[Any, tuple[np.ndarray, Any]] | None:
+    """The labels and the path of each image, by its key."""
+    if path:
+        listed: dict[Any, tuple[np.ndarray, Any]] = {}
+        for key, labels, name in read_image_list(os.fspath(path)):
+            if key in listed:
+                raise OperatorError(f"Cannot load {name_of(path)}: two lines have the key {key}. Number them anew.")
+            listed[key] = labels.astype(dtype), name
+        return listed
+    if entries is None:
+        return None
+    return {str(key): (np.array(labels, dtype).ravel(), name) for key, (*labels, name) in enumerate(entries, 1)}

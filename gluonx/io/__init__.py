@@ -1,0 +1,31 @@
+"""Data iterators: batches from arrays, CSV files, MNIST files and RecordIO images. Call ``reset`` between epochs."""
+
+from ._arrays import NDArrayIter
+from ._base import DataBatch, DataDesc, DataIter
+from ._files import MXDataIter
+from ._image_records import (
+    ImageRecordInt8Iter,
+    ImageRecordIter,
+    ImageRecordIter_v1,
+    ImageRecordUInt8Iter,
+    ImageRecordUInt8Iter_v1,
+)
+from ._tables import CSVIter, MNISTIter
+from ._wrappers import PrefetchingIter, ResizeIter
+
+__all__ = [
+    "CSVIter",
+    "DataBatch",
+    "DataDesc",
+    "DataIter",
+    "ImageRecordInt8Iter",
+    "ImageRecordIter",
+    "ImageRecordIter_v1",
+    "ImageRecordUInt8Iter",
+    "ImageRecordUInt8Iter_v1",
+    "MNISTIter",
+    "MXDataIter",
+    "NDArrayIter",
+    "PrefetchingIter",
+    "ResizeIter",
+]
