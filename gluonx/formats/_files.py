@@ -165,8 +165,8 @@ def _require_binary(file: Any, method: str) -> None:
         raise TypeError(f"Expected a file name or a file opened in binary mode, not {type(file).__name__}.")
 
 
-def aligned_zeros(shape: Sequence[int], dtype: Any) -> np.ndarray:
-    """Zeros that JAX takes over on CPU without a copy. Large ones use no memory until they are written."""
+def _aligned_zeros(shape: Sequence[int], dtype: Any) -> np.ndarray:
+    """Zeros that JAX takes over on CPU without a copy."""
     room = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + _ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, room, -room.ctypes.data % _ALIGNMENT)
 
@@ -279,7 +279,7 @@ class Reader:
     def zeros(self, shape: Sequence[int], dtype: Any, what: str) -> np.ndarray:
         """Room for an array whose shape came from the file."""
         try:
-            return aligned_zeros(shape, dtype)
+            return _aligned_zeros(shape, dtype)
         except (ValueError, MemoryError, OverflowError):
             raise self.error(f"{what} has shape {tuple(shape)}, which cannot be allocated") from None
 

@@ -48,8 +48,8 @@ class _RefusedError(Exception):
 
 
 def is_pickle(start: bytes) -> bool:
-    """Whether these first bytes open a pickle. Python 2 wrote text, which starts a tuple or a dict."""
-    return start.startswith((b"\x80", b"((", b"(d"))
+    """Whether these first bytes open a pickle. Python 2's had no header, and start with a tuple or a dict."""
+    return start.startswith((b"\x80", b"((", b"(d", b"(}", b"}q"))
 
 
 def take_pickle(reader: Reader) -> Any:
@@ -178,7 +178,7 @@ class _Resolver:
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._steps = 0
+        self._steps, self._limit = 0, min(2**14 + 2 * reader.left, _MAX_STEPS)
         self._decoded: set[int] = set()
 
     def resolve(self, value: Any, depth: int) -> Any:
@@ -191,7 +191,7 @@ class _Resolver:
             case dict():
                 return {key: self.resolve(item, depth + 1) for key, item in value.items()}
             case Record(kind, state={"handle": handle}) if _is_array(kind):
-                return find_array(self._part(handle), "an array")()
+                return find_array(self._part(handle), "array")()
             case Record(Named("numpy.core.multiarray", "scalar"), (dtype, content)):
                 return self._numbers((), dtype, content)
             case Record(Named("numpy.core.multiarray"), state=(_, (int(size),), dtype, _, content)) if size >= 0:
@@ -206,8 +206,8 @@ class _Resolver:
 
     def _count(self, steps: int) -> None:
         self._steps += steps
-        if self._steps > _MAX_STEPS:
-            raise _RefusedError(f"expands to over {_MAX_STEPS} values")
+        if self._steps > self._limit:
+            raise _RefusedError(f"expands to over {self._limit} values")
 
     def _part(self, source: Any) -> Reader:
         """A reader of a ``bytes`` or a ``bytearray``, which older protocols spell as one or two calls on text."""

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
+import mmap
 import operator
 import warnings
 from collections.abc import Sequence
@@ -13,7 +16,6 @@ from .. import _processes, initializer, nd, symbol
 from .._dtypes import FLOATS, as_dtype
 from .._errors import UsageError
 from ..context import Context, _as_context, cpu, current_context
-from ..formats._files import aligned_zeros
 from ..nd import NDArray
 from ..nd._cell import upload
 from ..nd._deferred import Deferred, DeferredInitializationError
@@ -22,6 +24,7 @@ from ..nd._state import STATE, state_of
 from ..nd._trace import untraced
 
 _STORAGE_TYPES = ("default", "row_sparse", "csr")
+_MAPPED_FROM = 2**14
 DEFAULT_INIT = initializer.Uniform()
 
 
@@ -45,7 +48,14 @@ def merge_shapes(first: Sequence[int] | None, second: Sequence[int]) -> tuple[in
 
 
 def _zeros(shape: Any, dtype: Any, ctx: Context) -> NDArray:
-    return NDArray._wrap(upload(aligned_zeros(shape, as_dtype(dtype)), ctx), ctx)
+    dtype = as_dtype(dtype)
+    size = math.prod(shape) * dtype.itemsize
+    if size >= _MAPPED_FROM:
+        # JAX takes fresh pages over as they are, so on CPU a gradient costs no memory until backward replaces it.
+        with contextlib.suppress(OSError, OverflowError):  # NumPy explains a lack of memory better
+            pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+            return NDArray._wrap(upload(np.ndarray(shape, dtype, pages), ctx), ctx)
+    return NDArray._wrap(upload(np.zeros(shape, dtype), ctx), ctx)
 
 
 class Parameter:
