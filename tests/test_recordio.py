@@ -72,6 +72,7 @@ def test_a_reformatted_index(paths, encoding):
 def test_a_missing_index_is_rebuilt(paths):
     paths[0].unlink()
     assert MXIndexedRecordIO(*paths, "r").idx == {0: 0, 1: 12, 2: 56, 3: 64}
+    assert list(paths[1].parent.iterdir()) == [paths[1]]  # so the folder may be read-only
     with MXRecordIO(paths[1], "w") as writer:
         for number in (1, 2, 0):
             writer.write(recordio.pack((0, 0, number, 0), b"data"))
@@ -87,6 +88,8 @@ def test_a_missing_index_is_rebuilt(paths):
         (0, b"0\t-4\n", "line 1"),
         (0, b"0\t0\n1\t" + b"4" * 30, "truncated"),
         (0, b"0\t0\n1\t20\n", "damaged"),
+        (0, b"3\t64\n1\t4", "damaged"),
+        (0, b"0" * 5000, "shorter than 4096"),
         (1, MXNET_REC[:-3], "truncated"),
         (1, MXNET_REC[:64] + MAGIC + struct.pack("<I", 2**29 - 1), "truncated"),
     ],
@@ -121,6 +124,31 @@ def test_fuzzed_files_load_or_are_named_and_allocate_little(paths):
         assert tracemalloc.get_traced_memory()[1] < 2**24 and refused > 300
     finally:
         tracemalloc.stop()
+
+
+def test_a_false_length_inside_a_large_file_allocates_nothing(paths):
+    with paths[1].open("wb") as file:
+        file.write(MAGIC + struct.pack("<I", 2**28))
+        file.truncate(2**28 + 99)
+    tracemalloc.start()
+    try:
+        with pytest.raises(MXNetError, match=r"a\.rec.*no record ends"):
+            MXRecordIO(paths[1], "r").read()
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()
+
+
+def test_any_payload_comes_back_in_threads_and_without_its_index(paths):
+    generator = random.Random(0)
+    records = [b"".join(generator.choices([MAGIC, b"x", b"word"], k=generator.randrange(6))) for _ in range(300)]
+    records[7:7] = [bytes(2**20) + MAGIC + bytes(2**20 + 1)]
+    with MXRecordIO(paths[1], "w") as writer:
+        for record in records:
+            writer.write(record)
+    paths[0].unlink()
+    loader = DataLoader(RecordFileDataset(paths[1]), 7, batchify_fn=list, num_workers=3, thread_pool=True)
+    assert [record for batch in loader for record in batch] == records
 
 
 def test_headers():

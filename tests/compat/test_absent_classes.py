@@ -20,9 +20,9 @@ def test_an_absent_class_can_be_imported_and_subclassed_but_not_used():
     assert not hasattr(mx.mod, "BucketingModule")
 
 
-def test_code_can_ask_whether_it_has_a_symbol():
-    assert not isinstance(mx.nd.ones(1), mx.sym.Symbol)
-    assert not isinstance(mx.nn.Dense(1), mx.gluon.SymbolBlock)
+def test_an_absent_iterator_names_the_way_to_do_its_job():
+    with pytest.raises(NotImplementedError, match=r"io\.LibSVMIter.*NDArrayIter"):
+        mx.io.LibSVMIter()
 
 
 @pytest.mark.skipif(not all(map(importlib.util.find_spec, ["gluoncv", "gluoncv2"])), reason="needs the zoo extra")

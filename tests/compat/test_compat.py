@@ -28,6 +28,21 @@ def test_a_script_runs_as_python_would_run_it(tmp_path):
     assert "no file absent.py" in python("-m", "gluonx", "absent.py", check=False).stderr
 
 
+def test_symbols_and_iterators_are_real_under_mxnets_paths():
+    script = """
+import gluonx
+gluonx.compat.install()
+import mxnet.io, mxnet.sym, mxnet.symbol.contrib
+from mxnet.gluon.block import SymbolBlock
+from mxnet.image.image import ImageIter
+from mxnet.symbol.symbol import Symbol
+x = mxnet.sym.var("x")
+[batch] = mxnet.io.NDArrayIter(mxnet.nd.array([-1, 2]), batch_size=2)
+print(SymbolBlock(x.relu(), x)(*batch.data).asnumpy(), isinstance(x, Symbol), issubclass(ImageIter, mxnet.io.DataIter))
+"""
+    assert python("-c", script).stdout.strip() == "[0. 2.] True True"
+
+
 def test_a_name_that_is_absent_says_so():
     with pytest.raises(NotImplementedError, match=r"gluonx does not support.*gluon\.Trainer"):
         mx.mod.Module()

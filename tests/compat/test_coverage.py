@@ -15,7 +15,7 @@ def differences():
     for line in Path(__file__).with_name("gluon_signatures.txt").read_text().splitlines():
         path, *theirs = line.split()
         function = functools.reduce(lambda home, name: getattr(home, name, None), path.split("."), gluonx)
-        if function is None or path.endswith("forward") or "Symbol" in path:
+        if function is None or path.endswith("forward"):
             continue
         ours = arguments_of(function)
         named = [word for word in theirs if word[0] != "*"]

@@ -1,0 +1,77 @@
+import gzip
+import struct
+
+import pytest
+
+from gluonx import MXNetError
+from gluonx.io import CSVIter, MNISTIter
+
+
+def read_csv(path, **options):
+    batches = CSVIter(**{"data_csv": path, "data_shape": (2,), "batch_size": 1} | options)
+    return [batch.data[0].asnumpy()[0].tolist() for batch in batches]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_csv_file_as_a_spreadsheet_saves_it(tmp_path, encoding):
+    (tmp_path / "a.csv").write_bytes('1, 2.5,\r\n\r\n,,\r\n"3",-4e1'.encode(encoding))
+    assert read_csv(tmp_path / "a.csv") == [[1, 2.5], [3, -40]]
+
+
+def test_a_folder_of_csv_files_with_large_integers_and_options_as_text(tmp_path):
+    for name, text in {"b": f"{2**62 + 1},2.9", "a": f"{2**53 + 1},1\n", "_SUCCESS": ""}.items():
+        (tmp_path / name).write_text(text)
+    rows = read_csv(tmp_path, dtype="int64", data_shape="(2,)", batch_size="1", round_batch="False")
+    assert rows == [[2**53 + 1, 1], [2**62 + 1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("\n", "empty"),
+        ("x,y\n1,2", "line 1 .* no header"),
+        ("1,2\n\n3", "line 3 is not 2 values"),
+        ("1,2\n,4", "line 2 .* gap"),
+        ("1;2", "commas"),
+        ("<!DOCTYPE html>", "web page"),
+        ("1" * 9999, "shorter than"),
+    ],
+    ids=lambda text: text[:9],
+)
+def test_a_bad_csv_file_is_named(tmp_path, text, cause):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(MXNetError, match=rf"a\.csv.*{cause}"):
+        read_csv(tmp_path / "a.csv")
+
+
+def test_too_few_labels(tmp_path):
+    (tmp_path / "x.csv").write_text("1,2\n3,4")
+    (tmp_path / "y.csv").write_text("1")
+    with pytest.raises(MXNetError, match=r"y\.csv.*1 rows"):
+        read_csv(tmp_path / "x.csv", label_csv=tmp_path / "y.csv")
+
+
+@pytest.fixture
+def mnist(tmp_path):
+    (tmp_path / "x.gz").write_bytes(gzip.compress(struct.pack(">4I", 0x803, 20, 1, 1) + bytes(range(20))))
+    (tmp_path / "y").write_bytes(struct.pack(">2I", 0x801, 20) + bytes(range(20)))
+    return {"image": tmp_path / "x.gz", "label": tmp_path / "y", "batch_size": 20}
+
+
+def test_mnist_is_shuffled_once_by_its_seed(mnist):
+    iterator = MNISTIter(**mnist)
+    [first] = iterator
+    order = first.label[0].asnumpy().tolist()
+    assert order != sorted(order) == [*range(20)] and (256 * first.data[0].asnumpy()).ravel().tolist() == order
+    iterator.reset()
+    assert iterator.iter_next() and iterator.getlabel().asnumpy().tolist() == order and not iterator.iter_next()
+    assert MNISTIter(**mnist, seed=1).next().label[0].asnumpy().tolist() != order
+
+
+def test_bad_mnist_options_and_an_absurd_size(mnist):
+    for options in ({"batch_size": 21}, {"input_shape": (784,)}, {"dtype": "uint8"}):
+        with pytest.raises(MXNetError, match=next(iter(options))):
+            MNISTIter(**mnist | options)
+    mnist["image"].write_bytes(struct.pack(">4I", 0x803, *[2**32 - 1] * 3))
+    with pytest.raises(MXNetError, match=r"x\.gz.*declares"):
+        MNISTIter(**mnist)
