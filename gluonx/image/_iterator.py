@@ -89,7 +89,7 @@ class ImageIter(DataIter):
         if path_imgrec:
             self.imgrec = recordio.MXIndexedRecordIO(path_imgidx or "", path_imgrec, "r")
             self.imgidx = recordio._image_keys(self.imgrec)
-        keys = list(self.imglist if self.imgidx is None else self.imgidx)
+        keys = self.imgidx if path_imgrec else list(self.imglist or ())
         self.num_image = len(keys) // num_parts
         self.seq = keys[self.num_image * part_index :][: self.num_image]
         self.cur = 0
