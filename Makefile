@@ -20,6 +20,7 @@ lint: $(VENV)/.lint
 # Record MXNet's values again, then compare with them and with MXNet itself.
 parity: $(VENV)/.test $(MXNET_VENV)/.installed
 	$(MXNET_VENV)/bin/python -m tests.parity.record
+	$(MXNET_VENV)/bin/python -m tests.parity.graphs
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_names
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_operators
 	GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity

@@ -3,8 +3,11 @@ import re
 
 import numpy as np
 import pytest
+from PIL import Image
 
+from gluonx import recordio
 from tests.common import ROOT, python
+from tests.parity.graphs import RECORDED
 
 
 def percentages(text):
@@ -43,3 +46,20 @@ def test_the_data_parallel_examples_learn(command):
 def test_the_face_embedding_learns_under_a_budget():
     command = "examples/face_embedding.py --epochs 2 --units 1 --width 8 --budget 1MiB"
     assert percentages(python(*command.split()).stdout)[0] >= 90
+
+
+def test_the_face_embedding_fine_tunes_a_checkpoint_from_recordio_and_reads_folders(tmp_path):
+    rng = np.random.default_rng(0)
+    people = rng.uniform(100, 150, (4, 16, 16, 3))
+    with recordio.MXIndexedRecordIO(tmp_path / "train.idx", tmp_path / "train.rec", "w") as writer:
+        writer.write_idx(0, recordio.pack(recordio.IRHeader(0, [201, 205], 0, 0), b""))
+        for key in range(1, 201):
+            pixels = (people[key % 4] + rng.uniform(-40, 40, (16, 16, 3))).astype("uint8")
+            writer.write_idx(key, recordio.pack_img(recordio.IRHeader(0, [key % 4, 1], key, 0), pixels, 3, ".png"))
+            (tmp_path / f"faces/{key % 4}").mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(tmp_path / f"faces/{key % 4}/{key}.png")
+    command = f"examples/face_embedding.py --checkpoint {RECORDED}/face,0 --size 16 --batch-size 32 --budget 1MiB"
+    options = f"--data {tmp_path}/train.rec --lr 0.02 --save {tmp_path}/tuned"
+    assert percentages(python(*command.split(), *options.split()).stdout)[0] >= 90
+    assert (tmp_path / "tuned-symbol.json").exists()
+    assert python("examples/face_data.py", tmp_path / "faces").stdout == "200 images of 4 identities\n"

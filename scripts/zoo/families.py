@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
-from unittest import mock
-
-import numpy as np
 
 REGISTRIES = {"gluoncv2": "gluoncv2.model_provider", "gluoncv": "gluoncv.model_zoo.model_zoo"}
-# Built from Symbols, or loaded from a graph file.
-GRAPHS = ("gluoncv/ssd", "gluoncv/rcnn", "gluoncv/quantized")
-# These say `np.int`, which NumPy 1.24 removed.
-NEED_NUMPY_INT = ("gluoncv2/regnet", "gluoncv2/regnetv", "gluoncv2/ntsnet_cub")
+# These download graphs of int8 operators.
+QUANTIZED = "gluoncv/quantized"
 
 
 @dataclass
@@ -32,6 +26,7 @@ class Case:
     single_use: bool = False
     # What is differentiated, given the network and its input, where MXNet cannot differentiate the whole network.
     part: Callable[..., Any] | None = None
+    adjust: Callable[[Any], None] = lambda net: None
 
 
 def image(size: int, model: str = "", **options: Any) -> Case:
@@ -55,6 +50,25 @@ def _backbone(net: Any, x: Any) -> Any:
     return net.base_network.base_network(x)
 
 
+def _ssd_heads(net: Any, x: Any) -> list[Any]:
+    levels = zip(net.features(x), net.class_predictors, net.box_predictors, strict=True)
+    return [head(features) for features, *heads in levels for head in heads]
+
+
+def _pyramid(net: Any, x: Any) -> Any:
+    return net.features(x)
+
+
+def _few_proposals(net: Any) -> None:
+    # Among a thousand, some scores are so close that rounding orders them.
+    net._rpn_test_post_nms = net.rpn._test_post_nms = 20
+
+
+def rcnn(model: str, **options: Any) -> Case:
+    return Case(model, (3, 128, 128), options | BARE, part=_pyramid, adjust=_few_proposals)
+
+
+BARE = {"pretrained_base": False}
 GLUONCV2 = {
     "resnesta": Case("resnesta18"),
     "dla": Case("dla46c"),
@@ -86,7 +100,6 @@ GLUONCV2 = {
     "nvpattexp": Case(shape=(8, 16, 29), extra=([3],)),
     **{name: speech() for name in ("jasper", "jasperdr", "quartznet")},
 }
-BARE = {"pretrained_base": False}
 GLUONCV = {
     **{name: image(64) for name in ("resnet", "resnetv1b", "pruned_resnet.resnetv1b_pruned", "yolo.darknet")},
     **{name: image(32) for name in ("vgg", "cifarresnet", "cifarwideresnet", "cifarresnext")},
@@ -115,6 +128,11 @@ GLUONCV = {
     "center_net.center_net": Case("", (3, 64, 64), BARE, part=_before_decoding),
     # On a CPU, MXNet's modulated deformable convolution has no backward pass.
     "center_net.deconv_resnet": Case("center_net_resnet18_v1b_dcnv2_voc", (3, 64, 64), BARE, part=_backbone),
+    "ssd.presets": Case("ssd_300_mobilenet0.25_voc", (3, 300, 300), BARE, part=_ssd_heads),
+    "rcnn.faster_rcnn.predefined_models": rcnn("faster_rcnn_fpn_resnet50_v1b_coco"),
+    "rcnn.mask_rcnn.predefined_models": rcnn("mask_rcnn_fpn_resnet18_v1b_coco", rcnn_max_dets=20),
+    "rcnn.faster_rcnn.doublehead_rcnn": rcnn("custom_faster_rcnn_fpn", classes=["a", "b"]),
+    "rcnn.mask_rcnn.mask_rcnn": rcnn("custom_mask_rcnn_fpn", classes=["a", "b"], rcnn_max_dets=20),
     "siamrpn.siam_net": Case(shape=(3, 127, 127), extra=((3, 287, 287),)),
     "monodepthv2.monodepth2": image(64, **BARE),
     "monodepthv2.monodepth2_posenet": Case(shape=(6, 64, 64), options=BARE),
@@ -145,7 +163,7 @@ def first_models(package: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for model, constructor in importlib.import_module(REGISTRIES[package])._models.items():
         family = f"{package}/{constructor.__module__.split('.', 2)[2]}"
-        if not family.startswith(GRAPHS):
+        if not family.startswith(QUANTIZED):
             found.setdefault(family, model)
     return found
 
@@ -159,7 +177,7 @@ def build(family: str) -> tuple[Any, Case]:
     constructor = registry._models.get(model) or getattr(
         importlib.import_module(family.replace("/", ".model_zoo.")), model
     )
-    with mock.patch.object(np, "int", int, create=True) if family in NEED_NUMPY_INT else contextlib.nullcontext():
-        net = constructor(**case.options)
+    net = constructor(**case.options)
+    case.adjust(net)
     shape = case.shape or (3, *getattr(net, "in_size", (224, 224)))
     return net, replace(case, model=model, shape=shape)

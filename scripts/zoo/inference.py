@@ -13,6 +13,17 @@ import numpy as np
 from . import families, weights
 
 
+def _masked_roi_align(align: Any, data: Any, rois: Any, *args: Any, **kwargs: Any) -> Any:
+    index = rois[:, :1]
+    pooled = align(data, mx.nd.concat(index.relu(), rois[:, 1:]), *args, **kwargs)
+    return pooled * (index >= 0).reshape(-1, 1, 1, 1)
+
+
+# For a region with a negative index, MXNet's CPU kernel writes no output, and zeroes a value of the first region instead.
+if not hasattr(mx, "__gluonx__"):
+    mx.nd.contrib.ROIAlign = functools.partial(_masked_roi_align, mx.nd.contrib.ROIAlign)
+
+
 def _inputs(case: families.Case, seed: int) -> list[np.ndarray]:
     rng = np.random.default_rng(seed)
     return [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
 import mxnet as mx
@@ -37,6 +38,17 @@ def _fit_statistics(block: Any, x: Any) -> None:
         parameter.set_data(mx.nd.array(value))
 
 
+def _fit_graph(block: Any, x: Any) -> None:
+    """Fit the statistics of a SymbolBlock's BatchNorm nodes, first to last."""
+    inputs, graph = block._cached_graph
+    for node in graph.get_internals():
+        children = node.get_children()
+        if children is not None and len(children) == 5 and children[4].name.endswith("_var"):
+            mean, variance = (block.params[children[i].name] for i in (3, 4))
+            before = mx.gluon.SymbolBlock(children[0], inputs, block.params)
+            _fit_statistics(SimpleNamespace(running_mean=mean, running_var=variance), before(x))
+
+
 def _fit_scale(block: Any, y: Any) -> None:
     if isinstance(y, tuple):  # A subclass with several outputs keeps the weights that were drawn.
         return
@@ -53,7 +65,8 @@ def randomize(net: Any, inputs: list[Any]) -> None:
         if parameter.grad_req != "null":
             parameter.initialize(initializer, force_reinit=True)
         elif parameter._data is None:
-            parameter.initialize(force_reinit=True)
+            # MXNet's SymbolBlock would draw variances at random, and half of them negative.
+            parameter.initialize(mx.init.One() if parameter.name.endswith("_var") else None, force_reinit=True)
     hooks: dict[Any, Any] = {}
 
     def once(block: Any, fit: Any, array: Any) -> None:
@@ -66,6 +79,8 @@ def randomize(net: Any, inputs: list[Any]) -> None:
             return
         if isinstance(block, nn.BatchNorm):
             hooks[block] = block.register_forward_pre_hook(lambda _, xs: once(block, _fit_statistics, xs[0]))
+        elif isinstance(block, mx.gluon.SymbolBlock):
+            hooks[block] = block.register_forward_pre_hook(lambda _, xs: once(block, _fit_graph, xs[0]))
         elif isinstance(block, nn.Dense | nn.conv_layers._Conv):
             hooks[block] = block.register_forward_hook(lambda _, xs, y: once(block, _fit_scale, y))
 
