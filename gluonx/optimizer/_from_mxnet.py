@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 import numbers
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .. import lr_scheduler, nd
+from ..context import cpu
 from ..formats import DeviceArray
 from ..formats._pickles import Named, Record
 from ._adaptive import RMSProp
@@ -17,7 +19,7 @@ from ._base import Optimizer
 from ._compiled import RuleOptimizer, leaves
 from ._descent import NAG, SGD
 from ._layerwise import LARS, LBSGD
-from ._snapshot import _NOT_HYPERPARAMETERS, MismatchError, map_leaves
+from ._snapshot import _NOT_HYPERPARAMETERS, MismatchError, map_leaves, restorer
 from .contrib import GroupAdaGrad
 
 # The first is how MXNet batched its kernels. A Trainer sets the second at every step.
@@ -33,10 +35,10 @@ def _split(content: Any) -> tuple[dict[Any, Any], Record | None]:
     raise MismatchError("it is a pickle, but not of an optimizer's states")
 
 
-def sorts_names(content: Any) -> bool:
-    """Whether its Trainer numbered a dict of parameters in the order of their names, as from MXNet 1.6 on."""
+def is_before_1_6(content: Any) -> bool:
+    """Whether it is from before MXNet 1.6, which began to sort a dict of parameters and changed NAG's momentum."""
     optimizer = _split(content)[1]
-    return optimizer is None or "allow_np_array" in optimizer.state
+    return optimizer is not None and "allow_np_array" not in optimizer.state
 
 
 def translate(content: Any, optimizer: Optimizer, positions: Mapping[Any, int] | None = None) -> dict[str, Any]:
@@ -70,11 +72,17 @@ def translate(content: Any, optimizer: Optimizer, positions: Mapping[Any, int] |
     if not _has_builtin_states(optimizer):
         return saved | {"states": _plain(states), "weights": {}}
     gathered = renumbered(attributes.get("cumgrads", {}))
+    # NAG's master copy came first until MXNet 1.5, which also began to count updates by device.
+    is_early_nag = isinstance(optimizer, NAG) and record is not None and "_all_index_update_counts" not in attributes
+    master_is_last = isinstance(optimizer, SGD | NAG | LARS) and not is_early_nag
     converted, weights = {}, {}
+    rated = _as_saved(optimizer, saved) if isinstance(optimizer, NAG) and is_before_1_6(content) else None
     wanted = _outline(optimizer.create_state(0, nd.zeros((1, 1)))) if not isinstance(optimizer, LBSGD) else None
     for index, state in states.items():
-        master, state = _without_master(state, wanted, optimizer)
+        master, state = _without_master(state, wanted, master_is_last, optimizer)
         state = _rearranged(state, master, gathered.get(index, {}).get("cum_grad"), optimizer)
+        if rated is not None and state is not None:
+            state = (-rated._get_lr(index) * state).astype(state.dtype)  # it summed gradients, and now sums steps
         arrays = leaves(state) if master is None else [master, *leaves(state)]
         if not arrays:
             continue  # it will be made afresh
@@ -89,6 +97,14 @@ def translate(content: Any, optimizer: Optimizer, positions: Mapping[Any, int] |
     return saved | {"states": _plain(converted), "weights": weights}
 
 
+def _as_saved(optimizer: Optimizer, saved: dict[str, Any]) -> Optimizer:
+    """A copy with the saved rate and schedule, which leaves ``optimizer`` as it is."""
+    spare = copy.deepcopy(optimizer, {id(optimizer.param_dict): optimizer.param_dict})
+    with warnings.catch_warnings(action="ignore"):  # the load itself gives them
+        restorer(spare, saved, cpu())()
+    return spare
+
+
 def _has_builtin_states(optimizer: Optimizer) -> bool:
     own = (type(optimizer).create_state, type(optimizer).create_state_multi_precision)
     return isinstance(optimizer, RuleOptimizer) and all(each.__module__.startswith(f"{__package__}.") for each in own)
@@ -101,12 +117,12 @@ def _outline(state: Any) -> Any:
     return None if isinstance(state, np.ndarray | nd.NDArray | None) else type(state)
 
 
-def _without_master(state: Any, wanted: Any, optimizer: Optimizer) -> tuple[Any, Any]:
+def _without_master(state: Any, wanted: Any, master_is_last: bool, optimizer: Optimizer) -> tuple[Any, Any]:
     """The master copy or None, and the rest of the state."""
     if _outline(state) == wanted:
         return None, state
     if isinstance(state, tuple) and len(state) == 2 and optimizer.multi_precision:
-        master, rest = state[::-1] if isinstance(optimizer, SGD | NAG | LARS) else state
+        master, rest = state[::-1] if master_is_last else state
         if isinstance(master, np.ndarray) and master.dtype == np.float32 and _outline(rest) == wanted:
             return master, rest
     raise MismatchError(f"its states are not those of {type(optimizer).__name__} with these options")

@@ -11,9 +11,10 @@ import numpy as np
 from .. import _processes, nd
 from .._dtypes import SUPPORTED, as_dtype
 from .._errors import UsageError
-from ..context import cpu
+from ..context import Context, cpu
 from ..formats import name_of
 from ..nd import NDArray
+from ..nd._cell import upload
 from ._parameter import Parameter, as_contexts
 
 # How messages refer to values that come from no file.
@@ -92,7 +93,17 @@ def load_into(
         raise UsageError("\n  ".join([f"Cannot load {source}, so nothing was changed:", *problems]))
     values.clear()
     for key in list(arrays):
-        parameters[key]._load_init(arrays.pop(key), contexts, cast_dtype=cast_dtype, dtype_source=dtype_source)
+        parameter, array = parameters[key], arrays.pop(key)
+        if source != A_DICT:
+            array = _handed_over(array, parameter._contexts_for(contexts)[0])
+        parameter._load_init(array, contexts, cast_dtype=cast_dtype, dtype_source=dtype_source)
+
+
+def _handed_over(array: NDArray, ctx: Context) -> NDArray:
+    """``array`` on ``ctx``. Through NumPy, another CPU device takes over its memory, where a transfer would copy it."""
+    if array.context._device == ctx._device or not array._is_known():
+        return array
+    return NDArray._wrap(upload(np.asarray(array), ctx), ctx)
 
 
 def _quoted(keys: list[str]) -> str:

@@ -386,13 +386,17 @@ class Parameter:
             return f"is {np.dtype(data.dtype)}, but the parameter is {as_dtype(self._dtype)}; pass cast_dtype=True"
         return None
 
+    def _contexts_for(self, ctx: Any) -> list[Context]:
+        """Where a load puts it: on ``ctx``, or else where it is, or else on ``cpu(0)``."""
+        placed = self._data is not None or self._deferred_init
+        return self.list_ctx() if placed and ctx is None else as_contexts(cpu() if ctx is None else ctx)
+
     def _load_init(self, data: NDArray, ctx: Any, cast_dtype: bool = False, dtype_source: str = "current") -> None:
         """Take a loaded value, initialized or not. With ``ctx=None`` it stays where it is."""
         problem = self._load_problem(data, cast_dtype)
         if problem is not None:
             raise UsageError(f"The value for Parameter '{self.name}' {problem}.")
-        placed = self._data is not None or self._deferred_init
-        contexts = self.list_ctx() if placed and ctx is None else as_contexts(cpu() if ctx is None else ctx)
+        contexts = self._contexts_for(ctx)
         if cast_dtype and dtype_source == "saved":
             self.cast(data.dtype)
         self.shape = data.shape

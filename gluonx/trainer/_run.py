@@ -14,7 +14,7 @@ from .. import _processes
 from .._dtypes import FLOATS, as_dtype
 from ..block import Block
 from ..block._saving import deduplicated, unattached
-from ..context import Context, cpu, current_context
+from ..context import Context, current_context
 from ..formats import File, name_of, read_states, write_states
 from ..formats._files import RUN_MAGIC
 from ..nd import NDArray
@@ -24,7 +24,7 @@ from ..optimizer._snapshot import MismatchError, checking, from_plain, to_plain
 from ..parameter import Parameter
 from ..parameter._parameter import as_contexts, merge_shapes
 from . import _random_state
-from ._trainer import Trainer
+from ._trainer import Trainer, _has_contexts
 
 _Item = TypeVar("_Item")
 
@@ -167,8 +167,7 @@ def _parameter_restorer(
     lr_mult, wd_mult = float(lr_mult), float(wd_mult)
     if grad_req not in GRAD_REQS:
         raise ValueError(f"unknown grad_req {grad_req!r}")
-    is_placed = parameter._data is not None or bool(parameter._deferred_init)
-    places = contexts or (parameter.list_ctx() if is_placed else [cpu()])
+    places = parameter._contexts_for(contexts)
     values, gradients, fresh = (
         [process[part].get(key, []) for process in saved["processes"]] for part in ("values", "gradients", "fresh")
     )
@@ -182,7 +181,7 @@ def _parameter_restorer(
     def restore() -> None:
         parameter.grad_req, parameter.lr_mult, parameter.wd_mult = grad_req, lr_mult, wd_mult
         if not own_values:  # it had no shape yet
-            if contexts and is_placed:
+            if contexts and _has_contexts(parameter):
                 parameter.reset_ctx(contexts)
             return
         parameter._load_init(NDArray(upload(own_values[0], places[0]), places[0]), places)

@@ -18,7 +18,7 @@ from ..nd import NDArray
 from ..nd._pending import Pending
 from ..optimizer import Optimizer, Updater, create
 from ..optimizer._base import as_number
-from ..optimizer._from_mxnet import sorts_names, translate
+from ..optimizer._from_mxnet import is_before_1_6, translate
 from ..optimizer._snapshot import MismatchError, checking
 from ..parameter import Parameter, ParameterDict
 from ..parameter._parameter import merge_shapes
@@ -313,7 +313,7 @@ class Trainer:
         """The snapshot for what MXNet pickled."""
         if not isinstance(self._method, OptimizerUpdate):
             raise MismatchError("it is a pickle, as MXNet saved, which cannot continue an Optax transformation")
-        order = self._turns if sorts_names(content) else range(len(self._params))
+        order = range(len(self._params)) if is_before_1_6(content) else self._turns
         # A Module's states may be keyed by name.
         positions = {param.name: position for position, param in enumerate(self._params)} | dict(enumerate(order))
         saved = translate(content, self.optimizer, positions)

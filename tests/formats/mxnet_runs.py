@@ -58,6 +58,8 @@ RUNS = {
     **{name: Run(name, options) for name, options in OPTIONS.items()},
     **{f"{name}-float16": Run(name, options, "float16") for name, options in OPTIONS.items()},
     "sgld": Run("sgld", {"learning_rate": 1e-14}),  # so that its noise, which is not gluonx's, is lost
+    "nag-undecayed": Run("nag", {"momentum": 0.8, "wd": 0}),  # the versions differ in how they decay
+    "nag-undecayed-float16": Run("nag", {"momentum": 0.8, "wd": 0}, "float16"),
     "sgd-plain": Run("sgd", {}),
     "sgd-plain-float16": Run("sgd", {}, "float16"),
     "centered": Run("rmsprop", {"centered": True, "gamma2": 0.6}),

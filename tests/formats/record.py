@@ -1,4 +1,4 @@
-"""Record files that MXNet writes: ``python -m tests.formats.record``, with MXNet 1.5.1, 1.9.1 or 2.0.0b1 installed."""
+"""Record files that MXNet writes: ``python -m tests.formats.record``, under MXNet 1.4.1, 1.5.1, 1.9.1 or 2.0.0b1."""
 
 import pickle
 import tempfile
@@ -51,7 +51,7 @@ def sparse_states():
 
 
 def version_1():
-    names = list(RUNS) if mx.__version__ == "1.9.1" else ["sgd", "adam"]
+    names = list(RUNS) if mx.__version__ == "1.9.1" else ["sgd", "adam", "nag-undecayed", "nag-undecayed-float16"]
     kept = {key: value for name in names for key, value in resumable(name).items()}
     return kept | {"sparse": written(lambda path: mx.nd.save(path, sparse_arrays())), "sparse-states": sparse_states()}
 

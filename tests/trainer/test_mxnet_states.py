@@ -26,21 +26,19 @@ def resumed(name, version="1.9", file="states", **options):
     return params, trainer
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_training_continues_with_the_numbers_of_mxnet(name):
+OLDER = [(name, version) for version in ("1.4", "1.5") for name in RUNS if f"{name}/states" in recorded(version)]
+
+
+@pytest.mark.parametrize(("name", "version"), [(name, "1.9") for name in RUNS] + OLDER)
+def test_training_continues_with_the_numbers_of_mxnet(name, version):
     # One step of float16 near 1 is 0.001.
     tolerance = 1e-3 if RUNS[name].dtype == "float16" else 1e-5
-    close(train(mx, *resumed(name), STEPS), recorded("1.9")[f"{name}/after"], tolerance)
+    close(train(mx, *resumed(name, version), STEPS), recorded(version)[f"{name}/after"], tolerance)
 
 
 def test_every_built_in_optimizer_is_covered():
     built_in = {name for name, kind in mx.optimizer.Optimizer.opt_registry.items() if "gluonx" in kind.__module__}
     assert built_in - {run.optimizer for run in RUNS.values()} == {"adamw"}
-
-
-@pytest.mark.parametrize("name", ["sgd", "adam"])
-def test_older_versions_numbered_parameters_in_the_order_given(name):
-    close(train(mx, *resumed(name, "1.5"), STEPS), recorded("1.5")[f"{name}/after"])
 
 
 @pytest.mark.parametrize("protocol", range(6))
