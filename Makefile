@@ -21,6 +21,7 @@ lint: $(VENV)/.lint
 parity: $(VENV)/.test $(MXNET_VENV)/.installed
 	$(MXNET_VENV)/bin/python -m tests.parity.record
 	$(MXNET_VENV)/bin/python -m tests.parity.graphs
+	$(MXNET_VENV)/bin/python -m tests.formats.record
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_names
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_operators
 	GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
@@ -33,8 +34,9 @@ bench: $(VENV)/.interop $(MXNET_VENV)/.installed
 	$(VENV)/bin/python -m benchmarks.speed --mxnet-python $(MXNET_VENV)/bin/python $(ARGS)
 	$(VENV)/bin/python -m benchmarks.overhead
 
-bench-memory: $(VENV)/.examples
+bench-memory: $(VENV)/.examples $(VENV)/.hub
 	$(VENV)/bin/python -m benchmarks.memory $(ARGS)
+	$(VENV)/bin/python -m benchmarks.files
 
 interop: $(VENV)/.test $(VENV)/.interop
 	$(VENV)/bin/python -m pytest tests/compat

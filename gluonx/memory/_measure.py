@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, SingleDeviceSharding
+from jax.sharding import Mesh
 
 from .._jaxprs import size_of
 from ..context import Context
@@ -21,10 +21,11 @@ from ._stages import StagedKernel
 def _compile(kernel: Kernel, types: Sequence[Any], tracked: Mask, ctx: Context) -> tuple[int, int, int, int]:
     """The bytes of a call's outputs, of what else it saves, and of its two passes' temporaries."""
 
+    sharding = jax.device_put(np.zeros(()), ctx._device).sharding
+
     def placed(each: Any) -> Any:
         if isinstance(each, np.ndarray):
             return each
-        sharding = SingleDeviceSharding(ctx._device)
         return jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding, weak_type=each.weak_type)
 
     forward = kernel.compiled_recorder(tracked).lower(*map(placed, types))

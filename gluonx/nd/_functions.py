@@ -100,7 +100,7 @@ def waitall() -> None:
 
 
 def save(fname: Any, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
-    """Write an array, a list of arrays or a dict of them in MXNet's format. The file appears whole or not at all."""
+    """Write an array, a list of arrays or a dict of them in MXNet's format, or as ``.safetensors``, atomically."""
     names = list(data) if isinstance(data, Mapping) else []
     arrays = list(data.values()) if isinstance(data, Mapping) else data if isinstance(data, (list, tuple)) else [data]
     if not all(isinstance(name, str) for name in names):
@@ -112,7 +112,7 @@ def save(fname: Any, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) 
 
 
 def load(fname: Any) -> Any:
-    """The list or the dict of arrays in a file written by ``nd.save``, here or by MXNet, on the current context."""
+    """The list or the dict of arrays in a file of MXNet's, NumPy's or the safetensors format, on the current context."""
     hosts, names = formats.read_arrays(fname)
     ctx = _as_context(None)
     arrays = [NDArray._wrap(upload(host, ctx), ctx) for host in hosts]
