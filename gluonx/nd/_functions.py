@@ -112,7 +112,7 @@ def save(fname: Any, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) 
 
 
 def load(fname: Any) -> Any:
-    """The list or the dict of arrays in a file of MXNet's, NumPy's or the safetensors format, on the current context."""
+    """The list or the dict of arrays in an MXNet, NumPy or safetensors file, on the current context."""
     hosts, names = formats.read_arrays(fname)
     ctx = _as_context(None)
     arrays = [NDArray._wrap(upload(host, ctx), ctx) for host in hosts]

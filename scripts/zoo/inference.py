@@ -19,7 +19,7 @@ def _masked_roi_align(align: Any, data: Any, rois: Any, *args: Any, **kwargs: An
     return pooled * (index >= 0).reshape(-1, 1, 1, 1)
 
 
-# For a region with a negative index, MXNet's CPU kernel writes no output, and zeroes a value of the first region instead.
+# For a region with a negative index, MXNet's CPU kernel writes no output, and zeroes a value of the first region.
 if not hasattr(mx, "__gluonx__"):
     mx.nd.contrib.ROIAlign = functools.partial(_masked_roi_align, mx.nd.contrib.ROIAlign)
 
