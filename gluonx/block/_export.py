@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from ._block import Block
 
 
-def _leaves(nest: Any) -> list[Any]:
+def leaves_of(nest: Any) -> list[Any]:
+    """The leaves of nested containers, with each NDArray as one."""
     return jax.tree.leaves(nest, is_leaf=lambda leaf: isinstance(leaf, Cell))
 
 
@@ -37,7 +38,7 @@ def is_symbolic(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     if args and isinstance(args[0], Cell):
         return False
     try:
-        return any(isinstance(leaf, Symbolic) for leaf in _leaves((args, kwargs)))
+        return any(isinstance(leaf, Symbolic) for leaf in leaves_of((args, kwargs)))
     except (TypeError, ValueError):  # a dict whose keys cannot be sorted
         return False
 
@@ -111,7 +112,7 @@ def _graph_of(block: Block, example: Example) -> tuple[symbol.Symbol, dict[str, 
     label = f"{type(block).__name__} '{block.name}'"
     with state_of(export=export, recording=False, training=False), name.NameManager():
         try:
-            heads = [entry_of(leaf, "Each output") for leaf in _leaves(example.forward(*args, **kwargs))]
+            heads = [entry_of(leaf, "Each output") for leaf in leaves_of(example.forward(*args, **kwargs))]
         except (OperatorError, TypeError, AttributeError) as error:
             raise OperatorError(f"Cannot export {label}. {error}") from error
     if export.read_shape:

@@ -15,7 +15,7 @@ from .._errors import OperatorError, UsageError
 from ..context import current_context
 from ..formats import File, name_of
 from ..formats._graphs import VARIABLE, Node, nodes_of, variables_of
-from ..nd._cell import Cell, context_of
+from ..nd._cell import context_of
 from ..nd._deferred import Deferred
 from ..nd._meeting import Meetings
 from ..nd._pooling import normalize_pooled, pools
@@ -29,7 +29,7 @@ from ..symbol._forms import BATCH_NORMS, LOSS_HEADS, form_of, options_for
 from ..symbol._infer import infer_dtypes
 from ..symbol._nodes import rebuilt, states_of, usual_initializer, with_subgraphs
 from ..symbol._text import declared_shape, from_text, options_of
-from ._export import Example, is_symbolic
+from ._export import Example, is_symbolic, leaves_of
 from ._hybrid import HybridBlock
 
 # Marks a BatchNorm node that pools. MXNet's own operator for that knows only axis 1, and MXNet ignores the mark.
@@ -173,7 +173,7 @@ class SymbolBlock(HybridBlock):
         """Run the graph on arrays or, given symbols, put them in place of its inputs."""
         symbolic = is_symbolic(args, {})
         flat = args if STATE.export is not None or not symbolic else _groups_as_lists(list(args), "inputs")
-        inputs = jax.tree.leaves(flat, is_leaf=lambda leaf: isinstance(leaf, Cell))
+        inputs = leaves_of(flat)
         if len(inputs) != len(self._input_names):
             raise UsageError(f"{type(self).__name__} takes the inputs {self._input_names}, but got {len(inputs)}.")
         outputs = self._compose(inputs) if symbolic else self._evaluate(inputs)
