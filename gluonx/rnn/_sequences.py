@@ -86,7 +86,11 @@ def first_states(cell: Any, begin_state: Any, sequence: Any, axis: int) -> Any:
         return cell.begin_state(func=nd.zeros, batch_size=array.shape[batch_axis], **options)
 
 
-def _zeros_for_batch(array: Any, batch_axis: int, shape: tuple[int, ...], **_: Any) -> Any:
-    """Zeros of ``shape``, in which 0 stands for the batch size of the symbol ``array``."""
+def _zeros_for_batch(array: Any, batch_axis: int, shape: tuple[int, ...], dtype: Any = None, **about: Any) -> Any:
+    """Zeros of ``shape``, in which 0 stands for the batch size of the symbol ``array``.
+
+    ``about`` has the state's name and labels.
+    """
     column = array.zeros_like().sum(axis=batch_axis, exclude=True)
-    return column.reshape([1 if size else -1 for size in shape]).broadcast_to(shape)
+    column = column if dtype is None else column.astype(dtype)
+    return column.reshape([1 if size else -1 for size in shape]).broadcast_to(shape, **about)

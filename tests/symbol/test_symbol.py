@@ -67,3 +67,17 @@ def test_shapes_that_do_not_follow_are_reported():
 def test_mistakes_are_explained(mistake, message):
     with pytest.raises(Exception, match=message):
         mistake(sym.var("x"))
+
+
+def test_a_cells_first_state_has_the_dtype_that_it_declares():
+    class Counter(mx.gluon.rnn.HybridRecurrentCell):
+        def state_info(self, batch_size=0):
+            return [{"shape": (batch_size, 2), "dtype": "int32", "__layout__": "NC"}]
+
+        def hybrid_forward(self, F, x, states):
+            return x, [states[0] + 1]
+
+    _, [count] = Counter().unroll(3, sym.var("data"))
+    [found] = count.eval(data=nd.ones((4, 3, 5)))
+    assert found.dtype == np.int32
+    close(found, np.full((4, 2), 3))
