@@ -11,6 +11,7 @@ import numpy as np
 
 from .._dtypes import BFLOAT16
 from .._errors import UsageError
+from .._extras import require
 from ._files import File, Reader, name_of, writing
 
 _DTYPE_BY_NAME = {"BF16": BFLOAT16, "BOOL": np.dtype(bool)} | {
@@ -32,11 +33,8 @@ def is_safetensors(start: bytes) -> bool:
 
 
 def _library(name: str) -> Any:
-    try:
-        import safetensors.numpy
-    except ImportError:
-        raise ImportError(f'The safetensors library is needed for {name}: pip install "gluonx[hub]".') from None
-    return safetensors
+    require("safetensors.numpy", "hub", name)
+    return require("safetensors", "hub", name)
 
 
 def write_safetensors(file: File, arrays: Sequence[np.ndarray], names: Sequence[str]) -> None:

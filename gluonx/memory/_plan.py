@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._extras import require
 from ._planner import Planner, Trial
 from ._scopes import blocks_between
 from ._search import Segment, Step
@@ -54,11 +55,7 @@ class Plan:
     def plot(self, ax: Any = None) -> Any:
         """Draw memory against extra FLOPs for the best layouts, on ``ax`` or new Matplotlib axes, and return those."""
         if ax is None:
-            try:
-                from matplotlib import pyplot
-            except ImportError:
-                raise ImportError("Plotting needs Matplotlib. Install it with `pip install matplotlib`.") from None
-            ax = pyplot.subplots(layout="constrained")[1]
+            ax = require("matplotlib.pyplot", "plot", "plotting").subplots(layout="constrained")[1]
         planner = self._planner
 
         def points(pairs: Any) -> Any:
