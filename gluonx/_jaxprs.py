@@ -1,11 +1,13 @@
-"""Cutting a jaxpr into parts that run on their own."""
+"""Reading jaxprs, cutting them into parts that run on their own, and asking which interpreter is running."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
@@ -88,3 +90,16 @@ def opened(jaxpr: Any) -> tuple[Any, dict[Any, Value]]:
     if not isinstance(jaxpr, core.ClosedJaxpr):
         return jaxpr, {}
     return jaxpr.jaxpr, dict(zip(jaxpr.jaxpr.constvars, jaxpr.consts, strict=True))
+
+
+def current_trace() -> Any:
+    """The interpreter that JAX would hand a primitive to now."""
+    with core.take_current_trace() as trace:
+        return trace
+
+
+@functools.cache
+def evaluating() -> Any:
+    """JAX's interpreter outside any transformation."""
+    with jax.core.eval_context():
+        return current_trace()

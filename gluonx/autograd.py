@@ -12,6 +12,7 @@ from .nd._function import call_custom
 from .nd._meeting import abandon_meetings
 from .nd._pending import settled
 from .nd._state import STATE, state_of
+from .nd._taped import stop_following
 
 __all__ = [
     "Function",
@@ -41,9 +42,16 @@ def is_training() -> bool:
 
 def set_recording(is_recording: bool) -> bool:
     """Turn recording on or off, and give the earlier setting."""
-    before, STATE.recording = STATE.recording, bool(is_recording)
-    STATE.paused_in_trace = STATE.trace is not None and not is_recording
+    before = STATE.recording
+    _switch_recording(bool(is_recording))
+    if STATE.following_jax and not is_recording and STATE.trace is None:
+        stop_following()
     return before
+
+
+def _switch_recording(on: bool) -> None:
+    STATE.recording = on
+    STATE.paused_in_trace = STATE.trace is not None and not on
 
 
 def set_training(train_mode: bool) -> bool:
@@ -58,21 +66,23 @@ class _Mode:
     def __init__(self, recording: bool | None, training: bool | None) -> None:
         self._recording = recording
         self._training = training
-        self._outer: list[tuple[bool, bool, bool]] = []
+        self._outer: list[tuple[bool, bool, bool, bool]] = []
 
     def __enter__(self) -> None:
-        self._outer.append((STATE.recording, STATE.training, STATE.paused_in_trace))
+        self._outer.append((STATE.recording, STATE.training, STATE.paused_in_trace, STATE.following_jax))
         if self._recording is not None:
-            set_recording(self._recording)
+            _switch_recording(self._recording)
         if self._training is not None:
             set_training(self._training)
 
     def __exit__(self, kind: type | None, *exception: object) -> None:
         if kind is not None and (self._recording or self._training) and STATE.trace is None:
             abandon_meetings()
-        recording, training, STATE.paused_in_trace = self._outer.pop()
+        recording, training, STATE.paused_in_trace, following = self._outer.pop()
         if self._recording is not None:
             STATE.recording = recording
+        if STATE.following_jax and not following and not STATE.recording:
+            stop_following()
         if self._training is not None:
             STATE.training = training
 

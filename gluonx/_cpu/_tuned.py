@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax.extend import core
 
+from .._jaxprs import current_trace, evaluating
 from ._evaluate import rewritten
 from ._layout import Laid, plain
 
@@ -40,11 +40,5 @@ class Tuned:
 
 
 def _is_outermost() -> bool:
-    with core.take_current_trace() as trace:
-        return trace is _evaluating()
-
-
-@functools.cache
-def _evaluating() -> Any:
-    with jax.core.eval_context(), core.take_current_trace() as trace:
-        return trace
+    trace = current_trace()
+    return trace is evaluating() or getattr(trace, "is_eager", False)  # as the tape's interpreter is

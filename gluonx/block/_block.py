@@ -11,9 +11,11 @@ from typing import Any, Self
 
 import jax
 
+from .._dtypes import SUPPORTED
 from .._errors import OperatorError, UsageError
 from ..formats import name_of
 from ..nd import NDArray
+from ..nd._cell import context_of
 from ..nd._state import STATE
 from ..parameter import Parameter, ParameterDict
 from ..parameter._loading import A_DICT, load_into, read_named, without_roles
@@ -286,6 +288,8 @@ class Block:
         except OperatorError as error:
             self._locate(error)
             raise
+        if type(output) is not NDArray:
+            output = _as_arrays(output, args)
         if not self._has_run and not is_symbolic(args, kwargs):
             self._has_run = True
         for hook in tuple(self._forward_hooks.values()):
@@ -313,6 +317,18 @@ class Block:
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the block's output from NDArrays."""
         raise NotImplementedError(f"{type(self).__name__} must define forward(self, x).")
+
+
+def _as_arrays(output: Any, args: tuple[Any, ...]) -> Any:
+    """What a forward returned, with the results of JAX code as NDArrays, as compiling it would give them."""
+    if isinstance(output, jax.Array) and output.dtype in SUPPORTED:
+        return NDArray(output, context_of(args))
+    if type(output) in (list, tuple, dict):
+        items = output.values() if isinstance(output, dict) else output
+        wrapped = [_as_arrays(item, args) for item in items]
+        if any(new is not old for new, old in zip(wrapped, items, strict=True)):
+            return dict(zip(output, wrapped, strict=True)) if isinstance(output, dict) else type(output)(wrapped)
+    return output
 
 
 def _blocks_in(container: Any) -> Iterator[Block]:

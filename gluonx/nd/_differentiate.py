@@ -1,9 +1,8 @@
-"""Gradients in terms of arrays: marking leaves, checking heads, and noticing values that leave the tape."""
+"""Gradients in terms of arrays: marking leaves and checking heads."""
 
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,14 +16,9 @@ from . import _held
 from ._cell import Cell, _without_gradient, upload
 from ._kernel import Value
 from ._state import STATE, state_of
-from ._tape import Entry, Leaf, Traced, live, put
+from ._tape import Entry, Leaf, Traced, put
 
 GRAD_REQS = ("write", "add", "null")
-_OFF_THE_TAPE = (
-    "JAX code is being given a recorded NDArray, and backward cannot see what it does with it. "
-    "Put that code in the forward of a hybridized block, where JAX differentiates it, "
-    "or pass x.detach() if no gradient is wanted."
-)
 
 
 def mark(array: Cell, grad: Cell, grad_req: str) -> None:
@@ -38,22 +32,6 @@ def copy_to(array: Any, ctx: Context) -> Any:
     """A copy of ``array`` on ``ctx``. Values are immutable, so on one device it needs no work."""
     value, entry = array._local()._copied_to(ctx)
     return array._wrap(_without_gradient(value) if STATE.paused_in_trace else value, ctx, entry)
-
-
-def _is_recorded(array: Cell) -> bool:
-    return STATE.recording and STATE.trace is None and live(array._entry) is not None
-
-
-def refuse_leaving_tape(array: Cell) -> None:
-    """Raise if JAX is about to take a recorded array without being asked to."""
-    if _is_recorded(array):
-        raise MXNetError(_OFF_THE_TAPE)
-
-
-def warn_if_leaving_tape(array: Cell) -> None:
-    """Warn if the user takes the value of a recorded array for JAX."""
-    if _is_recorded(array):
-        warnings.warn(_OFF_THE_TAPE, RuntimeWarning, stacklevel=3)
 
 
 @functools.lru_cache(maxsize=64)

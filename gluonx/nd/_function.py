@@ -17,6 +17,7 @@ from ._kernel import Kernel, Value
 from ._program import Program, types_of
 from ._state import STATE, state_of
 from ._tape import Entry, Node, Traced, live
+from ._taped import stop_following
 
 
 def call_custom(name: str, forward: Callable[..., Any], backward: Callable[..., Any], inputs: Sequence[Any]) -> Any:
@@ -80,8 +81,13 @@ class _CustomNode(Node):
         return [output._value for output in self.outputs]
 
     def record_backward(self, heads: Sequence[Traced | None], known: dict[Entry, Value]) -> list[Traced]:
-        with state_of(recording=True):
-            return self._run(heads)
+        following = STATE.following_jax
+        try:
+            with state_of(recording=True):
+                return self._run(heads)
+        finally:
+            if not following:
+                stop_following()
 
     def _run(self, heads: Sequence[Traced | None]) -> list[Traced]:
         arrays = [

@@ -22,7 +22,8 @@ from ._indexing import get_item, set_item
 from ._methods import OperatorMethods
 from ._pending import Pending
 from ._state import STATE
-from ._tape import Leaf, live, put
+from ._tape import Leaf, put
+from ._taped import Taped, for_jax
 
 _NO_VALUE = (
     "This array has no value to read, because it {where}. Compiled code sees only shapes and dtypes. "
@@ -44,16 +45,20 @@ class NDArray(OperatorMethods):
         if not isinstance(value, jax.Array):
             raise TypeError(f"Expected a jax.Array, not {type(value).__name__}. Use nd.array() for other data.")
         as_dtype(value.dtype)
-        if not isinstance(value, jax.core.Tracer) and STATE.trace is None:
+        if value.weak_type:
+            value = value.astype(value.dtype)
+        entry = None
+        if isinstance(value, Taped):
+            ctx = ctx or value.cell._ctx
+            value, entry = value.cell._local()._operand_on(ctx)
+        elif not isinstance(value, jax.core.Tracer) and STATE.trace is None:
             ctx = ctx or _context_of(min(value.sharding.addressable_devices, key=operator.attrgetter("id")))
             if not value.committed or value.devices() != {ctx._device}:
                 value = put(value, ctx._device)
-        if value.weak_type:
-            value = value.astype(value.dtype)
         self._buffer = Buffer(value)
         self._window = None
         self._ctx = ctx or current_context()
-        self._entry = None
+        self._entry = entry
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -111,9 +116,11 @@ class NDArray(OperatorMethods):
         return np.asarray(self._concrete()).reshape(())[()]
 
     def asjax(self) -> jax.Array:
-        """The ``jax.Array`` inside, without a copy. Later writes to this array do not change it."""
-        _differentiate.warn_if_leaving_tape(self)
-        return self._value
+        """The ``jax.Array`` inside, without a copy. Later writes to this array do not change it.
+
+        While recording, what JAX code computes from it is recorded too.
+        """
+        return for_jax(self, lenient=True)
 
     def wait_to_read(self) -> None:
         """Block until the value has been computed, unless it is waiting for other contexts' calls."""
@@ -124,8 +131,7 @@ class NDArray(OperatorMethods):
         return np.array(self._concrete(), dtype, copy=copy)
 
     def __jax_array__(self) -> jax.Array:
-        _differentiate.refuse_leaving_tape(self)
-        return self._value
+        return for_jax(self)
 
     def __dlpack__(self, **options: Any) -> Any:
         return self._concrete().__dlpack__(**options)
@@ -306,9 +312,11 @@ def _unpickle(host: np.ndarray, ctx: Context) -> NDArray:
 
 
 def _flatten(array: NDArray) -> tuple[tuple[Any], Context]:
-    if live(array._entry):
-        _differentiate.refuse_leaving_tape(array)
-    return (array._value,), array._ctx
+    return (for_jax(array),), array._ctx
 
 
-jax.tree_util.register_pytree_node(NDArray, _flatten, lambda ctx, leaves: NDArray._wrap(leaves[0], ctx))
+def _unflatten(ctx: Context, leaves: tuple[Any]) -> NDArray:
+    return NDArray(leaves[0], ctx) if isinstance(leaves[0], Taped) else NDArray._wrap(leaves[0], ctx)
+
+
+jax.tree_util.register_pytree_node(NDArray, _flatten, _unflatten)

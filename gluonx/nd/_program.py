@@ -12,7 +12,7 @@ from jax.extend import core
 
 from .._cpu import OPTIONS, gains_from_tuning
 from .._dtypes import WIDE
-from .._jaxprs import reaching, with_parts
+from .._jaxprs import current_trace, reaching, with_parts
 from ..base import MXNetError
 from ..context import Context
 from ._cell import Cell
@@ -92,8 +92,7 @@ class Program:
         key_position = None
 
         def run() -> list[Value]:
-            with core.take_current_trace() as outermost:
-                pass
+            outermost = current_trace()
 
             def new_input(shape: tuple[int, ...], dtype: Any) -> Value:
                 if dtype in WIDE:

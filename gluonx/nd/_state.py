@@ -17,6 +17,8 @@ class _State(threading.local):
     trace: Trace | None = None
     # JAX differentiates a trace as a whole, so `autograd.pause` inside one has to stop gradients itself.
     paused_in_trace: bool = False
+    # Whether JAX code is being put on the tape.
+    following_jax: bool = False
     # While a block is being written as a graph, every operator gives a symbol.
     export: Any = None
 

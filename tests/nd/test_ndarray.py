@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import gluonx as mx
-from gluonx import autograd, nd
+from gluonx import nd
 from scripts.write_stubs import stubs
-from tests.common import close, leaf, rand
+from tests.common import close, rand
 
 DTYPES = ["float16", "bfloat16", "float32", "float64", "int8", "uint8", "int32", "int64", "bool"]
 
@@ -74,16 +74,6 @@ def test_conversions():
 
 def test_repr():
     assert repr(nd.array([[1, 2]])) == "\n[[1. 2.]]\n<NDArray 1x2 @cpu(0)>"
-
-
-def test_jax_code_cannot_take_a_recorded_array_unseen():
-    x = leaf([1, 2])
-    with autograd.record():
-        with pytest.raises(mx.MXNetError, match="backward cannot see"):
-            jnp.sin(x * 2)
-        with pytest.warns(RuntimeWarning, match="backward cannot see"):
-            x.asjax()
-        close(jnp.sin(x.detach()), np.sin([1, 2]))
 
 
 def test_arguments_may_be_strings_and_keywords():

@@ -1,0 +1,242 @@
+"""Putting other people's JAX code on the tape.
+
+While recording, JAX code gets a recorded array as a ``Taped`` tracer. ``_TapeTrace`` is then JAX's interpreter until
+the recording ends: it runs each primitive at once, as a kernel and a tape node if an operand is taped.
+"""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.extend import core
+
+from .._dtypes import FLOATS, WIDE
+from .._jaxprs import current_trace, evaluating
+from ..base import MXNetError
+from ._cell import Cell
+from ._dispatch import apply
+from ._kernel import Kernel, Mask, Results, Value
+from ._pending import Pending
+from ._state import STATE
+from ._tape import live
+
+_OFF_THE_TAPE = (
+    "A recorded array reaches JAX code from inside a JAX transformation, where backward cannot see it. Take x.asjax() "
+    "before the transformation and pass it in, hybridize the block, or use x.detach() if no gradient is wanted."
+)
+
+
+def _to_real(value: Value) -> Value:
+    """The tape carries only arrays' own float types, so complex and 8-bit floats travel in those."""
+    if jnp.issubdtype(value.dtype, jnp.complexfloating):
+        return jnp.stack([value.real, value.imag])
+    return value.astype("float32") if value.dtype not in FLOATS and jnp.issubdtype(value.dtype, jnp.floating) else value
+
+
+def _from_real(value: Value, dtype: Any) -> Value:
+    if value.dtype == dtype:
+        return value
+    return jax.lax.complex(*value) if jnp.issubdtype(dtype, jnp.complexfloating) else value.astype(dtype)
+
+
+def _of_value(name: str) -> Any:
+    return property(lambda self: getattr(self.to_concrete_value(), name))
+
+
+class Taped(jax.core.Tracer):
+    """A ``jax.Array`` that has a place on the tape. Unlike other tracers it has a value, which can be read."""
+
+    def __init__(self, cell: Cell, like: Any) -> None:
+        super().__init__(_TRACE, jax.core.ShapedArray(like.shape, like.dtype, getattr(like, "weak_type", False)))
+        self.cell = cell
+
+    def to_concrete_value(self) -> Value:
+        """Its value, off the tape."""
+        return _from_real(self.cell._value, self.dtype)
+
+    def full_lower(self) -> Value:
+        """JAX asks for this when the tape's interpreter is not running, as after the recording."""
+        if not (STATE.recording and live(self.cell._entry)):
+            return self.to_concrete_value()
+        if STATE.following_jax and current_trace() not in (evaluating(), None):
+            return self
+        raise MXNetError(_OFF_THE_TAPE)
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.to_concrete_value().__array__(*args, **kwargs)
+
+    def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.to_concrete_value().__dlpack__(*args, **kwargs)
+
+    def __float__(self) -> float:
+        return float(self.to_concrete_value())
+
+    def __int__(self) -> int:
+        return int(self.to_concrete_value())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.to_concrete_value(), spec)
+
+    def __str__(self) -> str:
+        return str(self.to_concrete_value())
+
+    def __repr__(self) -> str:
+        return repr(self.to_concrete_value())
+
+    def __reduce__(self) -> Any:
+        return self.to_concrete_value().__reduce__()
+
+    def block_until_ready(self) -> Taped:
+        """Wait for its value."""
+        self.cell._value.block_until_ready()
+        return self
+
+    item, tolist, tobytes, devices = map(_of_value, ("item", "tolist", "tobytes", "devices"))  # type: ignore[assignment]
+    device, sharding, committed = map(_of_value, ("device", "sharding", "committed"))  # type: ignore[assignment]
+    unsafe_buffer_pointer = _of_value("unsafe_buffer_pointer")  # type: ignore[assignment]
+
+
+class _Uncompiled(Kernel):
+    """For a function with a custom derivative. It will not be met again, so compiling it would never pay."""
+
+    def compile(self, function: Callable[..., Any], unordered: int | None = None) -> Any:
+        return function
+
+    def record(self, operands: Sequence[Value], tracked: Mask) -> tuple[Results, Any, list[Value]]:
+        # JAX refuses to have both the function and its rule run in one call, so backward starts from the operands.
+        def backward(saved: Sequence[Value], heads: Sequence[Value | None]) -> Sequence[Value]:
+            given = [head for head in heads if head is not None]
+            return self.derivative(tracked, tuple(head is not None for head in heads)).function(*saved, *given)[0]
+
+        return self.function(*operands), SimpleNamespace(run=backward), list(operands)
+
+    def result_types(self, operands: Sequence[Value]) -> Results:
+        return jax.eval_shape(self.function, *(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in operands))
+
+
+class _Step(NamedTuple):
+    kernel: Kernel
+    results: Sequence[Any]
+
+
+def _step(name: str, function: Callable[..., Any], types: Sequence[Any], kind: type[Kernel]) -> _Step:
+    jaxpr = jax.make_jaxpr(function)(*types)
+    if any(isinstance(constant, Taped) for constant in jaxpr.consts):
+        raise MXNetError(_OFF_THE_TAPE)
+
+    def run(*operands: Value) -> Results:
+        given = [_from_real(value, like.dtype) for value, like in zip(operands, types, strict=True)]
+        return [_to_real(result) for result in core.jaxpr_as_fun(jaxpr)(*given)], ()
+
+    return _Step(kind(name, run, jax.enable_x64.value), jaxpr.out_avals)
+
+
+@functools.lru_cache(maxsize=1024)
+def _primitive_step(primitive: Any, params: tuple[tuple[str, Any], ...], types: tuple[Any, ...], wide: bool) -> _Step:
+    return _step(primitive.name, lambda *operands: primitive.bind(*operands, **dict(params)), types, Kernel)
+
+
+def _types(operands: Sequence[Value]) -> tuple[Any, ...]:
+    return tuple(jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in map(jax.typeof, operands))
+
+
+def _run(step: _Step, operands: Sequence[Value]) -> list[Value]:
+    ctx = next(x.cell._ctx for x in operands if isinstance(x, Taped))
+    cells = apply(step.kernel, [x.cell if isinstance(x, Taped) else jnp.asarray(x) for x in operands], ctx)[0]
+    return [_taped_if_needed(cell, like) for cell, like in zip(cells, step.results, strict=True)]
+
+
+def _taped_if_needed(cell: Cell, like: Any) -> Value:
+    wants_gradient = cell._entry is not None and cell._type.dtype in FLOATS
+    # Reading a pending value would close SyncBatchNorm's meetings early.
+    return Taped(cell, like) if wants_gradient or type(cell._read()) is Pending else _from_real(cell._value, like.dtype)
+
+
+def _is_followed(operands: Sequence[Value]) -> bool:
+    return STATE.recording and any(isinstance(operand, Taped) for operand in operands)
+
+
+def _values(operands: Sequence[Value]) -> list[Value]:
+    return [operand.to_concrete_value() if isinstance(operand, Taped) else operand for operand in operands]
+
+
+class _TapeTrace(jax.core.Trace):
+    is_eager = True
+
+    def stage_value(self, value: Value) -> Value:
+        with jax.core.eval_context():
+            return value if isinstance(value, Taped) else evaluating().stage_value(value)
+
+    def process_primitive(self, primitive: Any, operands: Sequence[Value], params: dict[str, Any], /) -> Any:
+        with jax.core.eval_context():
+            if not _is_followed(operands):
+                return evaluating().process_primitive(primitive, _values(operands), params)
+            step = _primitive_step(primitive, tuple(params.items()), _types(operands), jax.enable_x64.value)
+            results = _run(step, operands)
+        return results if primitive.multiple_results else results[0]
+
+    def _process(self, method: str, position: int, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        """One of the interpreter's methods that take Python functions, with its operands at ``position``."""
+        operands = arguments[position]
+
+        def process(*values: Value) -> Any:
+            with core.take_current_trace() as trace:
+                return getattr(trace, method)(*arguments[:position], values, *arguments[position + 1 :], **options)
+
+        with jax.core.eval_context():
+            if not _is_followed(operands):
+                return process(*_values(operands))
+            return _run(_step(arguments[0].name, process, _types(operands), _Uncompiled), operands)
+
+    def process_call(self, *arguments: Any, **options: Any) -> Any:
+        return self._process("process_call", 2, arguments, options)
+
+    def process_custom_jvp_call(self, *arguments: Any, **options: Any) -> Any:
+        return self._process("process_custom_jvp_call", 3, arguments, options)
+
+    def process_custom_vjp_call(self, *arguments: Any, **options: Any) -> Any:
+        return self._process("process_custom_vjp_call", 4, arguments, options)
+
+    def process_shard_map(self, primitive: Any, function: Any, operands: Any, *arguments: Any, **options: Any) -> Any:
+        if _is_followed(operands):
+            raise MXNetError("backward cannot see through a bare shard_map. Wrap it in jax.jit.")
+        with jax.core.eval_context():
+            return evaluating().process_shard_map(primitive, function, _values(operands), *arguments, **options)
+
+
+_TRACE = _TapeTrace()
+
+
+def for_jax(array: Any, lenient: bool = False) -> Value:
+    """The array as JAX code gets it. Where backward cannot follow, it raises, or warns if ``lenient``."""
+    if not STATE.recording or STATE.trace is not None:
+        return array._value
+    if current_trace() is evaluating():
+        # There is no `with` around the user's code to set it in. `stop_following` undoes it.
+        core.set_current_trace(_TRACE).__enter__()
+        STATE.following_jax = True
+    value = array._read()
+    if isinstance(value, jax.core.Tracer) or not STATE.following_jax:
+        if live(array._entry) and not lenient:
+            raise MXNetError(_OFF_THE_TAPE)
+        if live(array._entry):
+            warnings.warn(_OFF_THE_TAPE, RuntimeWarning, stacklevel=3)
+        return array._value
+    if value.dtype in WIDE & FLOATS and live(array._entry) and not jax.enable_x64.value:
+        warnings.warn("JAX code narrows float64 outside `with jax.enable_x64(True):`.", RuntimeWarning, stacklevel=3)
+        array = array.astype("float32")
+    value, entry = array._copied_to(array._ctx)
+    return _taped_if_needed(array._wrap(value, array._ctx, entry), value)
+
+
+def stop_following() -> None:
+    """Give JAX its own interpreter back."""
+    STATE.following_jax = False
+    if current_trace() is _TRACE:
+        core.set_current_trace(evaluating()).__enter__()
