@@ -12,7 +12,7 @@ from typing import Any, Self
 import jax
 
 from .._dtypes import SUPPORTED
-from .._errors import OperatorError, UsageError
+from .._errors import UsageError
 from ..formats import name_of
 from ..nd import NDArray
 from ..nd._cell import context_of
@@ -23,6 +23,7 @@ from ..parameter._parameter import DEFAULT_INIT
 from . import _saving
 from ._export import is_symbolic
 from ._hooks import HookHandle
+from ._located import locate
 from ._naming import NameScope, place
 from ._recompute import Budgeted, Remat
 from ._summary import Summary, summarize
@@ -285,8 +286,8 @@ class Block:
                     output = self._forward_as_written(*args, **kwargs)
                 else:
                     output = self._budget_setting.call(self, args, kwargs)
-        except OperatorError as error:
-            self._locate(error)
+        except Exception as error:
+            locate(error, self)
             raise
         if type(output) is not NDArray:
             output = _as_arrays(output, args)
@@ -306,13 +307,6 @@ class Block:
 
     def _run_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self.forward(*args, **kwargs)
-
-    def _locate(self, error: OperatorError) -> None:
-        """Add this block to the path that an error gives."""
-        if not error.block:
-            error.block = f"{type(self).__name__} '{self.name}'"
-        error.path = (*[key for key, child in self._children.items() if id(child) == error.caller][:1], *error.path)
-        error.caller = id(self)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the block's output from NDArrays."""

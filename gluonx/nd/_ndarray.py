@@ -21,15 +21,9 @@ from ._cell import Buffer, Cell, upload
 from ._indexing import get_item, set_item
 from ._methods import OperatorMethods
 from ._pending import Pending
-from ._state import STATE
+from ._state import NO_VALUE, STATE
 from ._tape import Leaf, put
 from ._taped import Taped, for_jax
-
-_NO_VALUE = (
-    "This array has no value to read, because it {where}. Compiled code sees only shapes and dtypes. "
-    "Use operators such as F.where in place of Python tests on values, return the array and read it outside, "
-    "or run the block without hybridize()."
-)
 
 
 class NDArray(OperatorMethods):
@@ -102,7 +96,7 @@ class NDArray(OperatorMethods):
         if isinstance(value, jax.core.Tracer):
             leaked = STATE.trace is None and self._buffer.trace is not None
             where = "was made inside a compiled block" if leaked else "is being traced for compilation"
-            raise MXNetError(_NO_VALUE.format(where=where))
+            raise MXNetError(NO_VALUE.format(where=where))
         return value
 
     def asnumpy(self) -> np.ndarray:

@@ -24,6 +24,11 @@ class _State(threading.local):
 
 
 STATE = _State()
+NO_VALUE = (
+    "This array has no value to read, because it {where}. Compiled code sees only shapes and dtypes. "
+    "Use operators such as F.where in place of Python tests on values, return the array and read it outside, "
+    "or run the block without hybridize()."
+)
 
 
 @contextmanager

@@ -44,6 +44,12 @@ def need_shape(name: str, array: Array, shape: Shape) -> None:
         raise ValueError(f"{name} must have shape {shape} for this input, not {array.shape}.")
 
 
+def need_input_size(what: str, expected: int, got: int) -> None:
+    """Refuse data that has not as many channels or features as the parameters were made for."""
+    if expected != got:
+        raise ValueError(f"expected an input with {expected} {what}, as its parameters have, but got {got}.")
+
+
 def need_axes(name: str, array: Array, *sizes: int | str) -> None:
     """Refuse an array of another shape. A string names an axis that may have any size."""
     fixed = [(size, got) for size, got in zip(sizes, array.shape, strict=False) if not isinstance(size, str)]

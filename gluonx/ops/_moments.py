@@ -11,7 +11,7 @@ import functools
 import jax
 from jax import lax
 
-from ._layer_inputs import need_shape, widened
+from ._layer_inputs import need_input_size, need_shape, widened
 from ._registry import Array, Shape
 
 
@@ -49,6 +49,8 @@ def check_parameters(data: Array, shape: Shape, **parameters: Array) -> None:
     """Refuse parameters of another shape or dtype. 16-bit data may have float32 parameters."""
     dtypes = (data.dtype, widened(data).dtype)
     for name, parameter in parameters.items():
+        if parameter.ndim == len(shape) == 1 and len({each.shape for each in parameters.values()}) == 1:
+            need_input_size("channels", *parameter.shape, *shape)
         need_shape(name, parameter, shape)
         if parameter.dtype not in dtypes:
             raise ValueError(f"data is {data.dtype} but {name} is {parameter.dtype}. Use astype(), or cast the block.")

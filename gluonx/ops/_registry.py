@@ -185,7 +185,7 @@ def same_dtype(*arrays: Array | None) -> None:
     """Refuse a mixture of element types, which MXNet never promotes."""
     dtypes = list(dict.fromkeys(str(array.dtype) for array in arrays if array is not None))
     if len(dtypes) > 1:
-        raise ValueError(f"the inputs mix {' and '.join(dtypes)}. Convert them to one dtype with astype().")
+        raise ValueError(f"the inputs mix {' and '.join(dtypes)}. Convert one with astype(), or cast() the block.")
 
 
 def one_of(name: str, value: Any, choices: Sequence[Any]) -> None:

@@ -15,6 +15,7 @@ from ._layer_inputs import (
     kernel_sizes,
     need_float,
     need_if,
+    need_input_size,
     need_shape,
     per_axis,
     resolve_layout,
@@ -48,6 +49,10 @@ def _check_inputs(data: Array, weight: Array, bias: Array | None, transposed: bo
     same_dtype(data, weight, bias)
     need_float(data)
     shapes = _shapes(data.shape, static, transposed)
+    axis = resolve_layout(static["layout"], data.ndim - 2).index("C")
+    if weight.ndim == data.ndim:
+        expected = weight.shape[0] if transposed else weight.shape[axis] * static["num_group"]
+        need_input_size("channels", expected, data.shape[axis])
     need_shape("weight", weight, shapes["weight"])
     if bias is not None:
         need_shape("bias", bias, shapes["bias"])

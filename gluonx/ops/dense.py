@@ -8,7 +8,7 @@ from typing import Any
 
 from jax import lax
 
-from ._layer_inputs import from_data, need_if, need_shape, whole
+from ._layer_inputs import from_data, need_if, need_input_size, need_shape, whole
 from ._registry import Array, Shape, operator, same_dtype
 
 
@@ -37,6 +37,8 @@ def FullyConnected(
     need_if("bias", bias, not no_bias, f"no_bias={no_bias}")
     same_dtype(data, weight, bias)
     shapes = _shapes(data.shape, {"num_hidden": num_hidden, "flatten": flatten})
+    if weight.ndim == 2:
+        need_input_size("features", weight.shape[1], shapes["weight"][1])
     need_shape("weight", weight, shapes["weight"])
     if flatten:
         data = data.reshape(data.shape[0], weight.shape[1])

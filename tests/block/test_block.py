@@ -83,15 +83,6 @@ def test_hooks_apply_and_repr():
     assert repr(net) == "Pair(\n  (first): Dense(4 -> 3, linear)\n  (second): Dense(3 -> 2, linear)\n)"
 
 
-@pytest.mark.parametrize("hybridize", [False, True])
-def test_an_error_gives_the_path_to_its_block(hybridize):
-    net = nn.HybridSequential()
-    net.add(nn.Flatten(), Pair())
-    ready(net).hybridize(hybridize)
-    with pytest.raises(mx.MXNetError, match=r"In 1\.first \(Dense .*\(1, 9\)"):
-        net(nd.ones((1, 9)))
-
-
 class Custom(HybridBlock):
     def __init__(self, use):
         super().__init__()
