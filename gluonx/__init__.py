@@ -34,6 +34,7 @@ from . import (
     test_utils,
     util,
     utils,
+    visualization,
 )
 from . import initializer as init
 from . import nd as ndarray
@@ -104,6 +105,7 @@ __all__ = [
     "test_utils",
     "util",
     "utils",
+    "visualization",
 ]
 
 compat._paths.link()

@@ -1,4 +1,4 @@
-"""``python -m gluonx script.py [args]``: run a script that says ``import mxnet``."""
+"""``python -m gluonx script.py [args]``: run a script that says ``import mxnet``, or check one with ``--check``."""
 
 from __future__ import annotations
 
@@ -18,8 +18,25 @@ def main() -> None:
     parser.add_argument("--version", action="version", version=f"gluonx {__version__}")
     parser.add_argument("-m", dest="is_module", action="store_true", help="the program is a module's name")
     parser.add_argument("--cache", metavar="FOLDER", help="keep compiled programs there, for later runs")
+    parser.add_argument(
+        "--check",
+        nargs="+",
+        action="extend",
+        metavar="PATH",
+        help="run nothing, but list the MXNet names in these files and folders that gluonx lacks or treats differently",
+    )
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="script.py [args]", help="what to run")
     options = parser.parse_args()
+    if options.check:
+        if options.command or options.is_module or options.cache:
+            parser.error("--check takes only files and folders, and runs nothing")
+        from .compat import _check
+
+        try:
+            report = _check.check(options.check)
+        except FileNotFoundError as error:
+            parser.error(str(error))
+        sys.exit(_check.show(report))
     if not options.command:
         parser.error("name a script to run")
     program = options.command[0]

@@ -2,159 +2,186 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import html
 import math
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
+from jax.extend import core
 
-from .._jaxprs import size_of
-from ..base import MXNetError
-from ..context import current_context
+from ..context import cpu
+from ..formats._graphs import VARIABLE, Node, nodes_of, variables_of
 from ..memory._costs import work_of
-from ..memory._scopes import descendants
 from ..memory._sizes import aligned, format_size
-from ..nd._cell import context_of
-from ..nd._checkpoint import is_checkpoint
-from ..nd._program import trace_call, types_of
+from ..nd._program import ArrayType, Program
 from ..nd._state import state_of
-from ..nd._trace import take_arrays
+from ..parameter import Parameter
+from ..symbol._evaluate import has_unsized, run_node
+from ..symbol._infer import infer_types
+from ._calls import Call, Prediction, calls_of, predict
 
 if TYPE_CHECKING:
     from ._block import Block
 
 _HEADER = ("Block", "Type", "Output shape", "Parameters", "FLOPs", "Activations")
+_SIDES = "<<<>>>"
+_MOST_SHAPES = 4
 
 
-@dataclass
-class _Call:
-    block: Block
+class _Row(NamedTuple):
     path: str
-    outputs: list[Any] = field(default_factory=list)
-    flops: float = 0
-    is_leaf: bool = True
+    kind: str
+    outputs: Sequence[ArrayType]
+    parameters: int
+    flops: float | None
+    activations: int
+    depth: int
 
-    @property
-    def activations(self) -> int:
-        return sum(map(size_of, self.outputs))
+    def cells(self) -> tuple[str, ...]:
+        shapes = [str(shape) for shape, _ in self.outputs]
+        if len(shapes) > _MOST_SHAPES:  # such as the steps of an unrolled cell
+            shapes = [*shapes[:2], f"and {len(shapes) - 2} more"]
+        flops = "-" if self.flops is None else f"{self.flops:,.0f}"
+        names = map(printable, (self.path, self.kind))
+        return *names, ", ".join(shapes), f"{self.parameters:,}", flops, format_size(self.activations)
 
 
-def _count(parameters: Any) -> int:
-    return sum(math.prod(parameter.shape or (0,)) for parameter in parameters)
+def printable(name: str) -> str:
+    """``name`` with escapes for line breaks and other control characters."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name)
+
+
+def _bytes(types: Iterable[ArrayType]) -> int:
+    return sum(math.prod(shape) * dtype.itemsize for shape, dtype in types)
 
 
 class Summary:
     """One row for each call of a block. ``str`` gives it as text, and a notebook shows it as HTML.
 
-    A container's parameters and FLOPs include its children's. Activations are the bytes of a block's outputs.
+    Activations are the bytes of a block's outputs. A container's parameters, FLOPs and activations include its
+    children's, with whatever they share counted once.
     """
 
-    _just_shown = False
-
-    def __init__(self, calls: Sequence[_Call], has_flops: bool) -> None:
-        def row(call: _Call) -> tuple[str, ...]:
-            shapes = ", ".join(str(output.shape) for output in call.outputs)
-            count = _count(call.block.collect_params().values())
-            flops = f"{call.flops:,.0f}" if has_flops else "-"
-            return call.path, type(call.block).__name__, shapes, f"{count:,}", flops, format_size(call.activations)
-
-        self._rows = [row(call) for call in calls]
-        parameters = list(calls[0].block.collect_params().values())
-        trained = _count(parameter for parameter in parameters if parameter.grad_req != "null")
-        self._totals = [
-            f"Total params: {_count(parameters):,}",
-            f"Trainable params: {trained:,}",
-            f"Non-trainable params: {_count(parameters) - trained:,}",
-            f"Forward FLOPs: {self._rows[0][4]}",
-            f"Activations of the innermost blocks: {format_size(sum(c.activations for c in calls if c.is_leaf))}",
-        ]
+    def __init__(self, rows: Sequence[_Row], totals: Sequence[str]) -> None:
+        self._rows, self._totals = rows, totals
+        self._shown_in: Any = None
 
     def __str__(self) -> str:
-        header, *lines = aligned([_HEADER, *self._rows], "<<<>>>")
+        header, *lines = aligned([_HEADER, *(row.cells() for row in self._rows)], _SIDES)
         return "\n".join([header, "-" * len(header), *lines, "-" * len(header), *self._totals])
 
     def __repr__(self) -> str:
-        return f"<Summary of {self._rows[0][0]}>"
+        return f"<Summary of {printable(self._rows[0].path)}>"
 
     def _ipython_display_(self) -> None:
-        if not self._just_shown:  # as a cell's last expression it would appear twice
+        if self._shown_in != _running_cell():  # as a cell's last expression it would appear twice
             sys.modules["IPython.display"].display({"text/html": self._repr_html_(), "text/plain": str(self)}, raw=True)
-        self._just_shown = False
+        self._shown_in = None
 
     def _repr_html_(self) -> str:
-        def row(cells: Sequence[str], tag: str) -> str:
-            sides = zip(["left"] * 3 + ["right"] * 3, cells, strict=True)
-            return "".join(f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>' for side, cell in sides)
+        def line(cells: Sequence[str], tag: str, depth: int = 0) -> str:
+            styles = [f"text-align:{'left' if side == '<' else 'right'};white-space:nowrap" for side in _SIDES]
+            styles[0] += f";padding-left:{depth + 0.5}em"
+            pairs = zip(styles, map(html.escape, cells), strict=True)
+            return "<tr>" + "".join(f'<{tag} style="{style}">{cell}</{tag}>' for style, cell in pairs) + "</tr>"
 
-        rows = "".join(f"<tr>{cells}</tr>" for cells in (row(_HEADER, "th"), *(row(r, "td") for r in self._rows)))
-        return f"<table>{rows}</table><p>{'<br>'.join(self._totals)}</p>"
-
-
-@contextlib.contextmanager
-def _watching(net: Block, calls: list[_Call]) -> Iterator[None]:
-    """Add each call of a block to ``calls``, and run it in a JAX name scope that holds its position there."""
-    paths = {id(block): (path, block) for path, block in reversed([(net.name, net), *descendants(net)])}
-    running: list[tuple[_Call, contextlib.ExitStack]] = []
-
-    def before(block: Block, args: Any) -> None:
-        if running:
-            running[-1][0].is_leaf = False
-        running.append((_Call(block, paths[id(block)][0]), stack.enter_context(contextlib.ExitStack())))
-        running[-1][1].enter_context(jax.named_scope(f"call:{len(calls)}"))
-        calls.append(running[-1][0])
-
-    def after(block: Block, args: Any, output: Any) -> None:
-        call, scope = running.pop()
-        call.outputs = [jax.ShapeDtypeStruct(*each) for each in types_of(take_arrays(output)[0])]
-        scope.close()
-
-    with contextlib.ExitStack() as stack:
-        for _, block in paths.values():
-            # Not register_forward_hook, which would outdate the compiled programs.
-            for hooks, hook in ((block._forward_pre_hooks, before), (block._forward_hooks, after)):
-                hooks[hook] = hook
-                stack.callback(hooks.pop, hook)
-        yield
+        body = "".join(line(row.cells(), "td", row.depth) for row in self._rows)
+        totals = "<br>".join(map(html.escape, self._totals))
+        return f"<table><thead>{line(_HEADER, 'th')}</thead><tbody>{body}</tbody></table><p>{totals}</p>"
 
 
-def _add_flops(eqns: Sequence[Any], calls: list[_Call], outer: frozenset[str] = frozenset()) -> None:
+def _running_cell() -> int | None:
+    """The number of the notebook's cell that is running, or None outside a notebook."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return shell.execution_count if hasattr(shell, "kernel") else None  # type: ignore[union-attr]
+
+
+def _add_flops(eqns: Sequence[Any], flops: list[float], times: int = 1) -> None:
     for eqn in eqns:
-        scopes = outer | {scope for scope in str(eqn.source_info.name_stack).split("/") if scope.startswith("call:")}
-        if is_checkpoint(eqn):
-            _add_flops(eqn.params["jaxpr"].eqns, calls, scopes)
-            continue
-        flops = work_of([eqn]).flops
-        for scope in scopes:
-            calls[int(scope.removeprefix("call:"))].flops += flops
+        if positions := calls_of(eqn):
+            amount = times * work_of([eqn]).flops
+            for position in positions:
+                flops[position] += amount
+        for inner in core.jaxprs_in_params(eqn.params):  # blocks may be called in a loop's body
+            _add_flops(inner.eqns, flops, times * eqn.params.get("length", 1))
+
+
+def _node_rows(call: Call, prediction: Prediction, depth: int) -> Iterator[_Row]:
+    """A row for each operator, if the block is a graph."""
+    block: Any = call.block
+    if not hasattr(block, "_graph") or not hasattr(block, "_sources") or prediction.program is None:
+        return
+    heads, parameters = block._graph._heads, block._parameters()
+    nodes = nodes_of(heads)
+    sources = zip(variables_of(heads), block._sources, strict=True)
+    known = {node: [call.inputs[source]] for node, source in sources if isinstance(source, int)}
+    infer_types(heads, {node: prediction.shapes[parameter] for node, parameter in parameters.items()}, known)
+    broadcasting = has_unsized(nodes)
+
+    def run(node: Node, *arrays: Any) -> Any:
+        return run_node(node, list(arrays), broadcasting)
+
+    for node in nodes:
+        if node.op != VARIABLE and node in known and all(source in known for source, _ in node.inputs):
+            types = [known[source][index] for source, index in node.inputs]
+            flops = 0.0
+            if types:
+                with state_of(recording=False, training=False):
+                    program = Program("summary", functools.partial(run, node), types, cpu(), pooling=False)
+                flops = work_of(program.jaxpr.jaxpr.eqns).flops
+            count = _count({parameters[source] for source, _ in node.inputs if source in parameters}, prediction)
+            yield _Row(node.name, node.op, known[node], count, flops, _bytes(known[node]), depth)
+
+
+def _count(parameters: Iterable[Parameter], prediction: Prediction) -> int:
+    return sum(math.prod(prediction.shapes.get(parameter) or (0,)) for parameter in parameters)
+
+
+def _rows(prediction: Prediction) -> list[_Row]:
+    flops = [0.0] * len(prediction.calls)
+    if prediction.program is not None:
+        _add_flops(prediction.program.jaxpr.jaxpr.eqns, flops)
+    work = dict(zip(prediction.calls, flops, strict=True)) if prediction.program else {}
+
+    def visit(call: Call, depth: int) -> tuple[list[_Row], dict[Any, int]]:
+        rows = list(_node_rows(call, prediction, depth + 1))
+        sizes: dict[Any, int] = {key: 0 if rows else _bytes([kind]) for key, kind in call.outputs}
+        sizes[call] = sum(row.activations for row in rows)
+        for child in call.children:
+            more, inner = visit(child, depth + 1)
+            rows += more
+            sizes |= inner
+        count = _count(call.block.collect_params().values(), prediction)
+        outputs = [kind for _, kind in call.outputs]
+        row = _Row(call.path, type(call.block).__name__, outputs, count, work.get(call), sum(sizes.values()), depth)
+        return [row, *rows], sizes
+
+    return visit(prediction.calls[0], 0)[0]
 
 
 def summarize(net: Block, inputs: tuple[Any, ...]) -> Summary:
     """Trace ``net`` in prediction mode, or run it if it reads values, and show the summary."""
-    arrays, structure = take_arrays((inputs, {}))
-    calls: list[_Call] = []
-
-    def watched(*args: Any) -> Any:
-        calls.clear()
-        with _watching(net, calls):
-            return net(*args)
-
-    with state_of(recording=False, training=False):
-        try:
-            ctx = context_of(arrays) or current_context()
-            program = trace_call("summary", watched, structure, types_of(arrays), ctx, shapes_only=True, pooling=False)
-        except MXNetError:  # perhaps it reads a value; any other error comes again
-            watched(*inputs)
-            summary = Summary(calls, has_flops=False)
-        else:
-            _add_flops(program.jaxpr.jaxpr.eqns, calls)
-            summary = Summary(calls, has_flops=True)
-    if "ipykernel" not in sys.modules:
+    # As in MXNet, scripts may read or save deferred parameters after this, as they may after any first call.
+    prediction = predict(net, inputs, initializes=True)
+    rows = _rows(prediction)
+    total = _count(prediction.shapes, prediction)
+    trained = _count((parameter for parameter in prediction.shapes if parameter.grad_req != "null"), prediction)
+    *_, flops, activations = rows[0].cells()
+    totals = [
+        f"Total params: {total:,}",
+        f"Trainable params: {trained:,}",
+        f"Non-trainable params: {total - trained:,}",
+        f"Forward FLOPs: {flops if prediction.program else 'unknown, as the forward reads values and had to run'}",
+        f"Activations: {activations}",
+    ]
+    if unknown := [printable(parameter.name) for parameter, shape in prediction.shapes.items() if shape is None]:
+        totals.append(f"Not counted, as they were not used and have no shape yet: {', '.join(unknown)}")
+    summary = Summary(rows, totals)
+    if (cell := _running_cell()) is None:
         print(summary)
     else:
         summary._ipython_display_()
-        summary._just_shown = True
+        summary._shown_in = cell
     return summary

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dis
 import functools
+import inspect
+import re
 import sys
 from collections.abc import Iterable
 from importlib.machinery import ModuleSpec
@@ -14,16 +16,80 @@ from typing import Any, NoReturn
 from .._errors import UnsupportedError
 
 _GLUON_WAY = "Write the model as a gluon.HybridBlock, and train it with autograd.record() and gluon.Trainer."
+_DENSE = "Storage is always dense: use nd.array and the ordinary operators."
+_BOXES = "Read the file with gluon.data.vision.ImageRecordDataset, whose labels hold the boxes."
+_OPERATOR = r"(?:ndarray|symbol)\.(?:\w+\.)?"
+# The first pattern that matches the start of a path gives its advice, which may use the pattern's groups.
 _ADVICE = {
-    "module": _GLUON_WAY,
-    "executor": _GLUON_WAY,
-    "model.FeedForward": _GLUON_WAY,
-    "ndarray.sparse": "Storage is always dense: use nd.array and the ordinary operators.",
-    "io.ImageDetRecordIter": "Read the file with gluon.data.vision.ImageRecordDataset, whose labels hold the boxes.",
-    "io.LibSVMIter": "Storage is always dense: load the file with scikit-learn, and give it to io.NDArrayIter.",
-    "kvstore": "gluon.Trainer sums gradients over contexts by itself.",
-    "numpy": "Use the nd operators, or jax.numpy inside a hybridized block.",
+    r"(module|executor|model\.FeedForward)": _GLUON_WAY,
+    r"(callback|model\.BatchEndParam)": "Log and save in your training loop, with a metric and save_parameters().",
+    r"(ndarray|symbol)\.sparse": _DENSE,
+    r"(?:util\.)?(is_np_\w+)": r"Use mx.util.\1(), which is always False.",
+    r"(util\.)?(use_np|np_|set_np|reset_np|wrap_np)": "There is no NumPy mode. Leave it out, and use the nd operators.",
+    r"((ndarray|symbol)\.)?numpy|\w+\.as_np_": "Use the nd operators, or jax.numpy inside a hybridized block.",
+    # Operators
+    _OPERATOR + r"(\w+)_v1": r"Use \1.",
+    _OPERATOR + "BatchNormWithReLU": "Use BatchNorm and then relu, or nn.BatchNormReLU.",
+    _OPERATOR + "SparseEmbedding": "Storage is always dense: use Embedding.",
+    _OPERATOR + "DeformablePSROIPooling": "Use contrib.PSROIPooling or contrib.ROIAlign, which take no offsets.",
+    _OPERATOR + "RROIAlign": "Sample the rotated regions with GridGenerator and BilinearSampler.",
+    _OPERATOR + "Correlation": "Multiply shifted slices of the two inputs, and average over the channels.",
+    _OPERATOR + "IdentityAttachKLSparseReg": "Add the KL penalty on the mean activation to your loss.",
+    _OPERATOR + "(count_sketch|hawkesll)": "Write it with jax.numpy inside a hybridized block.",
+    _OPERATOR + "backward_": "Call the forward operator under autograd.record(), and then backward().",
+    _OPERATOR + "(dgl_|edge_id|getnnz)": _DENSE,
+    _OPERATOR + "group_adagrad_update": "Use optimizer.contrib.GroupAdaGrad.",
+    _OPERATOR + "imdecode": "Use image.imdecode.",
+    _OPERATOR + "CachedOp": "Use gluon.SymbolBlock, which compiles a graph.",
+    r"symbol\.(\w*all_finite|histogram|\w+_update|reset_arrays)": r"A graph cannot hold it. Use nd.\1 on arrays.",
+    r".*(quantiz|calibrate_)": "There is no int8 inference. For 16 bits, use cast() or contrib.amp.",
+    r".*(to_dlpack_for_write|\.DL[A-Z])": "Values are read-only outside. Use to_dlpack_for_read or from_dlpack.",
+    # Blocks and graphs
+    r"\w*Block\.register_op_hook|monitor": "Use register_forward_hook on the blocks, before you hybridize them.",
+    r"\w*Block\.(save|load)": r"Use \1_parameters, or export and SymbolBlock.imports to keep the graph too.",
+    r"\w+\.(optimize_for|get_backend_symbol)": "XLA optimizes every compiled block: call hybridize() instead.",
+    r"Symbol\.debug_str": "Use viz.print_summary or tojson().",
+    r"Symbol\.gradient": "Run the graph as a gluon.SymbolBlock under autograd.record().",
+    r"autograd\.get_symbol": "Call the block on sym.var('data'), or export it.",
+    r"contrib\.autograd": "Use mx.autograd.",
+    r"contrib\.amp\..*convert_": "Make a gluon.SymbolBlock, and give it to amp.convert_hybrid_block.",
+    r"contrib\.amp\..*list": "Use amp.list_lp16_ops and amp.list_fp32_ops.",
+    r"(contrib\.)?onnx": "Convert with MXNet itself: export() and SymbolBlock.imports write and read its files.",
+    r"(operator\.\w+Op$|rtc|library|tvmop|torch)": "Use operator.CustomOp, or JAX code inside a hybridized block.",
+    r"operator\.\w*[aA]rguments": "Use inspect.signature on the function in nd.",
+    r"gluon\.model_zoo\.vision\.alexnet": "Import AlexNet and alexnet from gluon.model_zoo.vision.",
+    r"rnn\.(io\.)?(Bucket|encode_)": "Use contrib.text.vocab.Vocabulary, and a DataLoader with a batch_sampler.",
+    r"rnn\..*checkpoint": "Use save_parameters and load_parameters.",
+    r"rnn\..*Conv": "Use the convolutional cells of gluon.contrib.rnn.",
+    "rnn": "Use the layers and cells of gluon.rnn.",
+    # Data
+    r"io\.(io\.)?ImageDetRecordIter|image\..*ImageDetIter": _BOXES,
+    r"io\..*LibSVMIter": "Storage is always dense: load the file with scikit-learn, and give it to io.NDArrayIter.",
+    r"image\..*(Det|Aug|detection)": "Transform image and boxes in Dataset.transform, with mx.image's functions.",
+    r"contrib\.io": "Loop over the DataLoader itself.",
+    r"contrib\.text\.embedding": "Read the vectors with NumPy, and give them to an Embedding's weight.set_data().",
+    r"gluon\.data\.dataloader": "It served MXNet's workers. Give DataLoader num_workers and a batchify_fn.",
+    r"test_utils\.get_(mnist|cifar)": "Use the data sets of gluon.data.vision.",
+    r"test_utils\.(download_model|get_\w+_data)": "Use gluon.utils.download or gluon.model_zoo.",
+    r"test_utils\.\w*numeric_grad": "Use jax.test_util.check_grads on gluonx.functional(net).",
+    r"test_utils\.\w*(sparse|csr)": _DENSE,
+    "test_utils": "Use test_utils.assert_almost_equal, numpy.testing and numpy.random.",
+    # Training, and the library itself
+    r"kvstore\.(?:kvstore|base)\.(KVStore|create)$": r"Use mx.kvstore.\1.",
+    r"(kvstore|KVStore)": "gluon.Trainer sums gradients over contexts by itself.",
+    r"optimizer\..*NDabs": "Use nd.abs.",
+    r"contrib\.tensorboard": "Write the metrics with tensorboardX's SummaryWriter.",
+    "notebook": "Plot the metrics with Matplotlib.",
     "profiler": "Use jax.profiler.",
+    r"log\b": "Use Python's logging module.",
+    r"error|base\.(Not|register_error)": "Catch mx.MXNetError.",
+    r"runtime|libinfo|util\.get_cuda": "Use mx.num_gpus(), jax.devices() or jax.print_environment_info().",
+    r"util\.[gs]etenv": "Use os.environ.",
+    r"base\.py_str": "Use bytes.decode().",
+    r"base\.(with_metaclass|classproperty)|util\.set_module": "It is plain Python: write it out in your own code.",
+    r"base|api|(ndarray|symbol)(_doc|\.register|\..*(index|shape_of|_dimension))|io\.utils": (
+        "It served MXNet's C library and its wrappers. Use the functions of nd, and asjax() for the array inside."
+    ),
 }
 
 
@@ -36,9 +102,13 @@ def mxnet_names() -> tuple[dict[str, list[str]], dict[str, list[str]]]:
     return found["module"], found["class"]
 
 
+def advice_for(path: str) -> str:
+    """What to use in place of one of MXNet's names, such as ``ndarray.Correlation`` or ``Block.save``."""
+    return next((found.expand(text) for start, text in _ADVICE.items() if (found := re.match(start, path))), "")
+
+
 def _message(path: str) -> str:
-    advice = next((text for start, text in _ADVICE.items() if path.startswith(start)), "")
-    return f"{path} is part of MXNet, but gluonx does not support it. {advice}".strip()
+    return f"{path} is part of MXNet, but gluonx does not support it. {advice_for(path)}".strip()
 
 
 def _refuse(path: str) -> NoReturn:
@@ -115,13 +185,41 @@ class _AbsentMember:
         _refuse(self.path)
 
 
+def _set_by_constructor(cls: type, name: str) -> bool:
+    code = getattr(vars(cls).get("__init__"), "__code__", None)
+    return code is not None and name in code.co_names
+
+
 def explain_class(cls: type, names: Iterable[str]) -> None:
     """Have ``cls`` explain each of ``names`` that it lacks."""
     for name in names:
-        if not hasattr(cls, name):
+        if not hasattr(cls, name) and not _set_by_constructor(cls, name):
             setattr(cls, name, _AbsentMember(f"{cls.__name__}.{name}"))
+
+
+def absent_module(module: ModuleType) -> str | None:
+    """MXNet's path for a module, if it is only a placeholder."""
+    return getattr(vars(module).get("__getattr__"), "whole", None)
+
+
+def absent_name(module: ModuleType, name: str) -> str | None:
+    """MXNet's path for a name that ``module`` lacks, if MXNet has it."""
+    return getattr(vars(module).get("__getattr__"), "paths", {}).get(name)
+
+
+def absent_member(cls: type, name: str) -> str | None:
+    """The advice for a method that MXNet's class has and ``cls`` lacks, or has only to refuse it."""
+    member = inspect.getattr_static(cls, name, None)
+    if isinstance(member, _AbsentMember):
+        return advice_for(member.path)
+    if inspect.isfunction(member) and member.__annotations__.get("return") == "NoReturn":
+        try:
+            member(None)
+        except NotImplementedError as error:
+            return str(error) if isinstance(error, UnsupportedError) else None
+    return None
 
 
 def is_supported(home: Any, name: str) -> bool:
     """Whether a module or class really has ``name``."""
-    return name in vars(home) if isinstance(home, ModuleType) else hasattr(home, name)
+    return name in vars(home) if isinstance(home, ModuleType) else absent_member(home, name) is None

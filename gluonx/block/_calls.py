@@ -1,0 +1,207 @@
+"""Watching one prediction of a network, and leaving the network as it was."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+
+from .. import nd
+from .._dtypes import as_dtype
+from .._streams import STREAMS
+from ..base import MXNetError
+from ..context import Context, current_context
+from ..memory._scopes import descendants
+from ..nd._cell import Cell, context_of
+from ..nd._program import ArrayType, Program, trace_call, types_of
+from ..nd._state import state_of
+from ..nd._trace import take_arrays, untraced
+from ..parameter import Parameter
+
+if TYPE_CHECKING:
+    from ._block import Block
+
+_MARK = "call:"
+_READS_VALUES = (MXNetError, jax.errors.JAXTypeError, jax.errors.JAXIndexError)
+
+
+@dataclass(eq=False)
+class Call:
+    """One call of a block. ``outputs`` has the type of each array that it gave, under a key for that array's value."""
+
+    block: Block
+    path: str
+    parent: Call | None
+    children: list[Call] = field(default_factory=list)
+    inputs: list[ArrayType] = field(default_factory=list)
+    outputs: list[tuple[int, ArrayType]] = field(default_factory=list)
+
+
+class Prediction(NamedTuple):
+    """The calls in the order that they began, the program unless it had to run, and the parameters' shapes."""
+
+    calls: list[Call]
+    program: Program | None
+    shapes: dict[Parameter, tuple[int, ...] | None]
+
+
+def calls_of(eqn: Any) -> list[int]:
+    """The positions of the calls that were running when an equation was traced, outermost first."""
+    scopes = str(eqn.source_info.name_stack).split("/")
+    return [int(scope.removeprefix(_MARK)) for scope in scopes if scope.startswith(_MARK)]
+
+
+def _blocks_of(net: Block) -> dict[int, tuple[str, Block]]:
+    return {id(block): (path, block) for path, block in reversed([(net.name, net), *descendants(net)])}
+
+
+@contextlib.contextmanager
+def borrowed(net: Block) -> Iterator[None]:
+    """Undo what a forward does to the attributes of the blocks and parameters, and to the random streams."""
+    owners = [*(block for _, block in _blocks_of(net).values()), *net.collect_params().values(), STREAMS]
+    held = [each for owner in owners for each in (vars(owner), *vars(owner).values()) if isinstance(each, (dict, list))]
+    contents, host = [list(x) if isinstance(x, list) else dict(x) for x in held], STREAMS.host.bit_generator.state
+    try:
+        yield
+    finally:
+        for container, before in zip(held, contents, strict=True):
+            container.clear()
+            (container.extend if isinstance(container, list) else container.update)(before)
+        STREAMS.host.bit_generator.state = host
+
+
+def _twin(array: Any, is_traced: bool) -> Any:
+    """An array that can be written to freely. One that is only a type becomes zeros, if values are needed."""
+    if isinstance(array._type, jax.ShapeDtypeStruct):
+        return array if is_traced else nd.zeros(array.shape, array.context, array.dtype)
+    return array if is_traced else array._wrap(array._value, array.context)
+
+
+def _stand_in(parameter: Parameter, ctx: Context, is_traced: bool, settled: list[Parameter]) -> None:
+    """Have a parameter do without values of its own, once its shape is known."""
+
+    def finish() -> None:
+        if parameter._data is not None:
+            return
+        if not parameter._shape_is_known():
+            raise parameter._not_ready()
+        with untraced():
+            array = nd.NDArray._wrap(jax.ShapeDtypeStruct(parameter.shape, as_dtype(parameter.dtype)), ctx)
+            vars(parameter).update(_data=[_twin(array, is_traced)], _ctx_list=[ctx], _ctx_map={ctx: 0})
+        parameter._deferred_init = ()
+        settled.append(parameter)
+
+    if parameter._data is not None:
+        parameter._data = [_twin(array, is_traced) for array in parameter._data]
+        return
+    vars(parameter).update(_deferred_init=(None, [ctx], None, None), _finish_deferred_init=finish)
+    if parameter._shape_is_known():
+        finish()
+
+
+class Watcher:
+    """Notes each call of a block, and runs it in a JAX name scope that holds its position."""
+
+    is_recording = False
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self._values: list[Any] = []  # kept, so that no other takes their ids
+
+    def begin(self, arrays: list[Any], parameters: Sequence[Parameter]) -> None:
+        """The network is about to be called on ``arrays``."""
+
+    def enter(self, call: Call, arrays: list[Any]) -> None:
+        """``call`` begins, on ``arrays``."""
+        call.inputs = types_of(arrays)
+
+    def leave(self, call: Call, arrays: list[Any]) -> None:
+        """``call`` ends, and gives ``arrays``."""
+        call.outputs = list(zip(map(self.key_of, arrays), types_of(arrays), strict=True))
+
+    def key_of(self, array: Any) -> Any:
+        """What two arrays share if one is the other, passed on."""
+        self._values.append(array._value)
+        return id(self._values[-1])
+
+    def watch(self, net: Block, args: Sequence[Any]) -> Any:
+        """``net(*args)``, as plain Python. It must be ``borrowed``."""
+        self.calls.clear()
+        paths = _blocks_of(net)
+        running: list[tuple[Call, contextlib.ExitStack]] = []
+
+        def before(block: Block, args: Any) -> None:
+            call = Call(block, paths[id(block)][0], running[-1][0] if running else None)
+            self.enter(call, _arrays_in(args))
+            if call.parent is not None:
+                call.parent.children.append(call)
+            running.append((call, stack.enter_context(contextlib.ExitStack())))
+            running[-1][1].enter_context(jax.named_scope(f"{_MARK}{len(self.calls)}"))
+            self.calls.append(call)
+
+        def after(block: Block, args: Any, output: Any) -> None:
+            while True:  # a forward may have caught its child's error
+                call, scope = running.pop()
+                scope.close()
+                if call.block is block:
+                    return self.leave(call, _arrays_in(output))
+
+        for _, block in paths.values():
+            vars(block).update(_active=False, _remat_setting=None, _budget_setting=None)
+            # Not register_forward_hook, which would outdate the compiled programs.
+            block._forward_pre_hooks[_MARK], block._forward_hooks[_MARK] = before, after
+        with contextlib.ExitStack() as stack:
+            return net(*args)
+
+
+def _arrays_in(nest: Any) -> list[Any]:
+    return take_arrays(nest)[0]
+
+
+def predict(
+    net: Block, inputs: Sequence[Any], runners: Sequence[Callable[[], Watcher]] = (Watcher,), initializes: bool = False
+) -> Prediction:
+    """Trace ``net`` on arrays or ``jax.ShapeDtypeStruct``s. If it reads values, run it under the first of ``runners``
+    that works.
+
+    With ``initializes``, the parameters that were waiting for a first forward pass get their values afterwards.
+    """
+    parameters = list(net.collect_params().values())
+    ctx = context_of(_arrays_in(inputs)) or next((p._ctx_list[0] for p in parameters if p._data), current_context())
+
+    def as_array(leaf: Any) -> Any:
+        return nd.NDArray._wrap(leaf, ctx) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
+
+    arrays, structure = take_arrays((jax.tree.map(as_array, tuple(inputs), is_leaf=lambda x: isinstance(x, Cell)), {}))
+
+    def attempt(watcher: Watcher, is_traced: bool) -> Prediction:
+        settled: list[Parameter] = []
+        program = None
+        with borrowed(net):
+            with state_of(recording=False):
+                for parameter in parameters:
+                    _stand_in(parameter, ctx, is_traced, settled)
+                twins = [_twin(array, is_traced) for array in arrays]
+            with state_of(recording=watcher.is_recording, training=False):
+                if is_traced:
+                    options = {"shapes_only": True, "pooling": False}
+                    program = trace_call(
+                        "summary", lambda *args: watcher.watch(net, args), structure, types_of(arrays), ctx, **options
+                    )
+                else:
+                    watcher.begin(twins, parameters)
+                    watcher.watch(net, structure.rebuild(twins)[0])
+            shapes = {p: p.shape if p._shape_is_known() else None for p in net.collect_params().values()}
+        for parameter in settled if initializes else ():
+            if parameter._deferred_init:
+                parameter.shape = shapes[parameter]
+                parameter._finish_deferred_init()
+        return Prediction(watcher.calls, program, shapes)
+
+    for is_traced, make in [(True, Watcher), *((False, each) for each in runners[:-1])]:
+        with contextlib.suppress(*_READS_VALUES):  # any other cause comes again
+            return attempt(make(), is_traced)
+    return attempt(runners[-1](), False)

@@ -1,0 +1,6 @@
+"""Drawing and listing the layers of a Symbol or a Block. It is also ``mx.viz``."""
+
+from ._drawing import plot_network
+from ._table import print_summary
+
+__all__ = ["plot_network", "print_summary"]
