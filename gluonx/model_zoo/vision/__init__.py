@@ -3,10 +3,14 @@
 Pretrained ones expect values from 0 to 1, less (0.485, 0.456, 0.406) and over (0.229, 0.224, 0.225).
 """
 
+import os
 from typing import Any
 
+from .._hub import looks_like_source
 from ..model_store import _model_sha1
 from ._alexnet import AlexNet, alexnet
+from ._preprocessing import Preprocessing
+from ._timm import get_timm_model
 from .densenet import DenseNet, densenet121, densenet161, densenet169, densenet201, get_densenet
 from .inception import Inception3, inception_v3
 from .mobilenet import (
@@ -55,6 +59,7 @@ __all__ = [
     "Inception3",
     "MobileNet",
     "MobileNetV2",
+    "Preprocessing",
     "ResNetV1",
     "ResNetV2",
     "SqueezeNet",
@@ -103,10 +108,20 @@ __all__ = [
 ]
 
 
-def get_model(name: str, **kwargs: Any) -> Any:
-    """The network called ``name``, such as ``"resnet18_v1"`` or ``"mobilenetv2_1.0"``, built with ``kwargs``."""
+def get_model(name: str | os.PathLike[str], **kwargs: Any) -> Any:
+    """The network called ``name``, such as ``"resnet18_v1"`` or ``"mobilenetv2_1.0"``, built with ``kwargs``.
+
+    ``name`` may also be one of timm's ResNets: a repository on the Hugging Face Hub, such as
+    ``"timm/resnet18.a1_in1k"``, or a folder with its ``config.json`` and ``model.safetensors``. The network then has
+    a ``preprocessing``, and its weights on ``ctx`` unless ``pretrained=False``. ``root`` is the cache for downloads.
+    ``classes``, if it is not the checkpoint's number, gives a newly initialized ``output`` layer.
+    """
     functions = {key: key.replace(".", "_").replace("v2_", "_v2_").replace("v3", "_v3") for key in _model_sha1}
-    function = functions.get(name.lower(), name.lower())
-    if function not in functions.values():
-        raise ValueError(f"There is no model {name!r}. There are: {', '.join(sorted(functions))}.")
-    return globals()[function](**kwargs)
+    if isinstance(name, str) and (function := functions.get(name.lower(), name.lower())) in functions.values():
+        return globals()[function](**kwargs)
+    if looks_like_source(name):
+        return get_timm_model(name, **kwargs)
+    raise ValueError(
+        f"There is no model {name!r}. There are: {', '.join(sorted(functions))}. "
+        "For timm's ResNets, give a folder, or a name on the Hugging Face Hub such as 'timm/resnet18.a1_in1k'."
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -48,8 +49,20 @@ def spec_of(specs: Any, key: Any, argument: str) -> Any:
     return specs[key]
 
 
-def finished(net: Any, name: str, pretrained: bool, ctx: Any, root: Any) -> Any:
+def names_checkpoint(pretrained: Any) -> bool:
+    """Whether ``pretrained`` says which weights to load. Scripts also pass a yes from their command line as text."""
+    if isinstance(pretrained, str):
+        return pretrained.lower() not in ("", "true", "1", "yes", "y", "imagenet")
+    return isinstance(pretrained, os.PathLike)
+
+
+def finished(net: Any, name: str, pretrained: Any, ctx: Any, root: Any) -> Any:
     """``net``, with the stored parameters of ``name`` if they were asked for."""
+    if names_checkpoint(pretrained):
+        raise UsageError(
+            f"Cannot load '{pretrained}' into {name}: pretrained= takes timm's checkpoints only for the ResNet "
+            "architecture. Pass True for MXNet's weights, or read a file with load_parameters()."
+        )
     if pretrained:
         net.load_parameters(model_store.get_model_file(name, root), ctx=ctx)
     return net

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ... import nn
 from ..._errors import UsageError
-from ._common import CPU, ROOT, Classifier, filled, finished, relu, sequence, spec_of, variant
+from ._common import CPU, ROOT, Classifier, filled, finished, names_checkpoint, relu, sequence, spec_of, variant
+from ._timm import load_resnet
 
 __all__ = [
     "BasicBlockV1",
@@ -188,13 +190,18 @@ resnet_block_versions: list[dict[str, Any]] = [
 
 
 def get_resnet(
-    version: int, num_layers: int, pretrained: bool = False, ctx: Any = CPU, root: Any = ROOT, **kwargs: Any
+    version: int, num_layers: int, pretrained: Any = False, ctx: Any = CPU, root: Any = ROOT, **kwargs: Any
 ) -> Any:
-    """A ResNet of ``version`` 1 or 2, with ImageNet parameters from ``root`` if ``pretrained``."""
+    """A ResNet of ``version`` 1 or 2, with ImageNet parameters from ``root`` if ``pretrained``.
+
+    For V1 of 18 or 34 layers, which timm builds alike, ``pretrained`` may be a checkpoint that ``get_model`` takes.
+    """
     kind, layers, channels = spec_of(resnet_spec, num_layers, "num_layers")
     network = spec_of(dict(enumerate(resnet_net_versions, 1)), version, "version")
-    net = network(resnet_block_versions[version - 1][kind], layers, channels, **kwargs)
-    return finished(net, f"resnet{num_layers}_v{version}", pretrained, ctx, root)
+    build = functools.partial(network, resnet_block_versions[version - 1][kind], layers, channels)
+    if names_checkpoint(pretrained):
+        return load_resnet(build, version, num_layers, pretrained, ctx, root, **kwargs)
+    return finished(build(**kwargs), f"resnet{num_layers}_v{version}", pretrained, ctx, root)
 
 
 resnet18_v1, resnet34_v1, resnet50_v1, resnet101_v1, resnet152_v1 = (
