@@ -1,7 +1,7 @@
 # Written by scripts/write_stubs.py.
 from typing import Any
 
-__all__ = ['boolean_mask', 'cond', 'foreach', 'multi_adamw_update', 'multi_lamb_update', 'multi_mp_adamw_update', 'multi_mp_lamb_update', 'rand_zipfian', 'while_loop', 'AdaptiveAvgPooling2D', 'BilinearResize2D', 'CTCLoss', 'DeformableConvolution', 'ModulatedDeformableConvolution', 'MultiBoxDetection', 'MultiBoxPrior', 'MultiBoxTarget', 'MultiProposal', 'PSROIPooling', 'Proposal', 'ROIAlign', 'SyncBatchNorm', 'adamw_update', 'allclose', 'arange_like', 'bipartite_matching', 'box_decode', 'box_encode', 'box_iou', 'box_nms', 'box_non_maximum_suppression', 'ctc_loss', 'div_sqrt_dim', 'fft', 'gradientmultiplier', 'ifft', 'index_array', 'index_copy', 'interleaved_matmul_encdec_qk', 'interleaved_matmul_encdec_valatt', 'interleaved_matmul_selfatt_qk', 'interleaved_matmul_selfatt_valatt', 'isfinite', 'isinf', 'isnan', 'mp_adamw_update', 'quadratic', 'round_ste', 'sign_ste']
+__all__ = ['boolean_mask', 'cond', 'foreach', 'multi_adamw_update', 'multi_lamb_update', 'multi_mp_adamw_update', 'multi_mp_lamb_update', 'rand_zipfian', 'while_loop', 'AdaptiveAvgPooling2D', 'BilinearResize2D', 'CTCLoss', 'DeformableConvolution', 'ModulatedDeformableConvolution', 'MultiBoxDetection', 'MultiBoxPrior', 'MultiBoxTarget', 'MultiProposal', 'PSROIPooling', 'Proposal', 'ROIAlign', 'SyncBatchNorm', 'adamw_update', 'allclose', 'arange_like', 'bipartite_matching', 'box_decode', 'box_encode', 'box_iou', 'box_nms', 'box_non_maximum_suppression', 'ctc_loss', 'div_sqrt_dim', 'dot_product_attention', 'fft', 'gradientmultiplier', 'ifft', 'index_array', 'index_copy', 'interleaved_matmul_encdec_qk', 'interleaved_matmul_encdec_valatt', 'interleaved_matmul_selfatt_qk', 'interleaved_matmul_selfatt_valatt', 'isfinite', 'isinf', 'isnan', 'mp_adamw_update', 'quadratic', 'round_ste', 'sign_ste']
 
 def boolean_mask(data: Any, index: Any, axis: Any = 0, out: Any = None, name: Any = None) -> Any:
     """The slices of ``data`` along ``axis`` at which the vector ``index`` is not zero. It cannot be compiled."""
@@ -101,6 +101,9 @@ def ctc_loss(data: Any, label: Any, data_lengths: Any = None, label_lengths: Any
 
 def div_sqrt_dim(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """``data`` divided by the square root of the size of its last axis."""
+
+def dot_product_attention(queries: Any, keys: Any, values: Any, mask: Any = None, valid_length: Any = None, num_heads: Any = 1, num_kv_heads: Any = None, causal: Any = False, dropout: Any = 0.0, *, out: Any = None, name: Any = None) -> Any:
+    """``softmax(queries @ keys.T / sqrt(width)) @ values`` in each head. MXNet has no such operator."""
 
 def fft(data: Any, compute_size: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """The Fourier transform along the last axis, which doubles: real and imaginary parts alternate."""

@@ -1,14 +1,20 @@
-"""The two products of multi-head attention, on projections that are interleaved head by head."""
+"""Multi-head attention: whole, and as MXNet's two products on projections that are interleaved head by head."""
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Mapping
+from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ._axes import positive
-from ._layer_inputs import need_shape
-from ._registry import Array, operator, same_dtype
+from ._layer_inputs import need_axes, need_float, need_shape, whole, widened
+from ._registry import Array, Key, operator, same_dtype
+from .dropout import Dropout
 
 
 def _parts(packed: Array, heads: int, count: int) -> list[Array]:
@@ -57,3 +63,124 @@ def encdec_qk(queries: Array, keys_values: Array, heads: int) -> Array:
 def encdec_valatt(keys_values: Array, attention: Array, heads: int) -> Array:
     """The values weighted by ``attention``, ``(batch * heads, q, k)``: ``(q, batch, heads * width)``."""
     return _attend(_parts(keys_values, heads, 2)[1], attention, heads)
+
+
+def head_counts(units: int, num_heads: int, num_kv_heads: int | None) -> tuple[int, int]:
+    """The checked numbers of heads that ``units`` are split into, and of heads of keys and values."""
+    heads = whole("num_heads", num_heads)
+    shared = heads if num_kv_heads is None else whole("num_kv_heads", num_kv_heads)
+    if not units or units % heads:
+        raise ValueError(f"units must be a positive multiple of num_heads, and {units} is not a multiple of {heads}.")
+    if heads % shared:
+        raise ValueError(f"num_heads must be a multiple of num_kv_heads, and {heads} is not a multiple of {shared}.")
+    return heads, shared
+
+
+def probability(name: str, value: Any) -> float:
+    """``value`` as a float, which must be from 0 to 1."""
+    if not isinstance(value, (int, float, np.number)) or not 0 <= value <= 1:
+        raise ValueError(f"{name} must be between 0 and 1, not {value!r}.")
+    return float(value)
+
+
+def _mask_of(mask: Array, scores: tuple[int, ...]) -> Array:
+    batch, _, q, k = scores
+    shape = (mask.shape[0], 1, *mask.shape[1:]) if mask.ndim == 3 else (1,) * (4 - mask.ndim) + mask.shape
+    if len(shape) != 4 or any(size not in (1, full) for size, full in zip(shape, scores, strict=True)):
+        raise ValueError(
+            f"mask must broadcast to (queries, keys) = {(q, k)}, (batch, queries, keys) = {(batch, q, k)} or "
+            f"(batch, heads, queries, keys) = {scores}, and {mask.shape} does not. "
+            "For padding, give a mask of (batch, 1, keys), or valid_length."
+        )
+    return mask.reshape(shape) > 0
+
+
+def _allowed(scores: tuple[int, ...], mask: Array | None, valid_length: Array | None, causal: bool) -> Array | None:
+    """Which of the scores ``(batch, heads, q, k)`` count, in a shape that broadcasts to them. None if all do."""
+    batch, _, q, k = scores
+    parts = [] if mask is None else [_mask_of(mask, scores)]
+    if valid_length is not None:
+        if valid_length.shape not in ((batch,), (batch, q)):
+            raise ValueError(
+                f"valid_length must have shape (batch,) = {(batch,)} or (batch, queries) = {(batch, q)}, "
+                f"not {valid_length.shape}."
+            )
+        ends = valid_length[:, None] if valid_length.ndim == 1 else valid_length
+        parts.append(jnp.arange(k)[None, None, None] < ends.astype("int32")[:, None, :, None])
+    if causal:
+        parts.append(jnp.tri(q, k, dtype=bool)[None, None])
+    return functools.reduce(jnp.logical_and, parts) if parts else None
+
+
+def _by_weights(queries: Array, keys: Array, values: Array, allowed: Array | None, drop: float, key: Key) -> Array:
+    """What JAX's attention cannot do: drop weights, and keep them in float64."""
+    keys, values = (jnp.repeat(x, queries.shape[2] // x.shape[2], 2) for x in (keys, values))
+    scores = jnp.einsum("bqhw,bkhw->bhqk", queries, keys) / math.sqrt(queries.shape[3])
+    if allowed is not None:
+        scores = jnp.where(allowed, scores, jnp.finfo(scores.dtype).min)
+    weights = Dropout(jax.nn.softmax(scores), drop, key=key, training=True)
+    return jnp.einsum("bhqk,bkhw->bqhw", weights, values)
+
+
+def _drops(static: Mapping[str, Any]) -> bool:
+    return static["training"] and static["dropout"] != 0
+
+
+def _check_mask(mask: Array | None = None, **_: Any) -> None:
+    if mask is not None and mask.dtype != bool and not np.isin(np.asarray(mask), (0, 1)).all():
+        raise ValueError(
+            "An attention mask must be 1 or True where a query may see a key, and 0 or False elsewhere. "
+            "For a mask that is meant to be added to the scores, pass `mask == 0`."
+        )
+
+
+@operator("contrib.dot_product_attention", draws=_drops, check=_check_mask)
+def dot_product_attention(
+    queries: Array,
+    keys: Array,
+    values: Array,
+    mask: Array | None = None,
+    valid_length: Array | None = None,
+    num_heads: int = 1,
+    num_kv_heads: int | None = None,
+    causal: bool = False,
+    dropout: float = 0.0,
+    *,
+    key: Key,
+    training: bool,
+) -> Array:
+    """``softmax(queries @ keys.T / sqrt(width)) @ values`` in each head. MXNet has no such operator.
+
+    ``queries`` and the result are ``(batch, q, num_heads * width)``. ``keys`` and ``values`` are
+    ``(batch, k, num_kv_heads * width)``; with fewer heads than the queries, each serves a run of neighbouring ones.
+
+    A query sees the keys that all of the following allow, and gives zeros if there are none. ``mask`` is true or 1 for
+    those, and broadcasts to ``(q, k)``, ``(batch, q, k)`` or ``(batch, num_heads, q, k)``. ``valid_length``,
+    ``(batch,)`` or ``(batch, q)``, counts the leading keys. With ``causal``, query ``i`` sees keys 0 to ``i``.
+    In training, each weight is dropped with probability ``dropout``. The arithmetic is in at least float32.
+    """
+    need_axes("queries", queries, "batch", "length", "units")
+    batch, q, units = queries.shape
+    heads, shared = head_counts(units, num_heads, num_kv_heads)
+    width = units // heads
+    need_axes("keys", keys, batch, "length", shared * width)
+    need_shape("values", values, keys.shape)
+    drop = probability("dropout", dropout) if training else 0
+    for each in (queries, keys, values):
+        need_float(each)
+    dtype = jnp.result_type(queries, keys, values)
+    allowed = _allowed((batch, heads, q, keys.shape[1]), mask, valid_length, causal)
+    if 0 in (queries.size, keys.size):
+        return jnp.zeros(queries.shape, dtype)
+    # Given 16 bits, JAX's attention asks for kinds of product that XLA lacks on a CPU.
+    queries, keys, values = (
+        widened(x.astype(dtype)).reshape(*x.shape[:2], x.shape[2] // width, width) for x in (queries, keys, values)
+    )
+    if drop or dtype == np.float64:
+        result = _by_weights(queries, keys, values, allowed, drop, key)
+    else:
+        result = jax.nn.dot_product_attention(queries, keys, values, mask=allowed)
+    if allowed is not None and (mask is not None or valid_length is not None):
+        # With every score masked, softmax would average the values that were to be hidden.
+        result = jnp.where(allowed.any(3, keepdims=True).swapaxes(1, 2), result, 0)
+    return result.astype(dtype).reshape(batch, q, units)

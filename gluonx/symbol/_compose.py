@@ -18,6 +18,7 @@ from ..nd._cell import Cell
 from ..nd._state import STATE
 from ..nd._symbolic import Symbolic
 from ..ops._registry import OPERATORS, Kind, Operator
+from ._attention import dot_product_attention
 from ._catalogue import catalogue
 from ._forms import Declared, form_of
 from ._nodes import complete
@@ -148,6 +149,7 @@ def _moveaxis(tensor: Any, source: Any, destination: Any) -> Any:
 
 
 _COMPOSITE: dict[str, Callable[..., Any]] = {
+    "contrib.dot_product_attention": dot_product_attention,
     "contrib.isfinite": lambda data: abs(data) < np.inf,
     "contrib.isinf": lambda data: abs(data) == np.inf,
     "contrib.isnan": lambda data: data != data,

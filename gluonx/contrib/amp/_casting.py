@@ -22,7 +22,9 @@ _FULL = """
     contrib.MultiBoxTarget
 """.split()
 # They take 16-bit data beside float32 parameters, or say themselves what dtype they give.
-_AS_GIVEN = ("BatchNorm", "contrib.SyncBatchNorm", "_internal._normalize_shard", "amp_cast", "amp_multicast", "cast")
+_AS_GIVEN = ["BatchNorm", "contrib.SyncBatchNorm", "_internal._normalize_shard", "amp_cast", "amp_multicast", "cast"]
+# Attention follows its projections, and its lengths must not be rounded.
+_AS_GIVEN += ["contrib.dot_product_attention"]
 
 
 def list_lp16_ops(target_dtype: Any = "float16") -> list[str]:

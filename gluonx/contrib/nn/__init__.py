@@ -1,5 +1,6 @@
 """Layers beyond those of ``gluonx.nn``."""
 
+from ._attention import MultiHeadAttention, TransformerBlock
 from ._branches import Concurrent, HybridConcurrent, Identity
 from ._pixel_shuffle import PixelShuffle1D, PixelShuffle2D, PixelShuffle3D
 from ._sparse_embedding import SparseEmbedding
@@ -9,10 +10,12 @@ __all__ = [
     "Concurrent",
     "HybridConcurrent",
     "Identity",
+    "MultiHeadAttention",
     "PixelShuffle1D",
     "PixelShuffle2D",
     "PixelShuffle3D",
     "SparseEmbedding",
     "SyncBatchNorm",
+    "TransformerBlock",
     "convert_sync_batchnorm",
 ]
