@@ -101,9 +101,12 @@ class FusedStep:
         self._dtypes = {each.dtype for each in types} | {np.dtype("float64" if program.wide else "float32")}
 
     def __call__(
-        self, arrays: Sequence[NDArray], batch_size: int, resident: dict[int, Any]
+        self, arrays: Sequence[NDArray], batch_size: int, resident: dict[int, Any], joined: bool = True
     ) -> tuple[Any, dict[int, Any]]:
-        """Take one step. ``resident`` maps the results of the previous one to the arrays that span the devices."""
+        """Take one step. ``resident`` maps the results of the previous one to the arrays that span the devices.
+
+        Unless ``joined``, the result is a list of what the function returned on each context.
+        """
         trainer, program, contexts = self.trainer, self.program, self.contexts
         cells = {position: [each._replica(ctx) for ctx in contexts] for position, each in self.parameters.items()}
         grads = {position: self.parameters[position]._grad for position in self.trained.values()}
@@ -135,11 +138,18 @@ class FusedStep:
                         cell._write(part)
             for position, whole in common.arrays.items():
                 self.arrays[position]._write(put(layout.split(whole, WHOLE)[0], self.arrays[position]._ctx._device))
-            outputs = own.batch
-            if not self.undivided:
-                outputs = _collect([[put(part, contexts[0]._device) for part in layout.split(y)] for y in outputs])
+            if self.undivided:
+                outputs = [own.batch]
+            elif joined:
+                outputs = [_collect([[put(part, contexts[0]._device) for part in layout.split(y)] for y in own.batch])]
+            else:
+                outputs = [_collect([[y] for y in ys]) for ys in zip(*map(layout.split, own.batch), strict=True)]
         trainer._mark_updated(list(self.trained))
-        return program.structure.rebuild([NDArray._wrap(y, contexts[0]) for y in outputs]), layout.resident
+        results = [
+            program.structure.rebuild([NDArray._wrap(y, ctx) for y in ys])
+            for ys, ctx in zip(outputs, contexts, strict=False)
+        ]
+        return results[0] if joined else results, layout.resident
 
     def _dealt(self, arrays: Sequence[NDArray], layout: _Layout) -> list[Value]:
         values = [x._value for x in arrays]

@@ -60,8 +60,11 @@ class CompiledStep:
             raise UsageError("The batch is empty.")
         if fused is None or len(set(programs)) > 1:
             return self._loop(arrays, structure, contexts, size, int(sizes.sum()))
+        return self._run(fused, arrays, int(sizes.sum()))
+
+    def _run(self, fused: FusedStep, arrays: Sequence[NDArray], batch_size: int, joined: bool = True) -> Any:
         self._last = fused
-        result, self._resident = fused(arrays, int(sizes.sum()), self._resident)
+        result, self._resident = fused(arrays, batch_size, self._resident, joined)
         return result
 
     def compiled(self) -> Any:
