@@ -1,5 +1,5 @@
 """Layers and tools beyond Gluon's core."""
 
-from . import amp, cnn, data, nn, rnn, text
+from . import amp, cnn, data, estimator, flax, nn, rnn, text
 
-__all__ = ["amp", "cnn", "data", "nn", "rnn", "text"]
+__all__ = ["amp", "cnn", "data", "estimator", "flax", "nn", "rnn", "text"]
