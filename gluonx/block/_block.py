@@ -260,7 +260,8 @@ class Block:
 
     def _load(self, values: Mapping[str, Any], source: str, *options: Any) -> None:
         values = without_roles(values)
-        load_into(_saving.keyed_like(self, values), values, source, *options)
+        with _saving.expecting(self, values):
+            load_into(_saving.keyed_like(self, values), values, source, *options)
 
     def save_params(self, filename: Any) -> None:
         """The older form of ``save_parameters``, whose keys are names without this block's prefix."""

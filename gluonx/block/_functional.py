@@ -36,9 +36,7 @@ def functional(net: Block) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, A
     """
     if not isinstance(net, Block):
         raise TypeError(f"functional takes a Block, not {type(net).__name__}.")
-    parameters = deduplicated(net._collect_params_with_prefix()) | unattached(net)
-    if net._has_run:  # a child that is never called keeps its deferred shapes
-        parameters = {key: p for key, p in parameters.items() if p._data is not None or not p._deferred_init}
+    parameters = parameters_of(net)
     keys = {id(parameter): key for key, parameter in parameters.items()}
     # Copies, since donating these to a jitted step must not delete the network's own.
     values = {key: _own_copy(parameter) for key, parameter in parameters.items()}
@@ -83,6 +81,14 @@ def functional(net: Block) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, A
     return apply, params, {key: value for key, value in values.items() if key not in trained}
 
 
+def parameters_of(net: Block) -> dict[str, Parameter]:
+    """The parameters that ``functional`` gives values for, under its keys."""
+    parameters = deduplicated(net._collect_params_with_prefix()) | unattached(net)
+    if net._has_run:  # a child that is never called keeps its deferred shapes
+        return {key: p for key, p in parameters.items() if p._data is not None or not p._deferred_init}
+    return parameters
+
+
 def _own_copy(parameter: Parameter) -> jax.Array:
     """Its value on its first device but not tied to it, so that ``jit`` may place it with the other arguments."""
     host = parameter._reduce().asnumpy()
@@ -118,4 +124,4 @@ def _first_key(net: Block, key: Any) -> Value:
     if key is None:
         raise UsageError(f"{type(net).__name__} draws random numbers. Pass key=jax.random.key(seed) to apply.")
     # Draws count upwards from the first key, so keys made from neighbouring seeds have to be moved apart.
-    return jax.random.bits(key, (2,), jnp.uint32)
+    return jax.random.bits(key() if callable(key) else key, (2,), jnp.uint32)

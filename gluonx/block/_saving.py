@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from ..memory._scopes import descendants
 from ..parameter import Parameter
 from ..parameter._loading import write_named
 
@@ -37,6 +39,16 @@ def save(block: Block, filename: Any, deduplicate: bool) -> None:
             stacklevel=3,
         )
     write_named(filename, parameters)
+
+
+@contextlib.contextmanager
+def expecting(block: Block, values: Mapping[str, Any]) -> Iterator[None]:
+    """For the length of a load, show each block that can learn its parameters from them the values under its path."""
+    with contextlib.ExitStack() as stack:
+        for path, inner in [("", block), *((f"{path}.", inner) for path, inner in descendants(block))]:
+            if expect := getattr(type(inner), "_expecting", None):
+                stack.enter_context(expect(inner, {k[len(path) :]: v for k, v in values.items() if k.startswith(path)}))
+        yield
 
 
 def keyed_like(block: Block, values: Mapping[str, Any]) -> Mapping[str, Parameter]:

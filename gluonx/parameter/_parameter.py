@@ -458,9 +458,9 @@ class Constant(Parameter):
 
 
 class _Fixed(initializer.Initializer):
-    def __init__(self, value: NDArray) -> None:
+    def __init__(self, value: NDArray | np.ndarray) -> None:
         super().__init__()
         self.value = value
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
-        self.value.copyto(arr)
+        nd.array(self.value, arr.context, self.value.dtype).copyto(arr)

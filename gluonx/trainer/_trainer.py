@@ -21,6 +21,7 @@ from ..optimizer._base import as_number
 from ..optimizer._from_mxnet import is_before_1_6, translate
 from ..optimizer._snapshot import MismatchError, checking
 from ..parameter import Parameter, ParameterDict
+from ..parameter._foreign import Forthcoming
 from ..parameter._parameter import merge_shapes
 from ._optax_update import OptaxUpdate
 from ._replicas import combine, spread
@@ -62,22 +63,19 @@ class Trainer:
         update_on_kvstore: bool | None = None,
     ) -> None:
         distributed = _is_distributed(kvstore, compression_params)
-        named = _distinct_parameters(params)
-        self._params = list(named.values())
-        _common_contexts(param for param in self._params if param.grad_req != "null" and _has_contexts(param))
+        self._by_key = hasattr(params, "keys")
+        self._params: list[Parameter] = []
+        self._names: list[str] = []
+        self._list(_distinct_parameters(params))
         self._method: OptimizerUpdate | OptaxUpdate
         options = dict(optimizer_params or {})
         if isinstance(optimizer, (str, Optimizer)):
-            # MXNet updates a dict's parameters in the order of their keys, on which Nadam's numbers depend.
-            names = list(named)
-            turns = sorted(range(len(names)), key=names.__getitem__) if hasattr(params, "keys") else range(len(names))
-            self._turns = list(turns)
-            optimizer = _attach(optimizer, options, {index: self._params[index] for index in turns})
+            optimizer = _attach(optimizer, options, {index: self._params[index] for index in self._turns})
             self._method = OptimizerUpdate(optimizer)
             self._scale = optimizer.rescale_grad
         elif all(callable(getattr(optimizer, method, None)) for method in ("init", "update")):
             self._scale = as_number("rescale_grad", options.pop("rescale_grad", 1.0))
-            self._method = OptaxUpdate(optimizer, self._params, list(named), bool(options.pop("multi_precision", 0)))
+            self._method = OptaxUpdate(optimizer, self._params, self._names, bool(options.pop("multi_precision", 0)))
             if options:
                 raise UsageError(f"Build {', '.join(options)} into the Optax transformation, not optimizer_params.")
         else:
@@ -90,6 +88,28 @@ class Trainer:
         self._distributed = False
         if distributed:
             self._span_processes()
+
+    def _list(self, named: dict[str, Parameter]) -> None:
+        _common_contexts(param for param in named.values() if param.grad_req != "null" and _has_contexts(param))
+        self._names[:], self._params[:] = named.keys(), named.values()
+        # MXNet updates a dict's parameters in the order of their keys, on which Nadam's numbers depend.
+        self._turns = sorted(range(len(named)), key=self._names.__getitem__ if self._by_key else None)
+        for param in self._params:
+            if isinstance(param, Forthcoming):
+                param.trainers.add(self)
+
+    def _take_in_members(self) -> None:
+        """Put the parameters that a ``Forthcoming`` one has become in its place."""
+        if self._ever_updated:
+            raise UsageError(
+                "A block has made its parameters after the Trainer's first update, too late to be trained. "
+                "Call every block once before training, or give from_flax() example inputs."
+            )
+        self._list(_distinct_parameters(dict(zip(self._names, self._params, strict=True))))
+        if isinstance(self._method, OptimizerUpdate):
+            self.optimizer.param_dict = {index: self._params[index] for index in self._turns}
+        for param in self._params if self._distributed else ():
+            param._take_first_processes_value()
 
     def _span_processes(self) -> None:
         if self._distributed or _processes.count() == 1:
@@ -339,7 +359,7 @@ def _distinct_parameters(params: Any) -> dict[str, Parameter]:
         )
     named: dict[str, Parameter] = {}
     seen = set()
-    for key, param in pairs:
+    for key, param in (member for pair in pairs for member in _members(*pair)):
         if not isinstance(param, Parameter):
             raise ValueError(f"A Trainer takes a list or dict of Parameters, but one is a {type(param).__name__}.")
         if id(param) not in seen:
@@ -350,6 +370,12 @@ def _distinct_parameters(params: Any) -> dict[str, Parameter]:
                 name = f"{key}_{repeats}"
             named[name] = param
     return named
+
+
+def _members(key: Any, param: Any) -> list[tuple[Any, Any]]:
+    if isinstance(param, Forthcoming) and param.members is not None:
+        return [(member.name, member) for member in param.members]
+    return [(key, param)]
 
 
 def _attach(optimizer: str | Optimizer, options: dict[str, Any], param_dict: dict[int, Parameter]) -> Optimizer:

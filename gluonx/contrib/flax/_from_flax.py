@@ -1,0 +1,191 @@
+"""A Flax module as a Block."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen, nnx
+
+from ... import autograd, nd
+from ..._dtypes import FLOATS, SUPPORTED, as_dtype, precision_for
+from ..._errors import OperatorError, UsageError
+from ..._streams import STREAMS
+from ...block import HybridBlock
+from ...block._export import is_symbolic
+from ...context import Context, current_context
+from ...nd import NDArray
+from ...nd._cell import context_of
+from ...nd._dispatch import draw_keys
+from ...nd._state import STATE
+from ...nd._trace import take_arrays, untraced
+from ...parameter import Parameter
+from ...parameter._foreign import Forthcoming, Preset
+from ._modules import Arrays, Call, Linen, NeedsKey, Nnx
+
+
+def from_flax(module: Any, *given: Any, prefix: str | None = None) -> FlaxBlock:
+    """An NNX or Linen module as a Block, whose parameters train with ``Trainer`` and save with the rest.
+
+    An NNX module brings its values, and is left as it is. For a Linen module, ``given`` is its variables, or example
+    inputs to make them from; with neither, they are made in the first call or taken from the first load.
+
+    The module is in training mode when ``autograd`` is. Its batch statistics are parameters with ``grad_req="null"``,
+    and it draws from gluonx's random streams.
+    """
+    return FlaxBlock(module, *given, prefix=prefix)
+
+
+class FlaxBlock(HybridBlock):
+    """What ``from_flax`` makes. It takes the module's arguments, with NDArrays for arrays, and gives NDArrays."""
+
+    def __init__(self, module: Any, *given: Any, prefix: str | None = None) -> None:
+        if not isinstance(module, (nnx.Module, linen.Module)) or not callable(module):
+            raise TypeError(f"from_flax takes an instance of an NNX or Linen module with a __call__, not {module!r}.")
+        self._kind = type(module).__name__
+        super().__init__(prefix)
+        self._fixed: Arrays = {}  # variables that no Parameter can hold
+        self._drawing_modes: set[bool] = set()
+        self._module: Any
+        if isinstance(module, nnx.Module):
+            if given:
+                raise UsageError(f"The NNX module {self._kind} has its variables already. Pass it alone.")
+            self._module = Nnx(module)
+            self._hold(Nnx.arrays_of(module))
+            return
+        if module.scope is not None:
+            module, variables = module.unbind()
+            given = given or (variables,)
+        self._module = Linen(module)
+        if len(given) == 1 and isinstance(given[0], Mapping) and given[0].keys() & {"params", "batch_stats"}:
+            self._hold(self._module.arrays_of(given[0]))
+        elif len(given) == 1 and isinstance(given[0], Mapping):
+            raise UsageError(f"Give from_flax all of {self._kind}'s variables, as in {{'params': ...}}.")
+        elif given:
+            self._hold(self._initial_arrays((given, {})))
+        else:
+            self._set_parameters({"variables": Forthcoming(f"{self.prefix}variables")})
+
+    def _alias(self) -> str:
+        return self._kind.lower()
+
+    def __repr__(self) -> str:
+        return f"FlaxBlock({self._kind})"
+
+    def unwrap(self, ctx: Context | None = None) -> Any:
+        """Its present values in Flax's form: a new NNX module, or a Linen module's variables.
+
+        They are those on ``ctx``, or by default the mean of the contexts' copies.
+        """
+        values = {key: p._reduce() if ctx is None else p.data(ctx) for key, p in self._reg_params.items()}
+        with precision_for(value._type.dtype for value in values.values()):
+            return self._module.unwrap(self._fixed | {key: jnp.array(x.asnumpy()) for key, x in values.items()})
+
+    def cast(self, dtype: Any) -> None:
+        """Convert its float parameters to ``dtype``. Counters stay integers."""
+        for parameter in self._reg_params.values():
+            if as_dtype(parameter.dtype) in FLOATS:
+                parameter.cast(dtype)
+        self._outdate()
+
+    @property
+    def _forthcoming(self) -> Forthcoming | None:
+        found = self._reg_params.get("variables")
+        return found if isinstance(found, Forthcoming) else None
+
+    def _set_parameters(self, parameters: Mapping[str, Parameter]) -> None:
+        self._reg_params = dict(parameters)
+        self._params._params.clear()
+        self._params.update({parameter.name: parameter for parameter in parameters.values()})
+        self._outdate()
+
+    def _hold(self, arrays: Arrays, dtype: Any = None) -> None:
+        """Make a parameter of each array. ``dtype`` is for the floats."""
+        parameters = {}
+        for key, value in arrays.items():
+            value = value if hasattr(value, "dtype") else jnp.asarray(value)
+            trained = self._module.is_trained(key) and jnp.issubdtype(value.dtype, jnp.inexact)
+            if value.dtype in SUPPORTED and value.size:
+                name, host = self.prefix + key.replace(".", "_"), np.asarray(value)
+                parameters[key] = Preset(name, host.astype(dtype) if dtype and host.dtype in FLOATS else host, trained)
+            elif trained and value.size:
+                raise TypeError(f"{self._kind}'s parameter {key} is {value.dtype}, which no NDArray can be.")
+            else:
+                self._fixed[key] = value
+        self._set_parameters(parameters)
+
+    def _initial_arrays(self, call: Call) -> Arrays:
+        def example(x: Any) -> Any:
+            if isinstance(x, NDArray):
+                x = x._read() if x._buffer.trace is None else x._type
+            is_array = hasattr(x, "shape") and hasattr(x, "dtype")
+            has_value = isinstance(x, (jax.Array, np.ndarray)) and not isinstance(x, jax.core.Tracer)
+            return x if not is_array else jnp.asarray(x) if has_value else jnp.zeros(x.shape, x.dtype)
+
+        with untraced():
+            key = jax.random.key(STREAMS.host.integers(2**31))
+            return self._module.initial(jax.tree.map(example, call, is_leaf=_is_array), key)
+
+    @contextlib.contextmanager
+    def _expecting(self, values: Mapping[str, Any]) -> Iterator[None]:
+        """During a load: take the variables that are still to come from ``values``, unless the load fails."""
+        forthcoming = self._forthcoming
+        if forthcoming is None or not values:
+            yield
+            return
+        self._hold({key: np.zeros(value.shape, value.dtype) for key, value in values.items()}, forthcoming.cast_to)
+        forthcoming.pass_settings_to(self._reg_params.values())
+        try:
+            yield
+        except BaseException:
+            self._set_parameters({"variables": forthcoming})
+            raise
+        forthcoming.become(self._reg_params.values())
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the module."""
+        if is_symbolic(args, kwargs):
+            raise OperatorError("A graph cannot express a Flax module. Use export_stablehlo() in place of export().")
+        ctx = context_of(take_arrays((args, kwargs))[0]) or current_context()
+        if (forthcoming := self._forthcoming) is not None:
+            with ctx:
+                self._hold(self._initial_arrays((args, kwargs)), forthcoming.cast_to)
+            forthcoming.pass_settings_to(self._reg_params.values())
+            forthcoming.become(self._reg_params.values())
+        cells = {key: parameter.data(ctx) for key, parameter in self._reg_params.items()}
+        before = self._fixed | {key: cell.asjax() for key, cell in cells.items()}
+        call = jax.tree.map(lambda x: x.asjax() if _is_array(x) else x, (args, kwargs), is_leaf=_is_array)
+        output, after = self._apply(before, call, ctx)
+        for key, value in after.items():
+            if key in before and value is not before[key]:
+                self._write_back(key, value, cells.get(key), ctx)
+        return jax.tree.map(lambda y: NDArray(y, ctx) if isinstance(y, jax.Array) else y, output)
+
+    def _apply(self, arrays: Arrays, call: Call, ctx: Context) -> tuple[Any, Arrays]:
+        """Drawing a key that is not needed would make ``functional`` ask for one, so the first call tries without."""
+        training = autograd.is_training()
+        if training not in self._drawing_modes:
+            try:
+                if STATE.trace is not None:  # a failed try must leave nothing in the program
+                    jax.eval_shape(lambda: self._module.apply(arrays, call, training, None)[1])
+                return self._module.apply(arrays, call, training, None)
+            except NeedsKey:
+                self._drawing_modes.add(training)
+        key = jax.random.wrap_key_data(draw_keys(ctx), impl="threefry2x32")
+        return self._module.apply(arrays, call, training, key)
+
+    def _write_back(self, key: str, value: Any, cell: NDArray | None, ctx: Context) -> None:
+        if cell is None or np.shape(value) != cell.shape:
+            raise OperatorError(
+                f"{self._kind} changes its variable {key} to {jax.typeof(value).str_short()}. A Block's state keeps "
+                "its shape, and is of a dtype that NDArrays have, such as float32 or int32."
+            )
+        cell._update(nd.from_jax(jnp.asarray(value, cell.dtype), ctx)._local()._read())
+
+
+def _is_array(leaf: Any) -> bool:
+    return isinstance(leaf, NDArray)
