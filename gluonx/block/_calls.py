@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -58,19 +59,39 @@ def _blocks_of(net: Block) -> dict[int, tuple[str, Block]]:
     return {id(block): (path, block) for path, block in reversed([(net.name, net), *descendants(net)])}
 
 
+def _restore(container: Any, before: Any) -> None:
+    """Put back only what changed, as other threads may be reading the rest."""
+    if isinstance(before, list):
+        if len(container) != len(before) or any(map(operator.is_not, container, before)):
+            container[:] = before
+        return
+    for key in container.keys() - before.keys():
+        del container[key]
+    for key, value in before.items():
+        if key not in container or container[key] is not value:
+            container[key] = value
+
+
 @contextlib.contextmanager
 def borrowed(net: Block) -> Iterator[None]:
-    """Undo what a forward does to the attributes of the blocks and parameters, and to the random streams."""
-    owners = [*(block for _, block in _blocks_of(net).values()), *net.collect_params().values(), STREAMS]
+    """Undo what a forward does to the attributes of the blocks and parameters, and to their lists and dicts."""
+    owners = [*(block for _, block in _blocks_of(net).values()), *net.collect_params().values()]
     held = [each for owner in owners for each in (vars(owner), *vars(owner).values()) if isinstance(each, (dict, list))]
-    contents, host = [list(x) if isinstance(x, list) else dict(x) for x in held], STREAMS.host.bit_generator.state
+    contents = [list(each) if isinstance(each, list) else dict(each) for each in held]
     try:
         yield
     finally:
         for container, before in zip(held, contents, strict=True):
-            container.clear()
-            (container.extend if isinstance(container, list) else container.update)(before)
-        STREAMS.host.bit_generator.state = host
+            _restore(container, before)
+
+
+@contextlib.contextmanager
+def _streams_kept() -> Iterator[None]:
+    keys, host = dict(STREAMS._next), STREAMS.host.bit_generator.state
+    try:
+        yield
+    finally:
+        STREAMS._next, STREAMS.host.bit_generator.state = keys, host
 
 
 def _twin(array: Any, is_traced: bool) -> Any:
@@ -111,7 +132,7 @@ class Watcher:
         self.calls: list[Call] = []
         self._values: list[Any] = []  # kept, so that no other takes their ids
 
-    def begin(self, arrays: list[Any], parameters: Sequence[Parameter]) -> None:
+    def begin(self, arrays: list[Any]) -> None:
         """The network is about to be called on ``arrays``."""
 
     def enter(self, call: Call, arrays: list[Any]) -> None:
@@ -150,7 +171,9 @@ class Watcher:
                     return self.leave(call, _arrays_in(output))
 
         for _, block in paths.values():
-            vars(block).update(_active=False, _remat_setting=None, _budget_setting=None)
+            block._remat_setting = block._budget_setting = None
+            if hasattr(block, "_program_cache"):
+                vars(block)["_active"] = False
             # Not register_forward_hook, which would outdate the compiled programs.
             block._forward_pre_hooks[_MARK], block._forward_hooks[_MARK] = before, after
         with contextlib.ExitStack() as stack:
@@ -164,8 +187,7 @@ def _arrays_in(nest: Any) -> list[Any]:
 def predict(
     net: Block, inputs: Sequence[Any], runners: Sequence[Callable[[], Watcher]] = (Watcher,), initializes: bool = False
 ) -> Prediction:
-    """Trace ``net`` on arrays or ``jax.ShapeDtypeStruct``s. If it reads values, run it under the first of ``runners``
-    that works.
+    """Trace ``net`` on arrays or ``jax.ShapeDtypeStruct``s or, if it reads values, run it under one of ``runners``.
 
     With ``initializes``, the parameters that were waiting for a first forward pass get their values afterwards.
     """
@@ -180,7 +202,7 @@ def predict(
     def attempt(watcher: Watcher, is_traced: bool) -> Prediction:
         settled: list[Parameter] = []
         program = None
-        with borrowed(net):
+        with borrowed(net), contextlib.nullcontext() if is_traced else _streams_kept():
             with state_of(recording=False):
                 for parameter in parameters:
                     _stand_in(parameter, ctx, is_traced, settled)
@@ -192,7 +214,7 @@ def predict(
                         "summary", lambda *args: watcher.watch(net, args), structure, types_of(arrays), ctx, **options
                     )
                 else:
-                    watcher.begin(twins, parameters)
+                    watcher.begin(twins)
                     watcher.watch(net, structure.rebuild(twins)[0])
             shapes = {p: p.shape if p._shape_is_known() else None for p in net.collect_params().values()}
         for parameter in settled if initializes else ():

@@ -10,7 +10,7 @@ from typing import Any
 from .. import nn
 from ..block._calls import Call
 from ._diagram import Arrow, Box, Role, detail_of
-from ._steps import Flow, Step
+from ._steps import CALLED, Flow, Step
 
 _OPTIONS = {"_units": "num_hidden", "_hidden_size": "state_size", "_rate": "p", "_act_type": "act_type"}
 _MOST_NAMES = 4
@@ -73,10 +73,15 @@ def _connected(steps: list[Step]) -> list[list[Step]]:
 def _groups(flow: Flow, depth: int | None) -> Iterator[tuple[Box, list[Step]]]:
     layers, varying, steps = _layers(flow.prediction.calls, depth), {*flow.inputs, *flow.parameters}, []
     for step in flow.steps:  # without those that make constants
-        if step.is_source or step.call in layers or not varying.isdisjoint(step.inputs):
+        if step.is_source or step.call in layers or (step.name != CALLED and not varying.isdisjoint(step.inputs)):
             varying.update(step.outputs)
             steps.append(step)
-    for call, stretch in itertools.groupby(steps, lambda step: layers.get(step.call, step.call)):
+    needed, kept = set(flow.outputs), []
+    for step in reversed(steps):  # and without those whose results nothing takes
+        if step.call in layers or not step.outputs or not needed.isdisjoint(step.outputs):
+            needed.update(step.inputs)
+            kept.append(step)
+    for call, stretch in itertools.groupby(reversed(kept), lambda step: layers.get(step.call, step.call)):
         if call in layers:
             yield _layer_box(call), list(stretch)
         else:

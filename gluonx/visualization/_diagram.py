@@ -53,4 +53,4 @@ def detail_of(options: Mapping[str, Any]) -> str:
         window = f"{crossed(options['kernel'])}/{crossed(options.get('stride') or 1)}"
     after = ("num_filter", "num_hidden", "mode", "state_size", "output_dim", "p", "act_type", "op_type")
     parts = (options.get("pool_type"), window, *map(options.get, after))
-    return ", ".join(str(part) for part in parts if part is not None)
+    return ", ".join(str(part) for part in parts if part)

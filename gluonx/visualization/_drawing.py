@@ -48,7 +48,8 @@ def _identifiers(boxes: list[Box]) -> dict[Box, str]:
 def _appearance(box: Box) -> dict[str, str]:
     if box.role is Role.LAYER or (box.role is Role.WEIGHT and box.arrows):
         colour = next(colour for pattern, colour in _COLOURS.items() if re.search(pattern, box.kind))
-        return {"label": _escaped(f"{box.kind} {box.detail}".strip(), box.name), "fillcolor": colour}
+        name = f"({box.name})" if box.name[:1].isdigit() else box.name  # a position must not pass for a size
+        return {"label": _escaped(f"{box.kind} {box.detail}".strip(), name), "fillcolor": colour}
     return {"label": _escaped(box.name), "shape": "oval", "fillcolor": "white" if box.role is Role.WEIGHT else _ENDS}
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+
+from jax.extend import core
 
 from .._dtypes import FLOATS
 from .._jaxprs import variables
@@ -12,6 +14,9 @@ from ..block._calls import Call, Prediction, Watcher, calls_of, predict
 from ..nd._program import ArrayType, types_of
 from ..nd._tape import Leaf
 from ..parameter import Parameter
+
+# The name of a step that stands for a whole call, and so matters only if that is drawn as one box.
+CALLED = "called"
 
 
 class Step(NamedTuple):
@@ -35,11 +40,20 @@ class Flow(NamedTuple):
     types: dict[Any, ArrayType]
 
 
+def _calls_in(eqn: Any) -> Iterator[int]:
+    """The outermost calls in the body of a loop or a branch."""
+    for inner in (each for jaxpr in core.jaxprs_in_params(eqn.params) for each in jaxpr.eqns):
+        yield from calls_of(inner)[:1] or _calls_in(inner)
+
+
 def _traced(prediction: Prediction, program: Any) -> Flow:
     jaxpr, steps = program.jaxpr.jaxpr, []
     for eqn in jaxpr.eqns:
         call = prediction.calls[max(calls_of(eqn), default=0)]
-        steps.append(Step(str(eqn.params.get("name", eqn.primitive.name)), call, variables(eqn.invars), eqn.outvars))
+        name = str(eqn.params.get("name", eqn.primitive.name))
+        if inside := dict.fromkeys(type(prediction.calls[position].block).__name__ for position in _calls_in(eqn)):
+            name += f" of {' and '.join(inside)}"
+        steps.append(Step(name, call, variables(eqn.invars), eqn.outvars))
     captured = zip(jaxpr.invars[program.given :], program.captures, strict=False)
     values = [*jaxpr.invars, *(var for step in steps for var in step.outputs)]
     return Flow(
@@ -62,6 +76,7 @@ class _Follower(Watcher):
         self.types: dict[Any, ArrayType] = {}
         self.inputs: list[Any] = []
         self.outputs: list[Any] = []
+        self.marked: list[Any] = []
         self._seen: set[Any] = set()
         self._taken: dict[Call, list[Any]] = {}
 
@@ -73,20 +88,22 @@ class _Follower(Watcher):
     def _record(self, array: Any) -> None:
         if self.is_recording and array._entry is None and array._type.dtype in FLOATS:
             array._entry = (Leaf(None, "write"), 0)
+            self.marked.append(array)
 
-    def begin(self, arrays: list[Any], parameters: Sequence[Parameter]) -> None:
+    def begin(self, arrays: list[Any]) -> None:
         for array in arrays:
             self._record(array)
         self.inputs = list(map(self.key_of, arrays))
         self._seen.update(self.inputs)
 
-    def _account_for(self, arrays: list[Any], call: Call, is_result: bool) -> list[Any]:
+    def _account_for(self, arrays: list[Any], call: Call) -> list[Any]:
         """Add the steps by which ``call`` made these arrays."""
-        nodes, waiting = {}, [array._entry for array in arrays]
+        nodes: set[Any] = set()
+        waiting = [array._entry for array in arrays]
         while waiting:
             entry = waiting.pop()
             if entry and entry not in self._seen and not isinstance(entry[0], Leaf) and entry[0] not in nodes:
-                nodes[entry[0]] = None
+                nodes.add(entry[0])
                 waiting += entry[0].parents
         for node in sorted(nodes, key=lambda node: node.time):
             name, outputs = (
@@ -98,20 +115,19 @@ class _Follower(Watcher):
         for array in arrays:
             if self.key_of(array) not in self._seen:  # it was made off the tape, where nothing can be followed
                 self._record(array)
-                inputs = self._taken[call] if is_result and not call.children else []
-                self.steps.append(Step("Python code", call, inputs, [self.key_of(array)], is_source=True))
+                self.steps.append(Step("Python code", call, [], [self.key_of(array)], is_source=True))
                 self._seen.add(self.key_of(array))
         return list(map(self.key_of, arrays))
 
     def enter(self, call: Call, arrays: list[Any]) -> None:
         super().enter(call, arrays)
-        self._taken[call] = self._account_for(arrays, call.parent or call, False)
+        self._taken[call] = self._account_for(arrays, call.parent or call)
 
     def leave(self, call: Call, arrays: list[Any]) -> None:
-        self.outputs = self._account_for(arrays, call, True)
-        own = list(call.block._reg_params.values())
-        if own or not call.children:  # the tape has neither integer inputs nor these parameters
-            self.steps.append(Step("", call, [*(() if call.children else self._taken[call]), *own], []))
+        self.outputs = self._account_for(arrays, call)
+        # The tape has neither integer inputs nor these parameters.
+        self.steps.append(Step(CALLED, call, self._taken[call], []))
+        self.steps.append(Step("", call, list(call.block._reg_params.values()), []))
         super().leave(call, arrays)
 
 
@@ -123,7 +139,11 @@ def flow_of(net: Block, inputs: Sequence[Any]) -> Flow:
         followers.append(_Follower(is_recording))
         return followers[-1]
 
-    prediction = predict(net, inputs, (lambda: follower(True), lambda: follower(False)))
+    try:
+        prediction = predict(net, inputs, (lambda: follower(True), lambda: follower(False)))
+    finally:
+        for array in (array for each in followers for array in each.marked):  # some may be the network's own
+            array._entry = None
     if prediction.program is not None:
         return _traced(prediction, prediction.program)
     last = followers[-1]

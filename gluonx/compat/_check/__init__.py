@@ -21,7 +21,7 @@ _RECURSION_LIMIT = 10_000
 
 def check(paths: Sequence[str | os.PathLike[str]]) -> Report:
     """Read the Python files and notebooks at ``paths``, which are files or folders."""
-    files, problems = find_files(list(map(os.fspath, paths)))
+    files, problems = find_files([os.fspath(path) for path in paths])
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
     try:

@@ -107,7 +107,7 @@ class Reader(ast.NodeVisitor):
         for value in values:
             if isinstance(value, Absent):
                 if value.path not in self.patched:
-                    self._report(line, value.path, Kind.LACKING, value.advice)
+                    self._report(line, value.path, Kind.LACKING, value.advice, "F" if value.is_guess else None)
             elif isinstance(value, Live) and not is_import:
                 for rule in _differences.about_name(value):
                     self._report(line, value.path, rule.kind, rule.text, "F" if value.is_guess else None)

@@ -34,6 +34,7 @@ class Absent:
     path: str
     advice: str
     listed: str | None = None
+    is_guess: bool = False
 
 
 @dataclass(eq=False)
@@ -77,7 +78,7 @@ ROOT = Live("mxnet", sys.modules["gluonx"])
 
 def _live(path: str, thing: Any, is_guess: bool = False) -> Live | Absent:
     whole = _missing.absent_module(thing) if isinstance(thing, ModuleType) else None
-    return Live(path, thing, is_guess) if whole is None else Absent(path, _missing.advice_for(whole), whole)
+    return Live(path, thing, is_guess) if whole is None else Absent(path, _missing.advice_for(whole), whole, is_guess)
 
 
 @functools.cache
@@ -95,11 +96,13 @@ def _of_module(home: Live, name: str, as_module: bool) -> Values:
         return (_live(path, found),)
     if name in vars(module):
         return (_live(path, vars(module)[name], home.is_guess),)
+    if name in ("np", "npx") and _paths.SHORT_NAMES[name] in vars(module):  # as in F.np
+        return (_live(path, vars(module)[_paths.SHORT_NAMES[name]], home.is_guess),)
     # The tables list contrib's operators and the like only for arrays.
     twin = sys.modules.get(module.__name__.replace("gluonx.symbol.", "gluonx.nd."), module)
     if listed := _missing.absent_name(module, name) or _missing.absent_name(twin, name):
         cure = f"A graph cannot hold it. Use nd.{listed.partition('.')[2]} on arrays."
-        return (Absent(path, cure if name in vars(twin) else _missing.advice_for(listed), listed),)
+        return (Absent(path, cure if name in vars(twin) else _missing.advice_for(listed), listed, home.is_guess),)
     return () if home.is_guess or name.startswith("__") else (Absent(path, _unlisted(module, name)),)
 
 
@@ -122,7 +125,9 @@ def attribute(value: Any, name: str, as_module: bool = False) -> Values:
             return (value,)
         case Absent():
             listed = f"{value.listed}.{name}"
-            return (Absent(f"{value.path}.{name}", _missing.advice_for(listed) or value.advice, listed),)
+            return (
+                Absent(f"{value.path}.{name}", _missing.advice_for(listed) or value.advice, listed, value.is_guess),
+            )
         case Live(thing=ModuleType()):
             return _of_module(value, name, as_module)
         case Live(thing=type()):
