@@ -43,7 +43,7 @@ from ._compilation_cache import enable_compilation_cache
 from ._version import __version__
 from .attribute import AttrScope
 from .base import MXNetError
-from .block import Block, HybridBlock, SymbolBlock, functional
+from .block import Block, HybridBlock, SymbolBlock, export_stablehlo, functional
 from .context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
 from .parameter import Constant, Parameter, ParameterDict
 from .trainer import Trainer, load_run, save_run
@@ -73,6 +73,7 @@ __all__ = [
     "distributed",
     "enable_compilation_cache",
     "engine",
+    "export_stablehlo",
     "functional",
     "gluon",
     "gpu",

@@ -173,10 +173,23 @@ def _advanced(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[tuple[Any, 
                 item = item if isinstance(item, Cell) else host.astype(np.int32)
             indices.append(item)
     try:
-        np.broadcast_shapes(*(index.shape for index in indices))
+        jnp.broadcast_shapes(*(index.shape for index in indices))
     except ValueError:
         raise IndexError(f"Index arrays of shapes {[index.shape for index in indices]} do not broadcast.") from None
     return tuple(template), indices
+
+
+def _checked(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[Any, ...]:
+    """A key of integers and slices, once its positions on axes of fixed size are known to exist."""
+    for axis, item in enumerate(item for item in items if item is not None):
+        if not isinstance(item, slice) and isinstance(shape[axis], int):
+            _position(item, axis, shape[axis])
+    return tuple(items)
+
+
+def _is_free(shape: tuple[Any, ...]) -> bool:
+    """Whether it has a size that ``jax.export`` leaves open. Python's ranges cannot describe such an array's parts."""
+    return STATE.trace is not None and any(map(jax.export.is_symbolic_dim, shape))
 
 
 def get_item(array: Any, key: Any) -> Any:
@@ -188,6 +201,8 @@ def get_item(array: Any, key: Any) -> Any:
     if not all(map(_is_basic, items)):
         template, indices = _advanced(items, shape)
         return apply_one(_gatherer(template), array, *indices)
+    if _is_free(shape):
+        return apply_one(simple_kernel("slice", lambda data: jnp.atleast_1d(data[_checked(items, shape)])), array)
     region, starts, offset = _region(items, shape)
     part = apply_one(_slicer(region), array, *starts)
     return part if offset is None else part._as_view_of(array, offset)
@@ -206,7 +221,10 @@ def set_item(array: Any, key: Any, value: Any) -> None:
             raise TypeError(f"Cannot assign a {type(value).__name__} to an array. Use an array, a list or a number.")
     kernel: Kernel
     positions: list[Any]
-    if all(map(_is_basic, items)):
+    if all(map(_is_basic, items)) and _is_free(shape):
+        part, positions = _checked(items, shape), []
+        kernel = simple_kernel("write_slice", lambda x, new: x.at[part].set(_fit(new, x[part].shape, x.dtype)))
+    elif all(map(_is_basic, items)):
         region, positions, offset = _region(items, shape)
         if offset == 0 and region.shape == shape:
             if isinstance(value, Cell) and (value._type.shape, value._type.dtype) == (shape, dtype):

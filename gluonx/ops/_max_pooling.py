@@ -19,11 +19,10 @@ Geometry: TypeAlias = tuple[Any, ...]
 
 
 def _part(data: Array, geometry: Geometry, starts: Any, lengths: Any, strided: bool = False) -> Array:
-    index = [slice(None)] * data.ndim
+    bounds = [(0, size, 1) for size in data.shape]
     for windows, start, length in zip(geometry, starts, lengths, strict=True):
         step = windows.stride if strided else 1
-        index[windows.axis] = slice(start, start + (length - 1) * step + 1, step)
-    bounds = (each.indices(size) for each, size in zip(index, data.shape, strict=True))
+        bounds[windows.axis] = slice(start, start + (length - 1) * step + 1, step).indices(data.shape[windows.axis])
     return lax.slice(data, *zip(*bounds, strict=True))
 
 

@@ -50,7 +50,7 @@ def check_parameters(data: Array, shape: Shape, **parameters: Array) -> None:
     dtypes = (data.dtype, widened(data).dtype)
     for name, parameter in parameters.items():
         if parameter.ndim == len(shape) == 1 and len({each.shape for each in parameters.values()}) == 1:
-            need_input_size("channels", *parameter.shape, *shape)
+            need_input_size("channels", parameter.shape[0], shape[0])
         need_shape(name, parameter, shape)
         if parameter.dtype not in dtypes:
             raise ValueError(f"data is {data.dtype} but {name} is {parameter.dtype}. Use astype(), or cast the block.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -84,7 +85,10 @@ def arange(
     if step == 0:
         raise ValueError("step cannot be 0.")
     positive("repeat", repeat)
-    count = max(math.ceil((stop - start) / step), 0)
+    if not isinstance(stop, (int, float)) and start % 1 == step % 1 == 0:  # a size that jax.export leaves free
+        count = jax.core.max_dim(-((int(start) - stop) // int(step)), 0)
+    else:
+        count = max(math.ceil((stop - start) / step), 0)
     if dtype in FLOATS:
         start, step = float(start), float(step)
     return _progression(count * repeat, start, step, repeat, dtype)

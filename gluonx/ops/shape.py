@@ -14,9 +14,9 @@ _INT64 = np.dtype("int64")
 
 
 def _split_size(size: int, parts: list[int]) -> list[int]:
-    if len(parts) == 2 and parts.count(-1) == 1 and max(parts) > 0:
-        parts = [size // max(parts) if part == -1 else part for part in parts]
-    if len(parts) != 2 or min(parts) < 0 or math.prod(parts) != size:
+    if len(parts) == 2 and parts.count(-1) == 1 and (known := -math.prod(parts)) > 0:
+        parts = [size // known if part == -1 else part for part in parts]
+    if len(parts) != 2 or any(part < 0 for part in parts) or math.prod(parts) != size:
         raise ValueError(f"-4 must be followed by two sizes whose product is {size}, not by {parts}.")
     return parts
 

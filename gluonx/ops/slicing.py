@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -117,7 +118,7 @@ def flip(data: Array, axis: Shape) -> Array:
 @operator()
 def tile(data: Array, reps: Shape) -> Array:
     """The whole of ``data`` repeated ``reps`` times along each axis. Both are aligned at the last axis."""
-    if min(reps, default=0) < 0:
+    if any(count < 0 for count in reps):
         raise ValueError(f"reps cannot be negative, as in {reps}.")
     return jnp.tile(data, reps)
 
@@ -125,7 +126,7 @@ def tile(data: Array, reps: Shape) -> Array:
 @operator()
 def repeat(data: Array, repeats: int, axis: int | None = None) -> Array:
     """Each element repeated ``repeats`` times along ``axis``. Without an axis the result is flat."""
-    if not isinstance(repeats, int) or repeats < 0:
+    if not (isinstance(repeats, int) or jax.export.is_symbolic_dim(repeats)) or repeats < 0:
         raise ValueError(f"repeats must be an integer of at least 0, not {repeats!r}.")
     return jnp.repeat(data, repeats, None if axis is None else axis_index(axis, data.ndim))
 

@@ -149,7 +149,7 @@ class FlaxBlock(HybridBlock):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Call the module."""
         if is_symbolic(args, kwargs):
-            raise OperatorError("A graph cannot express a Flax module. Use export_stablehlo() in place of export().")
+            raise OperatorError("A graph cannot express a Flax module. Deploy it with gluonx.export_stablehlo().")
         ctx = context_of(take_arrays((args, kwargs))[0]) or current_context()
         if (forthcoming := self._forthcoming) is not None:
             with ctx:

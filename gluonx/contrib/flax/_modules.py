@@ -48,8 +48,9 @@ class Nnx:
     """An NNX module's structure. Its keys are attribute paths, such as ``layers.0.kernel``."""
 
     def __init__(self, module: nnx.Module) -> None:
-        self._graph, self._streams, state = nnx.split(module, nnx.RngState, ...)
-        self._streams = jax.tree.map(lambda leaf: leaf.copy(), self._streams)  # the module's own may be donated
+        parts: Any = nnx.split(module, nnx.RngState, ...)
+        self._graph, streams, state = parts
+        self._streams = jax.tree.map(lambda leaf: leaf.copy(), streams)  # the module's own may be donated
         arrays, self._structure = _flattened(state)
         self._keys = list(arrays)
         self._trained = set(_flattened(nnx.state(module, nnx.Param))[0])
@@ -70,13 +71,13 @@ class Nnx:
 
     def apply(self, arrays: Arrays, call: Call, training: bool, key: Any) -> tuple[Any, Arrays]:
         """The output, and the arrays afterwards."""
-        leaves, structure = jax.tree.flatten(self._streams)
+        leaves, structure = jax.tree.leaves(self._streams), jax.tree.structure(self._streams)
         if key is not None:
             leaves = [
                 jax.random.split(jax.random.fold_in(key, position), leaf.shape) if _is_key(leaf) else leaf
                 for position, leaf in enumerate(leaves)
             ]
-        module = self.unwrap(arrays, structure.unflatten(leaves))
+        module = self.unwrap(arrays, jax.tree.unflatten(structure, leaves))
         (module.train if training else module.eval)()
         output = module(*call[0], **call[1], **_mode_arguments(module.__call__, call, training))
         after = jax.tree.leaves(nnx.state(module, nnx.RngState))
@@ -93,7 +94,7 @@ class Linen:
     """A Linen module. Its keys start with the collection, as in ``params.Dense_0.kernel``."""
 
     def __init__(self, module: linen.Module) -> None:
-        self._module = module
+        self._module: Any = module
         self._paths: dict[str, tuple[str, ...]] = {}
 
     def arrays_of(self, variables: Mapping[str, Any]) -> Arrays:
