@@ -33,7 +33,7 @@ class _NeedsLoop(Exception):
 
 
 class _Objective:
-    """The function to compile. It does not refer to the Estimator, which can then be freed at once."""
+    """The function to compile, for the blocks that the Estimator has now."""
 
     def __init__(self, net: Block, loss: Block) -> None:
         self.net, self.loss = net, loss
@@ -77,17 +77,21 @@ class Compiler:
                 raise _NeedsLoop("fit was given compiled=False")
             _check_handlers(estimator.batch_processor, self._handlers)
             _check_trainer(estimator.trainer, estimator.context)
-            parts = estimator.trainer, estimator.net, estimator.loss, estimator.batch_axis
-            made_for = parts, [_settings(block, strict=not self._wanted) for block in parts[1:3]]
+            made_for = self._description(estimator)
         except _NeedsLoop as reason:
             self._refuse(reason)
             self._obstacle = str(reason)
             return
         self._obstacle = None
         if made_for != self._made_for:
-            self._step = estimator.trainer.compile(_Objective(*parts[1:3]), batch_axis=estimator.batch_axis)
+            objective = _Objective(estimator.net, estimator.loss)
+            self._step = estimator.trainer.compile(objective, batch_axis=estimator.batch_axis)
             self._made_for, self._failure = made_for, None
             self._revision += 1
+
+    def _description(self, estimator: Any) -> Any:
+        settings = [(block, _settings(block, strict=not self._wanted)) for block in (estimator.net, estimator.loss)]
+        return estimator.trainer, estimator.batch_axis, settings
 
     def _refuse(self, reason: Exception) -> None:
         if self._wanted:
@@ -125,7 +129,8 @@ class Compiler:
             raise _NeedsLoop(f"a batch of {size} does not divide evenly among {len(contexts)} contexts")
         arrays, structure = take_arrays((tuple(batch[:2]), {}))
         key = self._revision, *types_of(arrays)
-        if key not in self._programs and len(self._programs) >= _MAX_PROGRAMS and not self._wanted:
+        is_new = key not in self._programs
+        if is_new and len(self._programs) >= _MAX_PROGRAMS and not self._wanted:
             raise _NeedsLoop("the batches' shapes or the blocks' settings keep changing")
         self._programs.add(key)
         try:
@@ -134,6 +139,8 @@ class Compiler:
             except Exception as error:
                 # If the fault is not the trace's, the loop will meet it too, and raise it.
                 raise _NeedsLoop(f"tracing failed ({type(error).__name__}: {str(error).rstrip('.')})") from error
+            if is_new:  # what the forward itself has set is no reason to trace it again
+                self._made_for = self._description(estimator)
             return _checked(fused, estimator.trainer)
         except _NeedsLoop as reason:
             self._refuse(reason)
