@@ -34,6 +34,7 @@ PROGRAMS = {
         npx.set_np()  # lacking mxnet.npx.set_np
         f"{mx.nd.relo}", mx.__version__, mx.nd._internal._plus  # lacking mxnet.nd.relo
         getattr(mx, "callback"), getattr(mx, "callback", None)  # lacking mxnet.callback
+        from gluonx.contrib.flax import from_flax
         mx.nd.mine = 1
         mx.nd.mine
     """,
@@ -101,6 +102,7 @@ PROGRAMS = {
         def helper(F, x):
             return F.shape, F.np.ones(x)  # lacking F.np.ones
         Net().save(), anything.save(), anything.bind(), torch.nn.Linear().optimize_for()
+        net = torch.nn.Linear() if x else None
         anything.simple_bind()  # lacking Symbol.simple_bind
         mx.sym.relu(x).bind()  # lacking Symbol.bind
         zoo.get().register_op_hook(f)  # lacking HybridBlock.register_op_hook

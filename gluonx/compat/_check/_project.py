@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -85,7 +84,7 @@ class Project:
         else:
             # A package's folder is on no search path, so its modules hide no library of their name.
             roots = (folder for folder in folders if os.path.join(folder, "__init__.py") not in self._files)
-            library = Foreign(top in _UNRELATED or top in sys.stdlib_module_names)
+            library = Foreign(top in _UNRELATED)
             values = next(filter(None, (self._inside(folder, top) for folder in roots)), (library,))
         for name in names:
             values = tuple(found for value in values for found in self.attribute(value, name, as_module=True))

@@ -321,7 +321,9 @@ class Reader(ast.NodeVisitor):
         if isinstance(function, ast.Attribute):
             homes = self._look_up(function.value)
             callees = _union(self.project.attribute(home, function.attr) for home in homes)
-            if function.attr in distinctive_methods() and not callees:
+            is_foreign = homes and all(isinstance(home, Foreign) for home in homes)
+            is_open = not is_foreign and all(isinstance(callee, Foreign) for callee in callees)
+            if is_open and function.attr in distinctive_methods():
                 guess, callees = function.attr, (distinctive_methods()[function.attr],)
             with self._with(guess=guess):
                 self._use(function.end_lineno or node.lineno, callees)
