@@ -4,7 +4,7 @@ VENV ?= .venv
 MXNET_PYTHON ?= python3.11
 MXNET_VENV ?= .venv-mxnet
 
-.PHONY: bench bench-memory demo test lint parity zoo interop wheel-check
+.PHONY: bench bench-memory demo docs test lint parity zoo interop wheel-check
 
 demo: $(VENV)/.examples
 	$(VENV)/bin/python examples/train_classifier.py $(ARGS)
@@ -16,6 +16,9 @@ lint: $(VENV)/.lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+
+docs: $(VENV)/.docs
+	$(VENV)/bin/sphinx-build --quiet --fail-on-warning docs build/site
 
 # Record MXNet's values again, then compare with them and with MXNet itself.
 parity: $(VENV)/.test $(MXNET_VENV)/.installed
