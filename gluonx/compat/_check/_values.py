@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import difflib
 import functools
-import importlib.util
 import inspect
 import sys
 from dataclasses import dataclass, field
@@ -100,15 +98,7 @@ def _of_module(home: Live, name: str, as_module: bool) -> Values:
         return (_live(path, vars(module)[name], home.is_guess),)
     if name in ("np", "npx") and _paths.SHORT_NAMES[name] in vars(module):  # as in F.np
         return (_live(path, vars(module)[_paths.SHORT_NAMES[name]], home.is_guess),)
-    # Some of gluonx's own modules are loaded only on request.
-    if (
-        "__path__" in vars(module)
-        and name.isidentifier()
-        and name[0] != "_"
-        and importlib.util.find_spec(f"{module.__name__}.{name}")
-    ):
-        with contextlib.suppress(ImportError):
-            return (_live(path, importlib.import_module(f"{module.__name__}.{name}")),)
+    if name in vars(module).get("__all__", ()):  # it is loaded only when it is used
         return ()
     # The tables list contrib's operators and the like only for arrays.
     twin = sys.modules.get(module.__name__.replace("gluonx.symbol.", "gluonx.nd."), module)
