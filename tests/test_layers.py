@@ -1,0 +1,55 @@
+"""Imports follow the table of layers in docs/architecture.md."""
+
+import ast
+import graphlib
+import importlib.util
+import re
+from collections import defaultdict
+
+from tests.common import ROOT
+
+
+def imports():
+    """Each source file with each dotted name that it imports, also inside functions."""
+    for path in sorted((ROOT / "gluonx").rglob("*.py")):
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((parts, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = importlib.util.resolve_name("." * node.level + (node.module or ""), ".".join(parts[:-1]))
+                yield from ((parts, f"{module}.{alias.name}") for alias in node.names)
+
+
+IMPORTS = list(imports())
+TABLE = (ROOT / "docs/architecture.md").read_text().split("## Layers")[1].split("## ")[0]
+ROWS = [re.findall(r"`(\w+)/?`", row) for row in re.findall(r"^\| (`.*?) \|", TABLE, re.MULTILINE)]
+DEPTHS = {part: depth for depth, row in enumerate(ROWS) for part in row}
+
+
+def uses():
+    found = defaultdict(set)
+    for (_, part, *_), name in IMPORTS:
+        package, used, *_ = f"{name}.".split(".")
+        if package == "gluonx" and part != "__init__" and used != part and used in DEPTHS:
+            found[part].add(used)
+    return found
+
+
+def test_the_table_lists_every_part():
+    parts = {path.relative_to(ROOT).with_suffix("").parts[1] for path in (ROOT / "gluonx").rglob("*.py")}
+    assert parts - {"__init__"} == DEPTHS.keys()
+
+
+def test_imports_point_down():
+    assert [(part, used) for part, each in uses().items() for used in each if DEPTHS[used] < DEPTHS[part]] == []
+
+
+def test_parts_form_no_cycle():
+    order = list(graphlib.TopologicalSorter(uses()).static_order())
+    assert order.index("ops") < order.index("nd") < order.index("block") < order.index("nn")
+
+
+def test_only_public_jax_is_imported_and_flax_only_by_the_bridge():
+    assert [name for _, name in IMPORTS if re.match(r"(jax|jaxlib|flax|optax)\b.*\._", name)] == []
+    assert {parts[1:3] for parts, name in IMPORTS if name.startswith("flax")} == {("contrib", "flax")}
