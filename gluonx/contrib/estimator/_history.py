@@ -54,7 +54,7 @@ class History(Mapping[str, list[float]]):
             names: What to draw, such as ``["accuracy", "learning rate"]``. By default, every metric.
         """
         panels = self._panels([names] if isinstance(names, str) else names)
-        columns = min(len(panels), 3)
+        columns = 2 if len(panels) == 4 else min(len(panels), 3)
         lines = math.ceil(len(panels) / columns)
         module = require("matplotlib.pyplot" if path is None else "matplotlib.figure", "plot", "plotting a history")
         figure = (module.figure if path is None else module.Figure)(

@@ -93,7 +93,6 @@ class ProgressHandler(LoggingHandler, Closing):
         if sweep.phase == TRAINING and (limit := estimator._run.last_batch):
             total = min(total or limit, limit - estimator.current_batch + done)
         self._meter = tqdm(
-            desc=f"[Epoch {self.current_epoch}]" if sweep.phase == TRAINING else "Validation",
             total=total,
             initial=done,
             file=sys.stdout,
@@ -101,7 +100,7 @@ class ProgressHandler(LoggingHandler, Closing):
             position=0,
             ncols=_width(),
             nrows=2,
-            bar_format="{desc} {n}/{total} |{bar}| {remaining} left{postfix}" if total else "{desc} {n}{postfix}",
+            bar_format="{n}/{total} |{bar}| {remaining} left{postfix}" if total else "{n}{postfix}",
         )
         self._undo.callback(self._meter.close)
         estimator.logger.addFilter(self._make_way)

@@ -124,9 +124,8 @@ def scores(phase: str, metrics: Sequence[Any]) -> dict[str, float]:
     found: dict[str, float] = {}
     for own_name, value in named_values(metrics):
         if isinstance(value, numbers.Real) or getattr(value, "size", 0) == 1:
-            name = key = own_name if phase in own_name else f"{phase} {bare(own_name)}"
-            while key in found:
-                key = f"{name} {len(found)}" if key == name else f"{key}+"
+            name = own_name if phase in own_name else f"{phase} {bare(own_name)}"
+            key = next(key for key in (name, *(f"{name} {i + 2}" for i in range(len(found)))) if key not in found)
             found[key] = float(value if isinstance(value, numbers.Real) else value.item())
     return found
 

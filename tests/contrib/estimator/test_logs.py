@@ -50,7 +50,7 @@ def test_the_bar_leaves_the_lines_of_a_plain_log(capsys, monkeypatch):
     assert "[Epoch #] Finished in #s, training accuracy: #, training loss: #, samples/s: #" in shapes(plain.split("\n"))
     terminal = on_a_terminal(monkeypatch)
     fit()
-    assert re.search(r"\r\[Epoch 1\] 1/3 \|.*samples/s, loss: \d\.\d{4}, accuracy: \d", terminal.getvalue())
+    assert re.search(r"\r1/3 \|.*samples/s, loss: \d\.\d{4}, accuracy: \d", terminal.getvalue())
     assert shapes(terminal.screen()) == shapes(plain.split("\n"))
 
 
