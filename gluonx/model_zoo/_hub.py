@@ -23,7 +23,9 @@ _CURES = {
 
 def looks_like_source(name: Any) -> bool:
     """Whether ``name`` is a path or a repository, rather than a mere word."""
-    return isinstance(name, os.PathLike) or "/" in name or os.sep in name or os.path.exists(name)
+    if not isinstance(name, str):
+        return isinstance(name, os.PathLike)
+    return "/" in name or os.sep in name or os.path.exists(name)
 
 
 class Source:
@@ -81,7 +83,6 @@ class Source:
     def _download(self, name: str) -> Path:
         hub = require("huggingface_hub", "hub", f"loading '{self.name}' from the Hugging Face Hub")
         errors = require("huggingface_hub.errors", "hub", self.name)
-        absent = "there is no such folder, and"
         try:
             path = Path(hub.hf_hub_download(self._repository, name, revision=self._revision, cache_dir=self._cache))
         except errors.LocalEntryNotFoundError as error:
@@ -93,7 +94,7 @@ class Source:
             else:
                 cause = "the Hub cannot be reached. Check the connection"
             raise ConnectionError(
-                f"Cannot load '{self.name}': {absent} its {name} is not in the cache, and {cause}, "
+                f"Cannot load '{self.name}': there is no such folder, its {name} is not in the cache, and {cause}, "
                 f"or give a folder with {_CONFIG} and {_WEIGHTS}."
             ) from error
         except errors.EntryNotFoundError as error:
@@ -102,8 +103,11 @@ class Source:
             raise self._missing(f"the repository has no revision {self._revision!r}.") from error
         except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
             raise self._missing(
-                f"{absent} the Hub has no such repository open to you. For a private or gated one, set HF_TOKEN."
+                "there is no such folder, and the Hub has no such repository open to you. "
+                "For a private or gated one, set HF_TOKEN."
             ) from error
+        except Exception as error:  # the HTTP library, whose errors these are, changes with the Hub library's version
+            raise OSError(f"Cannot load '{self.name}': downloading its {name} failed: {error}") from error
         # The cache names this folder after the commit, from which the other file must come too.
         self._revision = path.parent.name
         return path
