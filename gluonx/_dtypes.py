@@ -35,3 +35,8 @@ def as_dtype(dtype: Any) -> np.dtype:
 def precision_for(dtypes: Iterable[np.dtype]) -> AbstractContextManager[Any]:
     """The scope in which JAX keeps all of ``dtypes`` whole. It must surround the outermost ``jit``."""
     return nullcontext() if WIDE.isdisjoint(dtypes) else jax.enable_x64(True)
+
+
+def is_key(array: Any) -> bool:
+    """Whether a JAX array holds random keys."""
+    return jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)

@@ -13,7 +13,16 @@ from tests.compat.signatures import arguments_of
 
 TARGET = Path(__file__).parent.parent / "gluonx" / "compat" / "mxnet_names.txt"
 SIGNATURES = Path(__file__).parent.parent / "tests" / "compat" / "gluon_signatures.txt"
-CLASSES = ("ndarray.NDArray", "gluon.Block", "gluon.HybridBlock", "gluon.Parameter", "gluon.Trainer", "context.Context")
+CLASSES = (
+    "ndarray.NDArray",
+    "gluon.Block",
+    "gluon.HybridBlock",
+    "gluon.Parameter",
+    "gluon.Trainer",
+    "context.Context",
+    "symbol.Symbol",
+    "kvstore.KVStore",
+)
 # Generated copies of the operator lists, which would only repeat them.
 SKIPPED = ("gen_", "_")
 UNLISTED = ("numpy", "symbol.", "ndarray.numpy", "ndarray.op", "contrib.symbol", "contrib.ndarray")

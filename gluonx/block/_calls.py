@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +22,7 @@ from ..nd._program import ArrayType, Program, trace_call, types_of
 from ..nd._state import state_of
 from ..nd._trace import take_arrays, untraced
 from ..parameter import Parameter
+from ..parameter._foreign import Forthcoming
 
 if TYPE_CHECKING:
     from ._block import Block
@@ -115,6 +117,8 @@ def _stand_in(parameter: Parameter, ctx: Context, is_traced: bool, settled: list
         parameter._deferred_init = ()
         settled.append(parameter)
 
+    if isinstance(parameter, Forthcoming):  # what it becomes here is undone
+        parameter.trainers = weakref.WeakSet()
     if parameter._data is not None:
         parameter._data = [_twin(array, is_traced) for array in parameter._data]
         return
@@ -202,7 +206,7 @@ def predict(
     def attempt(watcher: Watcher, is_traced: bool) -> Prediction:
         settled: list[Parameter] = []
         program = None
-        with borrowed(net), contextlib.nullcontext() if is_traced else _streams_kept():
+        with borrowed(net), _streams_kept():
             with state_of(recording=False):
                 for parameter in parameters:
                     _stand_in(parameter, ctx, is_traced, settled)

@@ -210,8 +210,7 @@ class SymbolBlock(HybridBlock):
             if len(node.outputs) > 1:
                 raise OperatorError(f"The node '{node.name}' cannot both pool its statistics and output them.")
             meetings = self._meetings.setdefault(positions[node], Meetings())
-            y = normalize_pooled(f"SyncBatchNorm '{node.name}'", meetings, owners, arrays, options)
-            return nd.relu(y) if node.op == "_contrib_BatchNormWithReLU" else y
+            return normalize_pooled(f"SyncBatchNorm '{node.name}'", meetings, owners, arrays, options)
 
         variables = [node for node in nodes if node.op == VARIABLE]
         with ctx:

@@ -34,6 +34,7 @@ PATHS = {
     "gluon.utils": "utils",
     "image.image": "image",
     "io.io": "io",
+    "kvstore.kvstore": "kvstore",
     "ndarray": "nd",
     "ndarray.ndarray": "nd",
     "ndarray.op": "nd",
@@ -50,10 +51,14 @@ SHORT_NAMES = {
     "kv": "kvstore",
     "mod": "module",
     "mon": "monitor",
+    "ndarray.np": "numpy",
+    "ndarray.npx": "numpy_extension",
     "np": "numpy",
     "npx": "numpy_extension",
     "rnd": "random",
     "sym": "symbol",
+    "symbol.np": "numpy",
+    "symbol.npx": "numpy_extension",
     "viz": "visualization",
 }
 

@@ -67,7 +67,7 @@ def BatchNorm(
     channels = (data.shape[axis_index(axis, data.ndim)],)
     check_parameters(data, channels, gamma=gamma, beta=beta, moving_mean=moving_mean, moving_var=moving_var)
     uses_batch = training and not use_global_stats
-    if uses_batch:
+    if uses_batch and data.size != 0:  # the mean of an empty shard would be NaN
         mean, variance = batch_moments(data, axis)
     else:
         mean, variance = lax.stop_gradient((widened(moving_mean), widened(moving_var)))

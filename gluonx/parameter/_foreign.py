@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..nd import NDArray
 from ..nd._deferred import DeferredInitializationError
 from ._parameter import DEFAULT_INIT, Parameter, _Fixed
 
@@ -19,6 +20,14 @@ class Preset(Parameter):
         super().__init__(name, shape=value.shape, dtype=value.dtype.type, init=_Fixed(value), differentiable=trainable)
         super().initialize()
         self._has_been_placed = False
+
+    @property
+    def _awaits_initialize(self) -> bool:
+        return not self._has_been_placed
+
+    def _place(self, replicas: list[NDArray]) -> None:
+        super()._place(replicas)
+        self._has_been_placed = True
 
     def initialize(
         self, init: Any = None, ctx: Any = None, default_init: Any = DEFAULT_INIT, force_reinit: bool = False

@@ -152,6 +152,14 @@ class Parameter:
             raise UsageError(f"Parameter '{self.name}' has shape {self._shape}, which does not fit {shape}.")
         self._shape = merged
 
+    @property
+    def _has_contexts(self) -> bool:
+        return self._data is not None or bool(self._deferred_init)
+
+    @property
+    def _awaits_initialize(self) -> bool:
+        return not self._has_contexts
+
     def _shape_is_known(self) -> bool:
         return self._shape is not None and all(size > 0 for size in self._shape)
 
@@ -323,7 +331,7 @@ class Parameter:
 
     def list_ctx(self) -> list[Context]:
         """The contexts that it lives on, or will once its shape is known."""
-        if self._data is None and not self._deferred_init:
+        if not self._has_contexts:
             raise self._not_ready()
         return self._deferred_init[1] if self._data is None else self._ctx_list
 
@@ -334,7 +342,7 @@ class Parameter:
 
     def set_data(self, data: Any) -> None:
         """Set its value on every context, converted to its dtype. This settles an unknown shape."""
-        if self._data is None and not self._deferred_init:
+        if not self._has_contexts:
             raise UsageError(f"Parameter '{self.name}' has not been initialized. Call initialize() before set_data().")
         data = data.detach() if isinstance(data, NDArray) else nd.array(data, dtype=self._dtype)
         self.shape = data.shape
@@ -388,8 +396,7 @@ class Parameter:
 
     def _contexts_for(self, ctx: Any) -> list[Context]:
         """Where a load puts it: on ``ctx``, or else where it is, or else on ``cpu(0)``."""
-        placed = self._data is not None or self._deferred_init
-        return self.list_ctx() if placed and ctx is None else as_contexts(cpu() if ctx is None else ctx)
+        return self.list_ctx() if self._has_contexts and ctx is None else as_contexts(cpu() if ctx is None else ctx)
 
     def _load_init(self, data: NDArray, ctx: Any, cast_dtype: bool = False, dtype_source: str = "current") -> None:
         """Take a loaded value, initialized or not. With ``ctx=None`` it stays where it is."""

@@ -60,7 +60,10 @@ def run_node(node: Node, arrays: list[Any], broadcasting: bool) -> list[Any]:
         )
     except (OperatorError, TypeError) as error:
         raise OperatorError(f"At the node '{node.name}': {error}") from error
-    outputs = list(result) if isinstance(result, (list, tuple)) else [result]
+    return _activated(node, list(result) if isinstance(result, (list, tuple)) else [result])
+
+
+def _activated(node: Node, outputs: list[Any]) -> list[Any]:
     return [nd.relu(outputs[0]), *outputs[1:]] if node.op == "_contrib_BatchNormWithReLU" else outputs
 
 
@@ -85,7 +88,7 @@ def evaluate(
             continue
         arrays = [values[source][index] for source, index in node.inputs]
         output = special(node, arrays)
-        values[node] = run_node(node, arrays, broadcasting) if output is None else [output]
+        values[node] = run_node(node, arrays, broadcasting) if output is None else _activated(node, [output])
         for source, _ in node.inputs:
             uses[source] -= 1
             if not uses[source]:

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._dtypes import FLOAT32, as_dtype, precision_for
+from .._dtypes import FLOAT32, as_dtype, is_key, precision_for
 from .._errors import UsageError
 from ..context import Context
 from ..formats import DeviceArray
@@ -37,14 +37,10 @@ class _Member(NamedTuple):
     dtype: np.dtype
 
 
-def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
 def _typed(leaf: Any, dtype: Any) -> jax.Array:
     """``leaf`` with a firm dtype, since a weak type that came and went would compile the update again."""
     leaf = jnp.asarray(leaf)
-    return leaf if _is_key(leaf) else jax.lax.convert_element_type(leaf, dtype or leaf.dtype)
+    return leaf if is_key(leaf) else jax.lax.convert_element_type(leaf, dtype or leaf.dtype)
 
 
 def _master_path(position: int) -> str:
@@ -137,7 +133,7 @@ class OptaxUpdate:
         leaves |= {_master_path(position): weights[position].astype(FLOAT32) for position in self._masters(members)}
         for path, initial in leaves.items():
             kept = self._leaves.get(path, initial)
-            if _is_key(initial) and not _is_key(kept):
+            if is_key(initial) and not is_key(kept):
                 kept = jax.random.wrap_key_data(kept, impl=jax.random.key_impl(initial))
             if kept.shape != initial.shape:
                 owner = _owner(path)
@@ -197,7 +193,7 @@ class OptaxUpdate:
 
     def snapshot(self) -> dict[str, Any]:
         """All that a resumed run needs, as ``write_states`` takes it."""
-        leaves = {path: jax.random.key_data(leaf) if _is_key(leaf) else leaf for path, leaf in self._leaves.items()}
+        leaves = {path: jax.random.key_data(leaf) if is_key(leaf) else leaf for path, leaf in self._leaves.items()}
         return {
             "optimizer": _NAME,
             "states": {path: DeviceArray(np.asarray(leaf)) for path, leaf in leaves.items()},
@@ -235,7 +231,7 @@ class OptaxUpdate:
         owners = {None, *(member.position for member in members)}
         held = {path for path in leaves if _owner(path) in owners and not path.startswith("master[")}
         differing = held.symmetric_difference(wanted) or {
-            path for path, leaf in wanted.items() if not _is_key(leaf) and leaf.shape != leaves[path].shape
+            path for path, leaf in wanted.items() if not is_key(leaf) and leaf.shape != leaves[path].shape
         }
         if differing:
             listed = ", ".join(sorted(differing)[:4])

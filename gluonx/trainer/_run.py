@@ -24,7 +24,7 @@ from ..optimizer._snapshot import MismatchError, checking, from_plain, to_plain
 from ..parameter import Parameter
 from ..parameter._parameter import as_contexts, merge_shapes
 from . import _random_state
-from ._trainer import Trainer, _has_contexts
+from ._trainer import Trainer
 
 _Item = TypeVar("_Item")
 
@@ -181,7 +181,7 @@ def _parameter_restorer(
     def restore() -> None:
         parameter.grad_req, parameter.lr_mult, parameter.wd_mult = grad_req, lr_mult, wd_mult
         if not own_values:  # it had no shape yet
-            if contexts and _has_contexts(parameter):
+            if contexts and parameter._has_contexts:
                 parameter.reset_ctx(contexts)
             return
         parameter._load_init(NDArray(upload(own_values[0], places[0]), places[0]), places)

@@ -23,6 +23,7 @@ from ..optimizer._snapshot import MismatchError, checking
 from ..parameter import Parameter, ParameterDict
 from ..parameter._foreign import Forthcoming
 from ..parameter._parameter import merge_shapes
+from ._listing import common_contexts, distinct_parameters
 from ._optax_update import OptaxUpdate
 from ._replicas import combine, spread
 from ._step import CompiledStep
@@ -66,7 +67,7 @@ class Trainer:
         self._by_key = hasattr(params, "keys")
         self._params: list[Parameter] = []
         self._names: list[str] = []
-        self._list(_distinct_parameters(params))
+        self._list(distinct_parameters(params))
         self._method: OptimizerUpdate | OptaxUpdate
         options = dict(optimizer_params or {})
         if isinstance(optimizer, (str, Optimizer)):
@@ -90,7 +91,7 @@ class Trainer:
             self._span_processes()
 
     def _list(self, named: dict[str, Parameter]) -> None:
-        _common_contexts(param for param in named.values() if param.grad_req != "null" and _has_contexts(param))
+        common_contexts(param for param in named.values() if param.grad_req != "null" and param._has_contexts)
         self._names[:], self._params[:] = named.keys(), named.values()
         # MXNet updates a dict's parameters in the order of their keys, on which Nadam's numbers depend.
         self._turns = sorted(range(len(named)), key=self._names.__getitem__ if self._by_key else None)
@@ -105,7 +106,7 @@ class Trainer:
                 "A block has made its parameters after the Trainer's first update, too late to be trained. "
                 "Call every block once before training, or give from_flax() example inputs."
             )
-        self._list(_distinct_parameters(dict(zip(self._names, self._params, strict=True))))
+        self._list(distinct_parameters(dict(zip(self._names, self._params, strict=True))))
         if isinstance(self._method, OptimizerUpdate):
             self.optimizer.param_dict = {index: self._params[index] for index in self._turns}
         for param in self._params if self._distributed else ():
@@ -154,8 +155,8 @@ class Trainer:
 
     @property
     def _contexts(self) -> list[Context]:
-        placed = [param for param in self._params if _has_contexts(param)]
-        return _common_contexts([param for param in placed if param.grad_req != "null"] or placed[:1])
+        placed = [param for param in self._params if param._has_contexts]
+        return common_contexts([param for param in placed if param.grad_req != "null"] or placed[:1])
 
     @property
     def learning_rate(self) -> float:
@@ -188,7 +189,7 @@ class Trainer:
                     parts[index] = fresh or param.list_grad()
         if indices := self._in_any_process(list(parts)):
             params = [self._params[index] for index in indices]
-            ctx = _common_contexts(params)[0]
+            ctx = common_contexts(params)[0]
             with precision_for({param._data[0]._value.dtype for param in params}):
                 given = [parts.get(index) or _no_gradient(self._params[index]) for index in indices]
                 spread(combine(given, ctx, everywhere=self._distributed), [param.list_grad() for param in params])
@@ -209,7 +210,7 @@ class Trainer:
         indices = self._in_any_process(self._due(ignore_stale_grad))
         params = [self._params[index] for index in indices]
         if params:
-            contexts = _common_contexts(params)
+            contexts = common_contexts(params)
             replicas: list[Any] = [param._data for param in params]
             grads: list[Any]
             everywhere = self._distributed and gradients == "sum"
@@ -347,37 +348,6 @@ def _is_distributed(kvstore: Any, compression_params: Any) -> bool:
     return bool(kvstore) and (kvstore if isinstance(kvstore, KVStore) else KVStore(kvstore))._is_distributed
 
 
-def _distinct_parameters(params: Any) -> dict[str, Parameter]:
-    """Each Parameter object once, in the order given, under a name of its own."""
-    if isinstance(params, (ParameterDict, Mapping)):
-        pairs = list(params.items())
-    elif isinstance(params, Iterable) and not isinstance(params, (str, set, frozenset)):
-        pairs = [(getattr(param, "name", ""), param) for param in params]
-    else:
-        raise ValueError(
-            f"A Trainer takes a list or dict of Parameters, such as net.collect_params(), not {type(params).__name__}."
-        )
-    named: dict[str, Parameter] = {}
-    seen = set()
-    for key, param in (member for pair in pairs for member in _members(*pair)):
-        if not isinstance(param, Parameter):
-            raise ValueError(f"A Trainer takes a list or dict of Parameters, but one is a {type(param).__name__}.")
-        if id(param) not in seen:
-            seen.add(id(param))
-            name, repeats = str(key), 0
-            while name in named:
-                repeats += 1
-                name = f"{key}_{repeats}"
-            named[name] = param
-    return named
-
-
-def _members(key: Any, param: Any) -> list[tuple[Any, Any]]:
-    if isinstance(param, Forthcoming) and param.members is not None:
-        return [(member.name, member) for member in param.members]
-    return [(key, param)]
-
-
 def _attach(optimizer: str | Optimizer, options: dict[str, Any], param_dict: dict[int, Parameter]) -> Optimizer:
     if isinstance(optimizer, str):
         optimizer = create(optimizer, **options)
@@ -386,23 +356,6 @@ def _attach(optimizer: str | Optimizer, options: dict[str, Any], param_dict: dic
     optimizer.param_dict = param_dict
     optimizer._warn_if_outranked(optimizer.lr_mult or optimizer.wd_mult)
     return optimizer
-
-
-def _has_contexts(param: Parameter) -> bool:
-    return param._data is not None or bool(param._deferred_init)
-
-
-def _common_contexts(params: Iterable[Parameter]) -> list[Context]:
-    contexts: list[Context] = []
-    for param in params:
-        own = param.list_ctx()
-        if contexts and own != contexts:
-            raise UsageError(
-                f"A Trainer's parameters must share their contexts, but '{param.name}' is on {own} and those before "
-                f"it are on {contexts}. Move them with reset_ctx, or give each group its own Trainer."
-            )
-        contexts = own
-    return contexts
 
 
 def _fresh_grads(param: Any) -> list[NDArray]:

@@ -13,6 +13,7 @@ from flax import linen, nnx
 
 import gluonx as mx
 from gluonx import autograd, nd, nn
+from gluonx.contrib.estimator import Estimator
 from gluonx.contrib.flax import from_flax, to_flax
 from gluonx.contrib.nn import SyncBatchNorm
 from tests.common import close, leaf, python, rand
@@ -157,6 +158,26 @@ def test_a_failed_load_leaves_a_linen_module_waiting():
         mx.functional(net[1])
     net.initialize()
     assert net(nd.array(X)).shape == (8, 2)
+
+
+@pytest.mark.filterwarnings("ignore:No trainer specified")
+def test_the_estimator_places_and_trains_both_kinds():
+    net = wrapped(from_flax(NnxNet()), from_flax(linen.Dense(2)))
+    net.hybridize()
+    estimator = Estimator(net, mx.loss.L2Loss(), context=CPUS)
+    losses = estimator.fit(mx.data.DataLoader(mx.data.ArrayDataset(X, Y), 8), epochs=3)["training loss"]
+    assert losses[2] < losses[1] < losses[0]
+    assert all(parameter.list_ctx() == CPUS for parameter in net.collect_params().values())
+
+
+def test_a_summary_leaves_a_linen_module_waiting():
+    net = wrapped(nn.Dense(4, in_units=4), from_flax(LinenNet()))
+    net.initialize()
+    trainer, before = mx.Trainer(net.collect_params(), "sgd"), list(net.collect_params().values())
+    assert "Total params: 82" in str(net.summary(nd.array(X)))  # 20 + 24 + 4 * 6 + 14
+    assert trainer._params == list(net.collect_params().values()) == before
+    net(nd.array(X))
+    assert trainer._params == list(net.collect_params().values()) != before
 
 
 DROPOUTS = {

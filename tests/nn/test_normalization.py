@@ -3,6 +3,7 @@ import pytest
 
 import gluonx as mx
 from gluonx import autograd, nd, nn
+from tests.common import close
 
 DATA = 2 * np.random.default_rng(0).standard_normal((6, 3, 2, 2), "float32") + 5
 AXES = (0, 2, 3)
@@ -74,3 +75,16 @@ def test_batchnorm_reads_its_options_at_each_call():
     layer._kwargs |= {"use_global_stats": True, "cudnn_off": True}
     with autograd.train_mode():
         np.testing.assert_allclose(layer(nd.array(DATA)).asnumpy(), DATA, rtol=1e-6)
+
+
+@pytest.mark.parametrize("hybridize", [False, True])
+def test_batchnorm_learns_nothing_from_an_empty_shard(hybridize):
+    layer = nn.BatchNorm(in_channels=2)
+    layer.initialize()
+    layer.hybridize(hybridize)
+    with autograd.record():
+        y = layer(nd.ones((3, 2))[:0])
+    y.backward()
+    close(layer.gamma.grad(), [0, 0])
+    close(layer.running_mean.data(), [0, 0])
+    close(layer.running_var.data(), [1, 1])

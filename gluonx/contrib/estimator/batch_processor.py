@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from ... import autograd, nd
+from ... import autograd
 from ..._errors import UsageError
 from ...context import Context
 from ...nd import NDArray
@@ -48,25 +47,11 @@ class BatchProcessor:
         """Run forward and backward. The update is left to ``GradientUpdateHandler``."""
         data, label = self._get_data_and_label(train_batch, estimator.context, batch_axis)
         scaler = estimator.trainer._amp_loss_scaler
-        with _unharmed(estimator.net, [x.context for x in data if isinstance(x, NDArray) and not x.size]):
-            with autograd.record():
-                pred, loss = _forward(estimator.net, estimator.loss, data, label)
-                heads = loss if scaler is None else [scaler._scaled(each) for each in loss]
-            autograd.backward(heads)
+        with autograd.record():
+            pred, loss = _forward(estimator.net, estimator.loss, data, label)
+            heads = loss if scaler is None else [scaler._scaled(each) for each in loss]
+        autograd.backward(heads)
         return data, label, pred, loss
-
-
-@contextlib.contextmanager
-def _unharmed(net: Any, idle: list[Context]) -> Iterator[None]:
-    """Keep NaN, the mean of no samples, out of the statistics and gradients of contexts that have none."""
-    kept = []
-    for parameter in net.collect_params().values() if idle else ():
-        for ctx in idle if parameter._data else ():
-            array = parameter.data(ctx) if parameter.grad_req == "null" else parameter.grad(ctx)
-            kept.append((array, array.zeros_like() if parameter.grad_req == "write" else array.copy()))
-    yield
-    for array, sound in kept:
-        array[:] = nd.where(array == array, array, sound)
 
 
 def _forward(net: Any, loss_fn: Any, data: Shards, label: Shards) -> tuple[Shards, Shards]:

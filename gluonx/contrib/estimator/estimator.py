@@ -18,7 +18,6 @@ from ...loss import Loss
 from ...metric import Loss as LossMetric
 from ...parameter import ParameterDict
 from ...trainer import Trainer
-from ...trainer._trainer import _has_contexts
 from ._compiled import Compiler
 from ._events import EVENTS, _check_event_handlers, closing
 from ._handlers import GradientUpdateHandler, MetricHandler, ValidationHandler
@@ -205,7 +204,7 @@ class Estimator:
         return contexts
 
     def _default_context(self) -> list[Context]:
-        if placed := next(filter(_has_contexts, self.net.collect_params().values()), None):
+        if placed := next((each for each in self.net.collect_params().values() if not each._awaits_initialize), None):
             return list(placed.list_ctx())
         if num_gpus() > 1:
             warnings.warn(
@@ -215,7 +214,7 @@ class Estimator:
         return [gpu(0) if num_gpus() else cpu()]
 
     def _is_initialized(self) -> bool:
-        return all(map(_has_contexts, self.net.collect_params().values()))
+        return not any(each._awaits_initialize for each in self.net.collect_params().values())
 
     def _initialize(self, initializer: Any) -> None:
         parameters = self.net.collect_params()
@@ -228,9 +227,9 @@ class Estimator:
                 )
             return
         target: Block | ParameterDict = self.net
-        if any(map(_has_contexts, parameters.values())):
+        if not all(each._awaits_initialize for each in parameters.values()):
             target = ParameterDict()
-            target.update({key: each for key, each in parameters.items() if not _has_contexts(each)})
+            target.update({key: each for key, each in parameters.items() if each._awaits_initialize})
         target.initialize(**({"init": initializer} if initializer else {}), ctx=self.context)
 
     def _check_trainer(self, trainer: Any) -> Trainer:

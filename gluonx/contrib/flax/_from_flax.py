@@ -23,7 +23,7 @@ from ...nd._cell import context_of
 from ...nd._dispatch import draw_keys
 from ...nd._state import STATE
 from ...nd._trace import take_arrays, untraced
-from ...parameter import Parameter
+from ...parameter import Parameter, ParameterDict
 from ...parameter._foreign import Forthcoming, Preset
 from ._modules import Arrays, Call, Linen, NeedsKey, Nnx
 
@@ -99,7 +99,7 @@ class FlaxBlock(HybridBlock):
 
     def _set_parameters(self, parameters: Mapping[str, Parameter]) -> None:
         self._reg_params = dict(parameters)
-        self._params._params.clear()
+        self._params = ParameterDict(self.prefix)
         self._params.update({parameter.name: parameter for parameter in parameters.values()})
         self._outdate()
 

@@ -11,6 +11,8 @@ import jax
 import numpy as np
 from flax import errors, linen, nnx, traverse_util
 
+from ..._dtypes import is_key
+
 Arrays: TypeAlias = dict[str, Any]
 Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -74,7 +76,7 @@ class Nnx:
         leaves, structure = jax.tree.leaves(self._streams), jax.tree.structure(self._streams)
         if key is not None:
             leaves = [
-                jax.random.split(jax.random.fold_in(key, position), leaf.shape) if _is_key(leaf) else leaf
+                jax.random.split(jax.random.fold_in(key, position), leaf.shape) if is_key(leaf) else leaf
                 for position, leaf in enumerate(leaves)
             ]
         module = self.unwrap(arrays, jax.tree.unflatten(structure, leaves))
@@ -84,10 +86,6 @@ class Nnx:
         if key is None and any(new is not old for new, old in zip(after, leaves, strict=False)):
             raise NeedsKey
         return output, self.arrays_of(module)
-
-
-def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 class Linen:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -10,6 +9,7 @@ from ... import nn
 from ..._errors import UsageError
 from ...context import cpu
 from .. import model_store
+from .._hub import looks_like_source
 
 CPU = cpu()
 ROOT = model_store._ROOT
@@ -50,10 +50,8 @@ def spec_of(specs: Any, key: Any, argument: str) -> Any:
 
 
 def names_checkpoint(pretrained: Any) -> bool:
-    """Whether ``pretrained`` says which weights to load. Scripts also pass a yes from their command line as text."""
-    if isinstance(pretrained, str):
-        return pretrained.lower() not in ("", "true", "1", "yes", "y", "imagenet")
-    return isinstance(pretrained, os.PathLike)
+    """Whether ``pretrained`` says which weights to load. A mere word, as from a command line, only says yes."""
+    return looks_like_source(pretrained) or (isinstance(pretrained, str) and "." in pretrained)
 
 
 def finished(net: Any, name: str, pretrained: Any, ctx: Any, root: Any) -> Any:
