@@ -55,6 +55,7 @@ def functional(net: Block) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, A
             raise TypeError("training must be a Python bool. Give jax.jit static_argnames='training'.")
         given = {**params, **state}
         _check(parameters, given)
+        given, inputs, kwargs = jax.tree.map(_unwrapped, (given, inputs, kwargs), is_leaf=_is_array)
 
         def supply(array: Any, owner: Any) -> Value:
             if id(owner) in keys:
@@ -65,7 +66,7 @@ def functional(net: Block) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, A
         trace = Trace(current_context(), supply, lambda: _first_key(net, key))
         trace.axis_name, trace.pooling = axis_name, axis_name is not None
         with trace.running(training=bool(training), recording=bool(training)):
-            args, kwargs = jax.tree.map(_as_input, (inputs, kwargs), is_leaf=lambda leaf: isinstance(leaf, NDArray))
+            args, kwargs = jax.tree.map(_as_input, (inputs, kwargs))
             outputs, structure = take_arrays(net(*args, **kwargs))
             output = structure.rebuild([array._value for array in outputs])
             changed = {
@@ -96,15 +97,20 @@ def _own_copy(parameter: Parameter) -> jax.Array:
         return jax.device_put(host)
 
 
+def _is_array(leaf: Any) -> bool:
+    return isinstance(leaf, NDArray)
+
+
+def _unwrapped(leaf: Any) -> Any:
+    return leaf.asjax() if _is_array(leaf) else leaf
+
+
 def _as_value(value: Any) -> Value:
-    if isinstance(value, NDArray):
-        with untraced():
-            return value._value
     return value if isinstance(value, jax.Array) else jnp.asarray(value)
 
 
 def _as_input(leaf: Any) -> Any:
-    return NDArray(_as_value(leaf)) if isinstance(leaf, (NDArray, jax.Array, np.ndarray)) else leaf
+    return NDArray(_as_value(leaf)) if isinstance(leaf, (jax.Array, np.ndarray)) else leaf
 
 
 def _check(parameters: Mapping[str, Parameter], given: Mapping[str, Any]) -> None:

@@ -21,7 +21,7 @@ from ._cell import Buffer, Cell, upload
 from ._indexing import get_item, set_item
 from ._methods import OperatorMethods
 from ._pending import Pending
-from ._state import NO_VALUE, STATE
+from ._state import NO_VALUE, STATE, state_of
 from ._tape import Leaf, put
 from ._taped import Taped, for_jax
 
@@ -42,9 +42,10 @@ class NDArray(OperatorMethods):
         if value.weak_type:
             value = value.astype(value.dtype)
         entry = None
-        if isinstance(value, Taped):
+        if isinstance(value, Taped) and (STATE.trace is None or STATE.trace.restartable):
             ctx = ctx or value.cell._ctx
-            value, entry = value.cell._local()._operand_on(ctx)
+            with state_of(recording=True):  # it keeps its place on the tape, even after the recording
+                value, entry = value.cell._local()._operand_on(ctx)
         elif not isinstance(value, jax.core.Tracer) and STATE.trace is None:
             ctx = ctx or _context_of(min(value.sharding.addressable_devices, key=operator.attrgetter("id")))
             if not value.committed or value.devices() != {ctx._device}:

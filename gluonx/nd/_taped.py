@@ -22,8 +22,8 @@ from ..base import MXNetError
 from ._cell import Cell
 from ._dispatch import apply
 from ._kernel import Kernel, Mask, Results, Value
-from ._pending import Pending
-from ._state import STATE
+from ._pending import Pending, settled
+from ._state import STATE, state_of
 from ._tape import live
 
 _OFF_THE_TAPE = (
@@ -58,11 +58,11 @@ class Taped(jax.core.Tracer):
 
     def to_concrete_value(self) -> Value:
         """Its value, off the tape."""
-        return _from_real(self.cell._value, self.dtype)
+        return _from_real(settled(self.cell._read()), self.dtype)
 
     def full_lower(self) -> Value:
         """JAX asks for this when the tape's interpreter is not running, as after the recording."""
-        if not (STATE.recording and live(self.cell._entry)):
+        if not (_is_recording() and live(self.cell._entry)):
             return self.to_concrete_value()
         if STATE.following_jax and current_trace() not in (evaluating(), None):
             return self
@@ -94,7 +94,7 @@ class Taped(jax.core.Tracer):
 
     def block_until_ready(self) -> Taped:
         """Wait for its value."""
-        self.cell._value.block_until_ready()
+        self.to_concrete_value().block_until_ready()
         return self
 
     item, tolist, tobytes, devices = map(_of_value, ("item", "tolist", "tobytes", "devices"))  # type: ignore[assignment]
@@ -103,7 +103,7 @@ class Taped(jax.core.Tracer):
 
 
 class _Uncompiled(Kernel):
-    """For a function with a custom derivative. It will not be met again, so compiling it would never pay."""
+    """Differentiates only in backward. Its function will not be met again, so compiling it would never pay."""
 
     def compile(self, function: Callable[..., Any], unordered: int | None = None) -> Any:
         return function
@@ -148,8 +148,9 @@ def _types(operands: Sequence[Value]) -> tuple[Any, ...]:
 
 def _run(step: _Step, operands: Sequence[Value]) -> list[Value]:
     ctx = next(x.cell._ctx for x in operands if isinstance(x, Taped))
-    cells = apply(step.kernel, [x.cell if isinstance(x, Taped) else jnp.asarray(x) for x in operands], ctx)[0]
-    return [_taped_if_needed(cell, like) for cell, like in zip(cells, step.results, strict=True)]
+    with state_of(trace=None, recording=True):
+        cells = apply(step.kernel, [x.cell if isinstance(x, Taped) else jnp.asarray(x) for x in operands], ctx)[0]
+        return [_taped_if_needed(cell, like) for cell, like in zip(cells, step.results, strict=True)]
 
 
 def _taped_if_needed(cell: Cell, like: Any) -> Value:
@@ -158,8 +159,13 @@ def _taped_if_needed(cell: Cell, like: Any) -> Value:
     return Taped(cell, like) if wants_gradient or type(cell._read()) is Pending else _from_real(cell._value, like.dtype)
 
 
+def _is_recording() -> bool:
+    """Whether the tape is on. ``functional``'s trace is JAX code like any other, whatever mode it runs in."""
+    return STATE.recording if STATE.trace is None else STATE.trace.recorded_outside
+
+
 def _is_followed(operands: Sequence[Value]) -> bool:
-    return STATE.recording and any(isinstance(operand, Taped) for operand in operands)
+    return _is_recording() and any(isinstance(operand, Taped) for operand in operands)
 
 
 def _values(operands: Sequence[Value]) -> list[Value]:
@@ -167,7 +173,10 @@ def _values(operands: Sequence[Value]) -> list[Value]:
 
 
 class _TapeTrace(jax.core.Trace):
-    is_eager = True
+    @property
+    def is_eager(self) -> bool:
+        """Whether gluonx's kernels run at once, on plain values."""
+        return STATE.trace is None
 
     def stage_value(self, value: Value) -> Value:
         with jax.core.eval_context():
@@ -178,7 +187,10 @@ class _TapeTrace(jax.core.Trace):
             if not _is_followed(operands):
                 return evaluating().process_primitive(primitive, _values(operands), params)
             step = _primitive_step(primitive, tuple(params.items()), _types(operands), jax.enable_x64.value)
-            results = _run(step, operands)
+            try:
+                results = _run(step, operands)
+            except (ValueError, NotImplementedError):  # it has no gradient, which matters only if backward gets here
+                results = _run(step._replace(kernel=_Uncompiled(primitive.name, step.kernel.function)), operands)
         return results if primitive.multiple_results else results[0]
 
     def _process(self, method: str, position: int, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -18,7 +18,7 @@ import numpy as np
 from ..context import Context
 from ._cell import Buffer, Cell
 from ._kernel import Value
-from ._state import state_of
+from ._state import STATE, state_of
 
 
 class Watched(Protocol):
@@ -64,6 +64,7 @@ class Trace:
         self.supply = supply
         self.first_key = first_key
         self.key: Value = None
+        self.recorded_outside: bool = STATE.recording if STATE.trace is None else STATE.trace.recorded_outside
         self.draws = 0
         self.shadows: dict[int, Shadow] = {}
         self.owners: dict[int, Owner] = {}

@@ -268,6 +268,14 @@ def test_a_block_trains_under_nnx_as_it_does_with_trainer():
     close(from_flax(model)(nd.array(X)), net(nd.array(X)), 1e-4)
 
 
+def test_a_block_trains_after_a_round_trip():
+    net = gluon_net(nn.BatchNorm())
+    block = from_flax(to_flax(net))
+    train(block)
+    train(net)
+    close(block(nd.array(X)), net(nd.array(X)), 1e-4)
+
+
 def test_a_blocks_dropout_draws_from_the_modules_stream():
     net = gluon_net(nn.Dropout(0.5))
     model = nnx.Sequential(to_flax(net, rngs=nnx.Rngs(1)), nnx.relu)

@@ -153,6 +153,32 @@ def test_jax_code_between_sync_batchnorms_keeps_the_shards_together():
     close(gradient([mx.cpu(0), mx.cpu(1)]), gradient([mx.cpu(0)]), 1e-3)
 
 
+@pytest.mark.parametrize("training", [False, True])
+def test_a_functional_block_is_jax_code_like_any_other(training):
+    net = nn.HybridSequential()
+    net.add(nn.Conv2D(2, 2), nn.BatchNorm(), nn.Activation("relu"), nn.MaxPool2D(), nn.Dense(2))
+    net.initialize(mx.init.Xavier())
+    x = leaf(rand(3, 2, 1, 5, 5))
+    net.infer_shape(x)
+    apply, params, state = mx.functional(net)
+    with autograd.record():
+        y = nd.from_jax(apply(params, state, x, training=training)[0])
+    y.backward()
+    close(x.grad, jax.grad(lambda a: apply(params, state, a, training=training)[0].sum())(x.asjax()), 1e-4)
+
+
+def test_code_without_a_gradient_fails_only_if_backward_reaches_it():
+    x = leaf([1, 2])
+    with autograd.record():
+        grown = jax.lax.while_loop(lambda a: a.sum() < 10, lambda a: a * 2, x.asjax())
+        y = nd.from_jax(jnp.asarray(x) * jax.lax.stop_gradient(jnp.array(x))) + nd.from_jax(grown).detach()
+    y.backward()
+    close(y, [5, 12])
+    close(x.grad, [1, 2])
+    with pytest.raises(ValueError, match="while_loop"):
+        nd.from_jax(grown).backward()
+
+
 def test_float64():
     x = leaf([1, 2], dtype="float64")
     with jax.enable_x64(True), autograd.record():
