@@ -1,7 +1,10 @@
+import gc
 import os
 from importlib.metadata import version
 from pathlib import Path
 
+# Tracing makes millions of objects, and with Python's threshold the collector keeps walking JAX's caches.
+gc.set_threshold(50_000, 20, 20)
 # Set before JAX starts, and inherited by the processes that tests launch.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 # Recent GPUs multiply float32 as TF32 by default, which MXNet's recorded values would not match.

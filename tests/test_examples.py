@@ -14,9 +14,18 @@ def percentages(text):
     return [float(found) for found in re.findall(r"([\d.]+)%", text)]
 
 
-@pytest.mark.parametrize("example", sorted(path.name for path in (ROOT / "examples").glob("*.py")))
-def test_every_example_has_help(example):
-    assert "usage:" in python(f"examples/{example}", "--help").stdout
+def test_every_example_has_help():
+    # In one process, as starting each takes longer than the test.
+    code = """
+import contextlib, runpy, sys
+sys.path.insert(0, "examples")
+for name in sys.argv[1:]:
+    sys.argv = [name, "--help"]
+    with contextlib.suppress(SystemExit):
+        runpy.run_path(f"examples/{name}", run_name="__main__")
+"""
+    examples = sorted(path.name for path in (ROOT / "examples").glob("*.py"))
+    assert re.findall(r"usage: (\S+)", python("-c", code, *examples).stdout) == examples
 
 
 def test_the_demo_learns_the_digits_and_reloads():

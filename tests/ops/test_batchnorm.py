@@ -60,7 +60,7 @@ def test_the_operator_moves_its_statistics_in_training_only():
 @pytest.mark.parametrize(
     ("dtype", "axis", "message"),
     [
-        ("float32", 2, r"gamma must have shape \(5,\)"),
+        ("float32", 2, "3 channels.* got 5"),
         ("float32", 3, "out of range"),
         ("float64", 1, "data is float64 but gamma is float32"),
         ("int32", 1, "must be floating point"),

@@ -86,14 +86,14 @@ def test_the_dtype_is_kept_when_wider_ones_are_enabled(name):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x: nd.FullyConnected(x, nd.ones((2, 3)), num_hidden=2, no_bias=True), r"must have shape \(2, 48\)"),
+        (lambda x: nd.FullyConnected(x, nd.ones((2, 3)), num_hidden=2, no_bias=True), "3 features.* got 48"),
         (lambda x: nd.FullyConnected(x, nd.ones((2, 48)), num_hidden=2), "bias is missing"),
         (lambda x: nd.FullyConnected(x, nd.ones((2, 48)), nd.ones(1), 2), r"bias must have shape \(2,\)"),
         (lambda x: nd.Activation(x, "swish"), "act_type must be one of"),
         (lambda x: nd.Activation(x.astype("int32"), "tanh"), "must be floating point"),
         (lambda x: nd.LeakyReLU(x, act_type="prelu"), "gamma is missing"),
         (lambda x: nd.LeakyReLU(x, nd.ones(2), "prelu"), "one for each channel"),
-        (lambda x: nd.LayerNorm(x, nd.ones(3), nd.ones(3)), r"gamma must have shape \(4,\)"),
+        (lambda x: nd.LayerNorm(x, nd.ones(3), nd.ones(3)), "3 channels.* got 4"),
         (lambda x: nd.GroupNorm(x, nd.ones(2), nd.ones(2), 2), "2 equal groups"),
         (lambda x: nd.InstanceNorm(x[0, 0], nd.ones(4), nd.ones(4)), "at least 3 axes"),
         (lambda x: nd.LRN(x, nsize=2), "must be odd"),
