@@ -40,6 +40,8 @@ def main():
     replicas = jax.pmap(lambda key: (*start, key))(jax.random.split(jax.random.key(0), devices))
     for batch in batches(*training, options):
         replicas = step(replicas, *(array.reshape(devices, -1, *array.shape[1:]) for array in batch))
+        if jax.default_backend() == "cpu":  # its virtual devices share a few threads, and a long queue deadlocks them
+            jax.block_until_ready(replicas)
 
     params, state = jax.tree.map(lambda copies: jax.device_get(copies)[0], replicas[:2])
     net.load_dict({**params, **state})

@@ -19,7 +19,7 @@ from jax.extend import core
 from .._dtypes import FLOATS, WIDE
 from .._jaxprs import current_trace, evaluating
 from ..base import MXNetError
-from ._cell import Cell
+from ._cell import Cell, _without_gradient
 from ._dispatch import apply
 from ._kernel import Kernel, Mask, Results, Value
 from ._pending import Pending, settled
@@ -228,7 +228,7 @@ _TRACE = _TapeTrace()
 def for_jax(array: Any, lenient: bool = False) -> Value:
     """The array as JAX code gets it. Where backward cannot follow, it raises, or warns if ``lenient``."""
     if not STATE.recording or STATE.trace is not None:
-        return array._value
+        return _without_gradient(array._value) if STATE.paused_in_trace else array._value
     if current_trace() is evaluating():
         # There is no `with` around the user's code to set it in. `stop_following` undoes it.
         core.set_current_trace(_TRACE).__enter__()

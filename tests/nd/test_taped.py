@@ -121,6 +121,21 @@ def test_pausing_stops_gradients_and_later_writes_do_not_reach_it():
     close(x.grad, [8, 32])
 
 
+@pytest.mark.parametrize("hybrid", [False, True])
+def test_an_array_taken_in_a_pause_is_a_constant(hybrid):
+    def forward(F, x):
+        with autograd.pause():
+            constant = jnp.square(x.asjax())
+        return x * constant
+
+    net, x = nn.HybridLambda(forward), leaf([1, 2])
+    net.hybridize(hybrid)
+    with autograd.record():
+        y = net(x)
+    y.backward()
+    close(x.grad, [1, 4])
+
+
 def test_second_order():
     x = leaf([0.5, -1.0])
     with autograd.record():
