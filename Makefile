@@ -18,7 +18,7 @@ lint: $(VENV)/.lint
 	$(VENV)/bin/mypy
 
 docs: $(VENV)/.docs
-	$(VENV)/bin/sphinx-build --quiet --fail-on-warning docs build/site
+	$(VENV)/bin/sphinx-build --fresh-env --quiet --fail-on-warning docs build/site
 
 # Record MXNet's values again, then compare with them and with MXNet itself.
 parity: $(VENV)/.test $(MXNET_VENV)/.installed

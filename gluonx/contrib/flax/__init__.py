@@ -16,3 +16,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}", name=name)
     home = "_to_flax" if name in ("BlockModule", "to_flax") else "_from_flax"
     return getattr(importlib.import_module(f"gluonx.contrib.flax.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
