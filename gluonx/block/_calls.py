@@ -16,11 +16,11 @@ from .._dtypes import as_dtype
 from .._streams import STREAMS
 from ..base import MXNetError
 from ..context import Context, current_context
-from ..memory._scopes import descendants
-from ..nd._cell import Cell, context_of
+from ..memory._scopes import descendants, marked_scopes
+from ..nd._cell import context_of
 from ..nd._program import ArrayType, Program, trace_call, types_of
 from ..nd._state import state_of
-from ..nd._trace import take_arrays, untraced
+from ..nd._trace import map_leaves, take_arrays, untraced
 from ..parameter import Parameter
 from ..parameter._foreign import Forthcoming
 
@@ -53,8 +53,7 @@ class Prediction(NamedTuple):
 
 def calls_of(eqn: Any) -> list[int]:
     """The positions of the calls that were running when an equation was traced, outermost first."""
-    scopes = str(eqn.source_info.name_stack).split("/")
-    return [int(scope.removeprefix(_MARK)) for scope in scopes if scope.startswith(_MARK)]
+    return [int(position) for position in marked_scopes(eqn, _MARK)]
 
 
 def _blocks_of(net: Block) -> dict[int, tuple[str, Block]]:
@@ -201,7 +200,7 @@ def predict(
     def as_array(leaf: Any) -> Any:
         return nd.NDArray._wrap(leaf, ctx) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
 
-    arrays, structure = take_arrays((jax.tree.map(as_array, tuple(inputs), is_leaf=lambda x: isinstance(x, Cell)), {}))
+    arrays, structure = take_arrays((map_leaves(as_array, tuple(inputs)), {}))
 
     def attempt(watcher: Watcher, is_traced: bool) -> Prediction:
         settled: list[Parameter] = []

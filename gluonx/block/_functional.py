@@ -15,7 +15,7 @@ from ..context import current_context
 from ..nd import NDArray
 from ..nd._kernel import Value
 from ..nd._tape import require_wide_types
-from ..nd._trace import Trace, take_arrays, untraced
+from ..nd._trace import Trace, take_arrays, untraced, unwrapped
 from ..parameter import Parameter
 from ._block import Block
 from ._saving import deduplicated, unattached
@@ -55,7 +55,7 @@ def functional(net: Block) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, A
             raise TypeError("training must be a Python bool. Give jax.jit static_argnames='training'.")
         given = {**params, **state}
         _check(parameters, given)
-        given, inputs, kwargs = jax.tree.map(_unwrapped, (given, inputs, kwargs), is_leaf=_is_array)
+        given, inputs, kwargs = unwrapped((given, inputs, kwargs))
 
         def supply(array: Any, owner: Any) -> Value:
             if id(owner) in keys:
@@ -95,14 +95,6 @@ def _own_copy(parameter: Parameter) -> jax.Array:
     host = parameter._reduce().asnumpy()
     with jax.default_device(parameter.list_ctx()[0]._device), precision_for([host.dtype]):
         return jax.device_put(host)
-
-
-def _is_array(leaf: Any) -> bool:
-    return isinstance(leaf, NDArray)
-
-
-def _unwrapped(leaf: Any) -> Any:
-    return leaf.asjax() if _is_array(leaf) else leaf
 
 
 def _as_value(value: Any) -> Value:

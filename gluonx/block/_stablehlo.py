@@ -15,6 +15,7 @@ from ..formats import File
 from ..formats._files import writing
 from ..nd import NDArray
 from ..nd._state import state_of
+from ..nd._trace import map_leaves
 from ._block import Block
 from ._functional import functional, parameters_of
 
@@ -88,4 +89,4 @@ def _types(nest: Any, axis: int | None, batch: Any) -> Any:
         dtype = jax.dtypes.canonicalize_dtype(x.dtype) if isinstance(x, np.ndarray) else np.dtype(x.dtype)
         return jax.ShapeDtypeStruct(tuple(shape), dtype)
 
-    return jax.tree.map(type_of, nest, is_leaf=lambda leaf: isinstance(leaf, NDArray))
+    return map_leaves(type_of, nest)

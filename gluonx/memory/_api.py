@@ -16,7 +16,7 @@ from ..nd._kernel import Mask
 from ..nd._program import Program, trace_call, types_of
 from ..nd._state import state_of
 from ..nd._tape import live
-from ..nd._trace import take_arrays
+from ..nd._trace import map_leaves, take_arrays
 from ._plan import Plan
 from ._planner import Planner
 from ._scopes import paths_of, scopes_of
@@ -47,7 +47,7 @@ def plan(net: Any, *inputs: Any, budget: Any = "min", until: Any = None) -> Plan
         raise UsageError(f"until must be one of the blocks inside '{net.name}', and {until!r} is not.")
     given = take_arrays(inputs)[0]
     ctx = context_of(given) or next(iter(net.collect_params().list_ctx()), current_context())
-    inputs = jax.tree.map(lambda x: _stand_in(x, ctx), tuple(inputs), is_leaf=lambda x: isinstance(x, Cell))
+    inputs = map_leaves(lambda x: _stand_in(x, ctx), tuple(inputs))
     arrays, structure = take_arrays((inputs, {}))
     with state_of(recording=True, training=True):
         program = trace_call(

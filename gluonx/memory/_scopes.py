@@ -20,10 +20,15 @@ def scopes_of(net: Any) -> dict[int, str]:
     return {id(block): _MARK + path.replace("/", "_") for path, block in reversed(list(descendants(net)))}
 
 
+def marked_scopes(eqn: Any, mark: str) -> list[str]:
+    """What follows ``mark`` in each name scope that starts with it and was open, outermost first."""
+    scopes = str(eqn.source_info.name_stack).split("/")
+    return [scope.removeprefix(mark) for scope in scopes if scope.startswith(mark)]
+
+
 def paths_of(eqn: Any) -> list[str]:
     """The paths of the blocks that were running, outermost first."""
-    scopes = str(eqn.source_info.name_stack).split("/")
-    return [scope.removeprefix(_MARK) for scope in scopes if scope.startswith(_MARK)]
+    return marked_scopes(eqn, _MARK)
 
 
 def blocks_between(eqns: Sequence[Any], start: int, stop: int) -> str:

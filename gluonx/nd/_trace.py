@@ -134,6 +134,16 @@ def _is_array(leaf: Any) -> bool:
     return isinstance(leaf, Cell)
 
 
+def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
+    """``jax.tree.map`` that takes each array whole. Opening one would read its value, and hand that to JAX."""
+    return jax.tree.map(function, nest, is_leaf=_is_array)
+
+
+def unwrapped(nest: Any) -> Any:
+    """The nest with ``asjax()`` of each array."""
+    return map_leaves(lambda leaf: leaf.asjax() if _is_array(leaf) else leaf, nest)
+
+
 def take_arrays(nest: Any) -> tuple[list[Any], Structure]:
     """The arrays in a nest, with any ``jax.Array`` wrapped, and the rest of it."""
     leaves, tree = jax.tree.flatten(nest, is_leaf=_is_array)

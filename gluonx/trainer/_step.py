@@ -15,7 +15,7 @@ from ..context import Context
 from ..nd import NDArray
 from ..nd._mesh import have_own_devices
 from ..nd._state import STATE, state_of
-from ..nd._trace import Structure, take_arrays
+from ..nd._trace import Structure, map_leaves, take_arrays
 from ..utils import split_and_load, split_data
 from ._fused import FusedStep
 
@@ -50,9 +50,7 @@ class CompiledStep:
         contexts = trainer._contexts
         if not contexts:
             raise UsageError("The Trainer's parameters have not been initialized. Call initialize() on the network.")
-        arrays, structure = take_arrays(
-            jax.tree.map(lambda x: _as_array(x, contexts[0]), (args, kwargs), is_leaf=_whole)
-        )
+        arrays, structure = take_arrays(map_leaves(lambda x: _as_array(x, contexts[0]), (args, kwargs)))
         size = self._batch_size(arrays)
         fused = self._fused_for(arrays, structure, contexts, size)
         sizes, programs = _processes.gather(size, fused.signature if fused else 0).T
@@ -92,7 +90,7 @@ class CompiledStep:
                 "The function given to compile() must return the losses as a float NDArray, or a tuple that starts "
                 f"with them, not {type(result).__name__}."
             )
-        return jax.tree.map(lambda y: y.reshape(1) if _whole(y) and not y.ndim else y, result, is_leaf=_whole)
+        return map_leaves(lambda y: y.reshape(1) if isinstance(y, NDArray) and not y.ndim else y, result)
 
     def _fused_for(
         self, arrays: Sequence[NDArray], structure: Structure, contexts: list[Context], size: int
@@ -143,10 +141,6 @@ class CompiledStep:
         trainer.step(total, self._ignore_stale_grad)
         columns = zip(*(found for found, _ in results), strict=True)
         return results[0][1].rebuild([nd.concat(*parts, dim=0) for parts in columns])
-
-
-def _whole(leaf: Any) -> bool:
-    return isinstance(leaf, NDArray)
 
 
 def _as_array(leaf: Any, ctx: Context) -> Any:

@@ -22,7 +22,7 @@ from ...nd import NDArray
 from ...nd._cell import context_of
 from ...nd._dispatch import draw_keys
 from ...nd._state import STATE
-from ...nd._trace import take_arrays, untraced
+from ...nd._trace import map_leaves, take_arrays, untraced, unwrapped
 from ...parameter import Parameter, ParameterDict
 from ...parameter._foreign import Forthcoming, Preset
 from ._modules import Arrays, Call, Linen, NeedsKey, Nnx
@@ -128,7 +128,7 @@ class FlaxBlock(HybridBlock):
 
         with untraced():
             key = jax.random.key(STREAMS.host.integers(2**31))
-            return self._module.initial(jax.tree.map(example, call, is_leaf=_is_array), key)
+            return self._module.initial(map_leaves(example, call), key)
 
     @contextlib.contextmanager
     def _expecting(self, values: Mapping[str, Any]) -> Iterator[None]:
@@ -157,9 +157,8 @@ class FlaxBlock(HybridBlock):
             forthcoming.pass_settings_to(self._reg_params.values())
             forthcoming.become(self._reg_params.values())
         cells = {key: parameter.data(ctx) for key, parameter in self._reg_params.items()}
-        before = self._fixed | {key: cell.asjax() for key, cell in cells.items()}
-        call = jax.tree.map(lambda x: x.asjax() if _is_array(x) else x, (args, kwargs), is_leaf=_is_array)
-        output, after = self._apply(before, call, ctx)
+        before = self._fixed | unwrapped(cells)
+        output, after = self._apply(before, unwrapped((args, kwargs)), ctx)
         for key, value in after.items():
             if key in before and value is not before[key]:
                 self._write_back(key, value, cells.get(key), ctx)
@@ -185,7 +184,3 @@ class FlaxBlock(HybridBlock):
                 "its shape, and is of a dtype that NDArrays have, such as float32 or int32."
             )
         cell._update(nd.from_jax(jnp.asarray(value, cell.dtype), ctx)._local()._read())
-
-
-def _is_array(leaf: Any) -> bool:
-    return isinstance(leaf, NDArray)
