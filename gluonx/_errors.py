@@ -7,6 +7,10 @@ class OperatorError(MXNetError, ValueError):
     """Bad input to an operator or a file reader, for which MXNet raised ``MXNetError``."""
 
 
+class MissingFileError(FileNotFoundError, MXNetError):
+    """A file or folder that is not there, for which MXNet raised ``MXNetError``."""
+
+
 class UsageError(ValueError, AssertionError):
     """A bad argument that MXNet rejected with ``assert``."""
 

@@ -1,7 +1,8 @@
 """Bytes on disk, as NumPy arrays. This package is private; docs/files.md describes the formats."""
 
 from ._array_files import read_arrays, write_arrays
-from ._files import File, atomic_write, name_of
+from ._atomic import atomic_write, replacing_pair
+from ._files import File, name_of
 from ._states import DeviceArray, Pickled, read_states, write_states
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "name_of",
     "read_arrays",
     "read_states",
+    "replacing_pair",
     "write_arrays",
     "write_states",
 ]

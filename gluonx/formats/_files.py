@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all, and reading one without trusting the sizes in it."""
+"""Opening files, and reading one without trusting the sizes in it."""
 
 from __future__ import annotations
 
@@ -7,17 +7,14 @@ import errno
 import io
 import math
 import os
-import shutil
-import stat
 import struct
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any, TypeAlias
 
 import numpy as np
 
-from .._errors import OperatorError
-from ..base import MXNetError
+from .._errors import MissingFileError, OperatorError
+from ._atomic import atomic_write
 
 Path: TypeAlias = "str | os.PathLike[str]"
 File: TypeAlias = "str | os.PathLike[str] | IO[bytes]"
@@ -42,16 +39,11 @@ _KIND_BY_START = {
     b"<": "a web page, perhaps from a failed download",
     b"version ": "a Git LFS pointer, whose content was never fetched",
 }
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ALIGNMENT = 64
 _CHUNK = 2**22
 # What compressed and sparse arrays may grow to: this much, plus so many times the file's size.
 _FREE_GROWTH, _GROWTH_RATIO = 2**28, 100
 _GROWTH_VARIABLE = "GLUONX_MAX_EXPANDED_BYTES"
-
-
-class MissingFileError(FileNotFoundError, MXNetError):
-    """A file or folder that is not there, for which MXNet raised ``MXNetError``."""
 
 
 def kind_of(start: bytes) -> str | None:
@@ -65,91 +57,6 @@ def name_of(file: File) -> str:
     """How messages refer to ``file``."""
     name = file if isinstance(file, (str, os.PathLike)) else getattr(file, "name", None)
     return f"'{os.fspath(name)}'" if isinstance(name, (str, os.PathLike)) else "the stream"
-
-
-@contextlib.contextmanager
-def atomic_write(path: Path) -> Iterator[IO[bytes]]:
-    """A binary file that replaces ``path`` when the block ends, and leaves no trace if the block raises.
-
-    A symbolic link is followed, and an existing file's permissions are kept.
-    """
-    path = os.fspath(path)
-    try:
-        mode = os.stat(path).st_mode
-    except FileNotFoundError:
-        mode = None
-    if mode is not None and not stat.S_ISREG(mode):
-        # Renaming would destroy a pipe or a device. For a folder, this raises.
-        with open(path, "wb") as file:
-            yield file
-        return
-    if not os.path.basename(path):
-        raise MissingFileError(errno.ENOENT, "Cannot write to a path that has no file name", path)
-    target = os.path.realpath(path)
-    folder, name = os.path.split(target)
-    if not os.path.isdir(folder):
-        raise MissingFileError(errno.ENOENT, f"Create the folder '{folder}' before writing to", path)
-    if not os.access(folder, os.W_OK) or (mode is not None and not os.access(target, os.W_OK)):
-        raise PermissionError(errno.EACCES, "The file or its folder is read-only", path)
-    try:
-        with _replacing(folder, name, mode) as file:
-            yield file
-    except OSError as error:
-        if error.errno in _NO_ROOM and error.filename is None:
-            error.filename = path
-        raise
-
-
-@contextlib.contextmanager
-def _replacing(folder: str, name: str, mode: int | None) -> Iterator[IO[bytes]]:
-    temporary = os.path.join(folder, f".{name[:40]}.{uuid.uuid4().hex}.tmp")
-    try:
-        unnamed = _open_unnamed(folder)
-        with unnamed or open(temporary, "xb") as file:
-            if mode is not None:
-                os.chmod(file.fileno() if unnamed else temporary, stat.S_IMODE(mode))
-            yield file
-            _sync(file)
-            if unnamed:
-                _give_name(file, temporary)
-        os.replace(temporary, os.path.join(folder, name))
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
-        raise
-    # So that the new name outlasts a power cut. Not every system can sync a folder.
-    with contextlib.suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
-def _open_unnamed(folder: str) -> IO[bytes] | None:
-    """A file that vanishes with its process, so that killed saves do not fill the disk. Only Linux has them."""
-    try:
-        return open(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
-    except (AttributeError, OSError):
-        return None
-
-
-def _give_name(unnamed: IO[bytes], path: str) -> None:
-    descriptor = unnamed.fileno()
-    try:
-        # Python follows the link only if given a folder's descriptor, which an absolute path leaves unused.
-        os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
-    except OSError:
-        unnamed.seek(0)
-        with open(path, "xb") as file:
-            os.chmod(path, stat.S_IMODE(os.fstat(descriptor).st_mode))
-            shutil.copyfileobj(unnamed, file)
-            _sync(file)
-
-
-def _sync(file: IO[bytes]) -> None:
-    file.flush()
-    os.fsync(file.fileno())
 
 
 def writing(file: File) -> contextlib.AbstractContextManager[IO[bytes]]:

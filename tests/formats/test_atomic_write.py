@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from gluonx import MXNetError
-from gluonx.formats import atomic_write
+from gluonx.formats import atomic_write, replacing_pair
 
 
 def write(path, content):
@@ -50,3 +50,23 @@ def test_bad_places_are_named(tmp_path):
         write(tmp_path / "absent" / "file", b"")
     with pytest.raises(IsADirectoryError):
         write(tmp_path, b"")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to another user")
+@pytest.mark.parametrize("allowed", [True, False])
+def test_the_owner_and_the_group_are_kept_or_no_other_group_gains(allowed, tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise PermissionError
+
+    paths = [str(tmp_path / name) for name in "abc"]
+    for path in paths:
+        write(path, b"old")
+        os.chown(path, 77, 1234), os.chmod(path, 0o660), os.utime(path, (0, 0))
+    if not allowed:
+        monkeypatch.setattr(os, "chown", refuse)
+    write(paths[0], b"new")
+    with replacing_pair(*paths[1:]) as names:
+        for name in names:
+            write(name, b"new")
+    want = (77, 1234, 0o660, True) if allowed else (0, os.getegid(), 0o600, True)
+    assert {(s.st_uid, s.st_gid, stat.S_IMODE(s.st_mode), s.st_mtime > 0) for s in map(os.stat, paths)} == {want}
