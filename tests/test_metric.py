@@ -112,3 +112,40 @@ def test_a_registry_for_any_base_class():
     with pytest.raises(AssertionError, match="subclasses of Embedding"):
         register(int)
     assert registry.get_registry(metric.EvalMetric)["acc"] is metric.Accuracy
+
+
+@pytest.mark.parametrize(("name", "want"), [("acc", 5 / 6), ("f1", 6 / 7), ("mcc", 0.5**0.5), ("pcc", 0.5**0.5)])
+@pytest.mark.parametrize("shapes", [((6,), (6, 1)), ((6, 1), (6,)), ((6, 1), (6, 1)), ((2, 3), (2, 1, 3))])
+def test_classes_are_paired_whatever_axes_of_size_one_they_have(name, want, shapes):
+    score = metric.create(name)
+    score.update(np.reshape([1.0, 1, 1, 0, 1, 0], shapes[0]), np.reshape([1.0, 1, 1, 0, 0, 0], shapes[1]))
+    assert score.get()[1] == pytest.approx(want)
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_one_hot_and_soft_labels_are_classes(smoothing):
+    score, chances = metric.Accuracy(), np.array([[0.2, 0.7, 0.1], [0.6, 0.3, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]])
+    score.update(np.eye(3)[[0, 1, 2, 0]] + smoothing, chances)
+    assert score.get()[1] == 1 / 4
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "pred", "message"),
+    [
+        ("acc", [1, 0], [0.9, 0.2], "pred > 0.5"),
+        ("f1", [1, 0], [[0.9], [0.2]], "pred > 0.5"),
+        ("acc", [[1, 1], [0, 1]], [[0.9, 0.8], [0.2, 0.7]], "pred > 0.5"),
+        ("acc", np.zeros((2, 3)), np.zeros((3, 4, 2)), "does not match"),
+        ("ce", [0], [[-2.0, 3.0]], "softmax"),
+        ("ce", np.zeros((2, 3)), np.zeros((3, 4, 2)), "does not match"),
+    ],
+)
+def test_what_would_give_a_meaningless_score_is_refused(name, label, pred, message):
+    with pytest.raises(ValueError, match=message):
+        metric.create(name).update(np.array(label), np.array(pred))
+
+
+def test_an_empty_shard_adds_no_error():
+    score = metric.MAE()
+    score.update([np.ones(2), np.ones(0)], [np.zeros(2), np.ones(0)])
+    assert score.get()[1] == 1

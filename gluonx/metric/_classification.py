@@ -13,18 +13,40 @@ _ROW_EACH = "a row of class scores for each label"
 
 
 def classes(metric: EvalMetric, label: np.ndarray, pred: np.ndarray, axis: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """The true and the predicted classes, flat. Predictions of the labels' shape are classes already."""
-    scores = pred.shape != label.shape and -pred.ndim <= axis < pred.ndim
-    chosen = pred.argmax(axis) if scores else pred
-    if chosen.size != label.size:
+    """The true and the predicted classes, flat. Whole predictions of the labels' shape are classes already."""
+    has_axis = -pred.ndim <= axis < pred.ndim
+    if label.squeeze().shape != pred.squeeze().shape and has_axis and pred.shape[axis] > 1:
+        pred = pred.argmax(axis)
+    elif _has_fractions(pred):
+        if not (has_axis and pred.shape[axis] > 1 and label.shape == pred.shape and _is_one_class_each(label, axis)):
+            raise UsageError(
+                f"{type(metric).__name__} got predictions of shape {pred.shape} that are neither classes nor scores "
+                f"of several classes along axis {axis}, for labels of shape {label.shape}. Turn them into classes, as "
+                "with `pred > 0.5`."
+            )
+        label, pred = label.argmax(axis), pred.argmax(axis)
+    shapes = label.squeeze().shape, pred.squeeze().shape
+    if pred.size != label.size or (shapes[0] != shapes[1] and min(map(len, shapes)) > 1):
         raise mismatch(metric, label, pred, f"a class, or scores along axis {axis}, for each label")
-    return label.astype(np.int64).ravel(), chosen.astype(np.int64).ravel()
+    return label.astype(np.int64).ravel(), pred.astype(np.int64).ravel()
+
+
+def _has_fractions(values: np.ndarray) -> bool:
+    return values.dtype.kind == "f" and bool((values != np.floor(values)).any())
+
+
+def _is_one_class_each(label: np.ndarray, axis: int) -> bool:
+    """Whether labels are one-hot or soft, rather than classes or several classes at once."""
+    return _has_fractions(label) or bool((label.sum(axis) == 1).all() and (label >= 0).all())
 
 
 @register
 @alias("acc")
 class Accuracy(EvalMetric):
-    """The share of right predictions. These are scores with the classes along ``axis``, or classes like the labels."""
+    """The share of right predictions. These are scores with the classes along ``axis``, or classes like the labels.
+
+    With scores, the labels may also be one-hot or soft.
+    """
 
     def __init__(
         self, axis: int = 1, name: str = "accuracy", output_names: Names = None, label_names: Names = None
@@ -71,11 +93,16 @@ def _chances(metric: EvalMetric, label: np.ndarray, pred: np.ndarray, axis: int,
     if not -pred.ndim <= axis < pred.ndim or label.size * pred.shape[axis] != pred.size:
         raise mismatch(metric, label, pred, _ROW_EACH)
     count = pred.shape[axis]
+    if label.squeeze().ndim > 1 and label.squeeze().shape != pred.take(0, axis).squeeze().shape and pred.ndim > 2:
+        raise mismatch(metric, label, pred, _ROW_EACH)
     rows = np.arange(label.size) if ignored is None else np.flatnonzero(label != ignored)
     truth = label.ravel()[rows].astype(np.int64)
     if (outside := truth[(truth < 0) | (truth >= count)]).size:
         raise UsageError(f"{type(metric).__name__} got the label {outside[0]}, but the classes are 0 to {count - 1}.")
-    return np.moveaxis(pred, axis, -1).reshape(-1, count)[rows, truth].astype(np.float64)
+    chances = np.moveaxis(pred, axis, -1).reshape(-1, count)[rows, truth].astype(np.float64)
+    if (outside := chances[(chances < 0) | (chances > 1.01)]).size:  # a rounded one may be just over 1
+        raise UsageError(f"{type(metric).__name__} needs probabilities, and got {outside[0]:g}. Apply softmax first.")
+    return chances
 
 
 @register

@@ -27,7 +27,8 @@ class _MeanError(EvalMetric):
                 errors = np.subtract(ours, theirs, dtype=np.float64)
             except ValueError:
                 raise mismatch(self, label, pred, "a prediction for each label") from None
-            self._add_to_sums(self._score(errors), 1)
+            if errors.size:  # an empty shard has no mean
+                self._add_to_sums(self._score(errors), 1)
 
 
 @register
