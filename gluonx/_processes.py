@@ -40,16 +40,20 @@ def _exchangers() -> tuple[NamedSharding, Callable[..., Any], Callable[..., Any]
 
 
 def _exchange(own: np.ndarray, only_first: bool) -> np.ndarray:
-    rows, gather, first = _exchangers()
+    by_row, gather, first = _exchangers()
     with jax.core.eval_context():
-        whole = jax.make_array_from_process_local_data(rows, np.ascontiguousarray(own).reshape(1, -1).view(np.uint8))
+        whole = jax.make_array_from_process_local_data(by_row, np.ascontiguousarray(own).reshape(1, -1).view(np.uint8))
         return np.array((first if only_first else gather)(whole).addressable_data(0)).view(own.dtype)
 
 
-def gather(*numbers: int) -> np.ndarray:
-    """Every process's ``numbers``, as ``(processes, len(numbers))``. All of them must call it."""
-    own = np.array(numbers, np.int64)
+def rows(own: np.ndarray) -> np.ndarray:
+    """Every process's vector, as ``(processes, len(own))``. All of them must call it."""
     return own[None] if count() == 1 else _exchange(own, False)
+
+
+def gather(*numbers: int) -> np.ndarray:
+    """``rows`` of whole numbers."""
+    return rows(np.array(numbers, np.int64))
 
 
 def from_first(own: np.ndarray) -> np.ndarray:

@@ -90,10 +90,10 @@ def process_count() -> int:
 
 
 def process_index() -> int:
-    """This process's number. Process 0 writes the checkpoints."""
+    """This process's number."""
     return _processes.index()
 
 
 def barrier() -> None:
-    """Wait until every process has called this, for example before reading a checkpoint that process 0 writes."""
+    """Wait until every process has called this, for example before reading a checkpoint that another writes."""
     _processes.gather(0)

@@ -7,25 +7,28 @@ import logging
 import math
 from collections.abc import Sequence
 
+from ._defaults import Default
 from ._errors import UsageError
 
 __all__ = ["CosineScheduler", "FactorScheduler", "LRScheduler", "MultiFactorScheduler", "PolyScheduler"]
 
 _log = logging.getLogger(__name__)
+_BASE_LR = Default(0.01)
 
 
 class LRScheduler:
     """The base of schedules. A subclass overrides ``__call__(num_update)``.
 
     Args:
-        base_lr: The rate once warm-up is over. An optimizer's ``learning_rate`` replaces it.
+        base_lr: The rate once warm-up is over. A ``learning_rate`` that is given to the optimizer replaces it, and
+            the optimizer's default rate serves if neither is given.
         warmup_steps: The number of the first update after warm-up.
         warmup_begin_lr: The rate that warm-up starts from.
         warmup_mode: ``"linear"`` rises to ``base_lr``; ``"constant"`` stays at ``warmup_begin_lr``.
     """
 
     def __init__(
-        self, base_lr: float = 0.01, warmup_steps: int = 0, warmup_begin_lr: float = 0, warmup_mode: str = "linear"
+        self, base_lr: float = _BASE_LR, warmup_steps: int = 0, warmup_begin_lr: float = 0, warmup_mode: str = "linear"
     ) -> None:
         if warmup_steps < 0:
             raise ValueError(f"warmup_steps cannot be negative, but is {warmup_steps}.")
@@ -33,9 +36,9 @@ class LRScheduler:
             raise ValueError(f"warmup_begin_lr ({warmup_begin_lr}) cannot exceed base_lr ({base_lr}).")
         if warmup_mode not in ("linear", "constant"):
             raise ValueError(f"warmup_mode must be 'linear' or 'constant', not {warmup_mode!r}.")
-        self.base_lr = base_lr
+        self._was_given_rate = not isinstance(base_lr, Default)
+        self.base_lr = self.warmup_final_lr = base_lr if self._was_given_rate else float(base_lr)
         self.warmup_steps = warmup_steps
-        self.warmup_final_lr = base_lr
         self.warmup_begin_lr = warmup_begin_lr
         self.warmup_mode = warmup_mode
 
@@ -70,7 +73,7 @@ class FactorScheduler(LRScheduler):
         step: int,
         factor: float = 1,
         stop_factor_lr: float = 1e-8,
-        base_lr: float = 0.01,
+        base_lr: float = _BASE_LR,
         warmup_steps: int = 0,
         warmup_begin_lr: float = 0,
         warmup_mode: str = "linear",
@@ -100,7 +103,7 @@ class MultiFactorScheduler(LRScheduler):
         self,
         step: Sequence[int],
         factor: float = 1,
-        base_lr: float = 0.01,
+        base_lr: float = _BASE_LR,
         warmup_steps: int = 0,
         warmup_begin_lr: float = 0,
         warmup_mode: str = "linear",
@@ -133,7 +136,7 @@ class _Annealing(LRScheduler):
     def __init__(
         self,
         max_update: int,
-        base_lr: float = 0.01,
+        base_lr: float = _BASE_LR,
         final_lr: float = 0,
         warmup_steps: int = 0,
         warmup_begin_lr: float = 0,
@@ -142,7 +145,7 @@ class _Annealing(LRScheduler):
         super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
         if max_update < 1:
             raise ValueError(f"max_update must be at least 1, not {max_update}.")
-        self.base_lr_orig = base_lr
+        self.base_lr_orig = self.base_lr
         self.max_update = max_update
         self.final_lr = final_lr
         self.max_steps = max_update - warmup_steps
@@ -163,13 +166,13 @@ class _Annealing(LRScheduler):
 class PolyScheduler(_Annealing):
     """Falls from ``base_lr`` to ``final_lr`` at update ``max_update``, as ``(1 - progress) ** pwr``.
 
-    The curve starts from the ``base_lr`` given here, whatever the optimizer's ``learning_rate``.
+    A ``base_lr`` that is given here starts the curve, whatever the optimizer's ``learning_rate``.
     """
 
     def __init__(
         self,
         max_update: int,
-        base_lr: float = 0.01,
+        base_lr: float = _BASE_LR,
         pwr: float = 2,
         final_lr: float = 0,
         warmup_steps: int = 0,
@@ -186,7 +189,7 @@ class PolyScheduler(_Annealing):
 class CosineScheduler(_Annealing):
     """Falls from ``base_lr`` to ``final_lr`` at update ``max_update``, along half a cosine wave.
 
-    The curve starts from the ``base_lr`` given here, whatever the optimizer's ``learning_rate``.
+    A ``base_lr`` that is given here starts the curve, whatever the optimizer's ``learning_rate``.
     """
 
     def _height(self, progress: float) -> float:

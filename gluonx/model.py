@@ -8,7 +8,7 @@ from typing import Any
 
 from . import symbol as sym
 from ._errors import UsageError
-from .block._export import write_checkpoint
+from .block._checkpoints import own_graph, write_checkpoint
 from .nd import NDArray
 from .parameter._loading import read_named
 
@@ -46,4 +46,5 @@ def load_params(prefix: Any, epoch: int) -> tuple[dict[str, NDArray], dict[str, 
 
 def load_checkpoint(prefix: Any, epoch: int) -> tuple[sym.Symbol, dict[str, NDArray], dict[str, NDArray]]:
     """The graph of a checkpoint, its arguments and its auxiliary states. ``SymbolBlock`` runs the graph."""
-    return sym.load(f"{os.fspath(prefix)}-symbol.json"), *load_params(prefix, epoch)
+    graph = own_graph(f"{os.fspath(prefix)}-{epoch:04d}.params") or f"{os.fspath(prefix)}-symbol.json"
+    return sym.load(graph), *load_params(prefix, epoch)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 import warnings
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
@@ -14,18 +16,19 @@ import jax
 from .._dtypes import SUPPORTED
 from .._errors import UsageError
 from ..formats import name_of
+from ..memory._scopes import descendants
 from ..nd import NDArray
 from ..nd._cell import context_of
 from ..nd._state import STATE
 from ..parameter import Parameter, ParameterDict
-from ..parameter._loading import A_DICT, load_into, read_named, without_roles
+from ..parameter._loading import A_DICT, load_into, read_named, without_roles, write_named
 from ..parameter._parameter import DEFAULT_INIT
 from . import _saving
 from ._export import is_symbolic
 from ._hooks import HookHandle
 from ._located import locate
 from ._naming import NameScope, place
-from ._recompute import Budgeted, Remat
+from ._recompute import KEEP, Budgeted, Remat
 from ._summary import Summary, summarize
 
 _NO_SCOPE = contextlib.nullcontext()
@@ -48,6 +51,7 @@ class Block:
     _has_run = False
     _remat_setting: Remat | None = None
     _budget_setting: Budgeted | None = None
+    _resting_budget: Budgeted | None = None  # after hybridize(False)
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         if not isinstance(prefix, str | None) or not isinstance(params, ParameterDict | None):
@@ -119,7 +123,9 @@ class Block:
         """Make ``block`` a child, under ``name`` or the next number. Assigning it to an attribute does this too."""
         if not isinstance(block, Block):
             raise UsageError(f"A child of {type(self).__name__} must be a Block, not {block!r}.")
-        self._children[str(len(self._children)) if name is None else name] = block
+        if name is None:
+            name = next(key for key in map(str, itertools.count(len(self._children))) if key not in self._children)
+        self._children[name] = block
         self._outdate()
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
@@ -147,18 +153,40 @@ class Block:
             found.update({key: p for key, p in group.items() if not select or re.match(select, key)})
         for child in self._children.values():
             found.update(child.collect_params(select=select))
+        found._block = weakref.ref(self)
         return found
 
     def _warn_of_unregistered(self) -> None:
         children = set(map(id, self._children.values()))
+        for key in {path.partition(".")[0]: None for path, each in self._contained(Block) if id(each) not in children}:
+            warnings.warn(
+                f'"{type(self).__name__}.{key}" is an unregistered container of Blocks, which collect_params() and '
+                "initialize() pass over. Use nn.Sequential, or register_child() for each.",
+                stacklevel=3,
+            )
+
+    def _contained(self, kind: type) -> Iterator[tuple[str, Any]]:
+        """What its lists, tuples and dicts hold of this kind, with paths such as ``layers.0``."""
         for key, value in vars(self).items():
-            if isinstance(value, (list, tuple, dict)) and key != "_children":  # noqa: SIM102
-                if any(id(block) not in children for block in _blocks_in(value)):
-                    warnings.warn(
-                        f'"{type(self).__name__}.{key}" is an unregistered container of Blocks, whose parameters are '
-                        "not initialized, trained or saved. Use nn.Sequential, or register_child() for each.",
-                        stacklevel=3,
-                    )
+            if isinstance(value, (list, tuple, dict)) and key not in ("_children", "_reg_params"):
+                yield from _items_in(value, kind, key)
+
+    def _reachable(self) -> list[tuple[str, Block]]:
+        """Itself, its descendants and the blocks in their lists and dicts, once each, with paths that end in a dot."""
+        found = [("", self), *((f"{path}.", inner) for path, inner in descendants(self))]
+        seen = {id(inner) for _, inner in found}
+        for path, holder in found:
+            for key, held in holder._contained(Block):
+                tree = [("", held), *((f"{tail}.", inner) for tail, inner in descendants(held))]
+                # A list is how a child refers to its parent.
+                if id(held) not in seen and all(inner is not holder for _, inner in tree):
+                    found += [(f"{path}{key}.{tail}", inner) for tail, inner in tree]
+                    seen |= {id(inner) for _, inner in tree}
+        return list({id(inner): (path, inner) for path, inner in reversed(found)}.values())[::-1]
+
+    def _all_params(self) -> dict[str, Parameter]:
+        """Every parameter by path, also those that are no attribute or that ``collect_params`` passes over."""
+        return _saving.by_path(self)
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
         """Its and its descendants' parameters by attribute path, such as ``features.0.weight``."""
@@ -179,28 +207,31 @@ class Block:
         self.collect_params().reset_ctx(ctx)
 
     def cast(self, dtype: Any) -> None:
-        """Convert the parameters of the whole tree to ``dtype``."""
+        """Convert the parameters of the whole tree to ``dtype``. A float dtype leaves integers and masks alone."""
         for child in self._children.values():
             child.cast(dtype)
         for parameter in (*self.params.values(), *self._reg_params.values()):
-            parameter.cast(dtype)
+            parameter._cast_with_block(dtype)
         self._outdate()
 
-    def hybridize(self, active: bool = True, *, memory_budget: Any = None, **kwargs: Any) -> None:
+    def hybridize(self, active: bool = True, *, memory_budget: Any = KEEP, **kwargs: Any) -> None:
         """Compile the HybridBlocks in the tree, or stop. A plain Block's own ``forward`` stays ordinary Python.
 
         With a ``memory_budget``, each recorded call of this block is compiled whole, and recomputes as little as it
         must for its activations to fit. It is bytes, a size such as ``"2GiB"``, ``"min"``, or a ``memory.Plan``.
+        It lasts until another is given, or None.
         """
-        if memory_budget is not None and not active:
-            raise UsageError("A memory_budget needs compiling, so it cannot go with hybridize(False).")
-        self._budget_setting = None if memory_budget is None else Budgeted(self, memory_budget)
+        budget = self._budget_setting or self._resting_budget
+        if memory_budget is None:
+            budget = None
+        elif memory_budget is not KEEP:
+            if not active:
+                raise UsageError("A memory_budget needs compiling, so it cannot go with hybridize(False).")
+            budget = Budgeted(self, memory_budget)
+        self._budget_setting, self._resting_budget = (budget, None) if active else (None, budget)
         self._outdate()
         for child in self._children.values():
-            own = child._budget_setting
             child.hybridize(active, **kwargs)
-            if active and own is not None:
-                child._budget_setting = own
 
     def remat(self, policy: Any = None) -> Self:
         """Keep only this block's inputs for backward, and run its forward again there. Returns the block.
@@ -223,9 +254,10 @@ class Block:
         """Write the parameters under their attribute paths, in MXNet's format unless the name ends in .safetensors.
 
         Copies on several contexts are averaged. A shared parameter is written under each of its paths or, with
-        ``deduplicate``, under the last.
+        ``deduplicate``, under the last. Those that are kept in lists and dicts are written too.
         """
-        _saving.save(self, filename, deduplicate)
+        parameters = _saving.to_save(self)
+        write_named(filename, _saving.deduplicated(parameters) if deduplicate else parameters)
 
     def load_parameters(
         self,
@@ -258,10 +290,11 @@ class Block:
         """``load_parameters`` from a dict of NDArrays, JAX arrays or NumPy arrays."""
         self._load(param_dict, A_DICT, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
 
-    def _load(self, values: Mapping[str, Any], source: str, *options: Any) -> None:
+    def _load(self, values: Mapping[str, Any], source: str, ctx: Any, allow_missing: bool, *options: Any) -> None:
         values = without_roles(values)
         with _saving.expecting(self, values):
-            load_into(_saving.keyed_like(self, values), values, source, *options)
+            parameters = _saving.keyed_like(self, values, source, allow_missing)
+            load_into(parameters, values, source, ctx, allow_missing, *options)
 
     def save_params(self, filename: Any) -> None:
         """The older form of ``save_parameters``, whose keys are names without this block's prefix."""
@@ -326,9 +359,9 @@ def _as_arrays(output: Any, args: tuple[Any, ...]) -> Any:
     return output
 
 
-def _blocks_in(container: Any) -> Iterator[Block]:
-    for item in container.values() if isinstance(container, dict) else container:
-        if isinstance(item, Block):
-            yield item
+def _items_in(container: Any, kind: type, path: str) -> Iterator[tuple[str, Any]]:
+    for key, item in container.items() if isinstance(container, dict) else enumerate(container):
+        if isinstance(item, kind):
+            yield f"{path}.{key}", item
         elif isinstance(item, (list, tuple, dict)):
-            yield from _blocks_in(item)
+            yield from _items_in(item, kind, f"{path}.{key}")

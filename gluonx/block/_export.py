@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
-import warnings
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
+import numpy as np
 
-from .. import _processes, name, nd, symbol
+from .. import name, nd, symbol
 from .._errors import OperatorError
 from ..context import Context
-from ..formats import atomic_write
 from ..formats._graphs import Node
 from ..nd._cell import Cell, context_of
 from ..nd._program import ArrayType, types_of
@@ -21,6 +20,10 @@ from ..nd._symbolic import Symbolic
 from ..nd._trace import Structure, take_arrays
 from ..parameter import Parameter
 from ..symbol._compose import entry_of
+from ..symbol._infer import infer_types
+from ..symbol._nodes import with_subgraphs
+from ._checkpoints import write_checkpoint
+from ._free_sizes import Sample, Shapes, free_sizes
 
 if TYPE_CHECKING:
     from ._block import Block
@@ -68,9 +71,10 @@ class Export:
         self.types: dict[Node, list[ArrayType]] = {}
         self.read_shape = False
         self.values: dict[str, Any] = {}
+        self.constants: list[Any] = []
         # Names may repeat in a network, but not in its file.
         self._names = {id(parameter): key for key, parameter in block.collect_params().items()}
-        self._owners = {id(x): p for p in block.collect_params().values() for x in p._data or ()}
+        self._owners = {id(x): p for p in block._all_params().values() for x in p._data or ()}
         self._made: dict[int, tuple[Any, symbol.Symbol]] = {}
 
     def variable(self, parameter: Parameter) -> symbol.Symbol:
@@ -89,6 +93,7 @@ class Export:
             key = self._unused("constant")
             value: Any = array if isinstance(array, Cell) else nd.from_jax(array)
             self.values[key] = value
+            self.constants.append(value)
             constant = symbol.var(key, shape=value.shape, dtype=value.dtype, lr_mult=0.0, wd_mult=0.0)
             self._made[id(array)] = array, symbol.BlockGrad(constant)  # type: ignore[attr-defined]
         return self._made[id(array)][1]
@@ -104,41 +109,36 @@ class Export:
 
 def _graph_of(block: Block, example: Example) -> tuple[symbol.Symbol, dict[str, Any]]:
     """The block's graph, and the values of its variables by name."""
+    try:
+        graph, export = _run(block, example)
+        if export.read_shape:
+            free_sizes(_sample(example, graph, export), functools.partial(_resampled, block, example))
+    except (OperatorError, TypeError, AttributeError) as error:
+        raise OperatorError(f"Cannot export {type(block).__name__} '{block.name}'. {error}") from error
+    return graph, export.values
+
+
+def _run(block: Block, example: Example) -> tuple[symbol.Symbol, Export]:
     export = Export(block, example.ctx)
     count = len(example.types)
     inputs = list(map(symbol.var, example.names or (["data"] if count == 1 else [f"data{i}" for i in range(count)])))
     export.types.update({x._heads[0][0]: [kind] for x, kind in zip(inputs, example.types, strict=True) if kind})
     args, kwargs = example.structure.rebuild(inputs)
-    label = f"{type(block).__name__} '{block.name}'"
     with state_of(export=export, recording=False, training=False), name.NameManager():
-        try:
-            heads = [entry_of(leaf, "Each output") for leaf in leaves_of(example.forward(*args, **kwargs))]
-        except (OperatorError, TypeError, AttributeError) as error:
-            raise OperatorError(f"Cannot export {label}. {error}") from error
-    if export.read_shape:
-        warnings.warn(
-            f"{label} reads shapes in its forward, so its graph may hold only for inputs of shape "
-            f"{', '.join(str(shape) for shape, _ in example.types)}. Use reshape's codes and the *_like operators.",
-            stacklevel=4,
-        )
-    return symbol.Symbol(heads), export.values
+        heads = [entry_of(leaf, "Each output") for leaf in leaves_of(example.forward(*args, **kwargs))]
+    return symbol.Symbol(heads), export
 
 
-def write_checkpoint(
-    prefix: Any, epoch: int, graph: symbol.Symbol | None, arrays: dict[str, Any], remove_amp_cast: bool
-) -> tuple[str, str]:
-    """Write ``prefix-symbol.json`` and the parameters of ``epoch``. If either fails, both stay as they were."""
-    files = f"{os.fspath(prefix)}-symbol.json", f"{os.fspath(prefix)}-{epoch:04d}.params"
-    if _processes.index() != 0:
-        return files
-    if graph is None:
-        nd.save(files[1], arrays)
-        return files
-    with atomic_write(files[0]) as stream:
-        graph.save(stream, remove_amp_cast)
-        stream.flush()
-        nd.save(files[1], arrays)
-    return files
+def _sample(example: Example, graph: symbol.Symbol, export: Export) -> Sample:
+    infer_types(graph._heads, {}, export.types)
+    shapes: dict[Node, Shapes] = {node: [shape for shape, _ in types] for node, types in export.types.items()}
+    inputs = [shape for shape, _ in example.types]
+    return Sample(inputs, list(with_subgraphs(graph._heads)), shapes, [np.asarray(x) for x in export.constants])
+
+
+def _resampled(block: Block, example: Example, shapes: Shapes) -> Sample:
+    other = example._replace(types=[(shape, dtype) for shape, (_, dtype) in zip(shapes, example.types, strict=True)])
+    return _sample(other, *_run(block, other))
 
 
 def export(block: Block, example: Example, path: Any, epoch: int, remove_amp_cast: bool) -> tuple[str, str]:

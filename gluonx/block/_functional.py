@@ -18,7 +18,7 @@ from ..nd._tape import require_wide_types
 from ..nd._trace import Trace, take_arrays, untraced, unwrapped
 from ..parameter import Parameter
 from ._block import Block
-from ._saving import deduplicated, unattached
+from ._saving import deduplicated, to_save
 
 Arrays = dict[str, jax.Array]
 
@@ -84,7 +84,7 @@ def functional(net: Block) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, A
 
 def parameters_of(net: Block) -> dict[str, Parameter]:
     """The parameters that ``functional`` gives values for, under its keys."""
-    parameters = deduplicated(net._collect_params_with_prefix()) | unattached(net)
+    parameters = deduplicated(to_save(net))
     if net._has_run:  # a child that is never called keeps its deferred shapes
         return {key: p for key, p in parameters.items() if p._data is not None or not p._deferred_init}
     return parameters

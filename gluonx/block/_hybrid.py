@@ -18,6 +18,7 @@ from ..parameter import ParameterDict
 from ._block import Block
 from ._compiler import ProgramCache
 from ._export import Example, export, is_symbolic
+from ._recompute import KEEP
 
 # How MXNet allocated and scheduled a graph. XLA decides these itself.
 _HINTS = ("static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size")
@@ -55,7 +56,7 @@ class HybridBlock(Block):
         inline_limit: int = 2,
         forward_bulk_size: int | None = None,
         backward_bulk_size: int | None = None,
-        memory_budget: Any = None,
+        memory_budget: Any = KEEP,
         **kwargs: Any,
     ) -> None:
         """Compile the block from its next call on, or with ``active=False`` stop doing so.
@@ -97,7 +98,8 @@ class HybridBlock(Block):
         """Write ``path-symbol.json`` and ``path-0000.params``, which MXNet and ``SymbolBlock.imports`` load.
 
         The block must be hybridized and have run. The graph's input is ``data``, or ``data0``, ``data1`` and so on.
-        An operation that MXNet's graphs cannot express is an error that names it. Gives the names of the two files.
+        An operation that MXNet's graphs cannot express is an error that names it, and so is a size from ``x.shape``
+        that the graph would keep. Gives the names of the two files.
         """
         return export(self, self._example(), path, epoch, remove_amp_cast)
 

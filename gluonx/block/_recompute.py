@@ -29,6 +29,15 @@ if TYPE_CHECKING:
     from ._block import Block
 
 
+class _Keep:
+    def __repr__(self) -> str:
+        return "<as before>"
+
+
+# The default of `memory_budget`, since None takes a budget off.
+KEEP: Any = _Keep()
+
+
 class Remat:
     """Recomputes a block's whole forward pass, but for what ``policy`` saves."""
 

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..memory._scopes import descendants
-from ..parameter import Parameter
-from ..parameter._loading import write_named
+from ..parameter import Constant, Parameter
 
 if TYPE_CHECKING:
     from ._block import Block
@@ -21,24 +20,27 @@ def deduplicated(parameters: Mapping[str, Parameter]) -> dict[str, Parameter]:
     return {key: parameters[key] for key in keys.values()}
 
 
-def unattached(block: Block) -> dict[str, Parameter]:
-    """The parameters, by name, that are no attribute of any block, and so have no path."""
-    attached = {id(parameter) for parameter in block._collect_params_with_prefix().values()}
-    return {key: parameter for key, parameter in block.collect_params().items() if id(parameter) not in attached}
+def by_path(block: Block) -> dict[str, Parameter]:
+    """Every parameter that the block holds, under keys that do not depend on prefixes.
+
+    One that is no attribute has its block's path and its own name, or else its place in a list or a dict.
+    """
+    found = block._collect_params_with_prefix()
+    known = set(map(id, found.values()))
+    for path, inner in block._reachable():
+        own = [(key.removeprefix(inner.params.prefix), parameter) for key, parameter in inner.params.items()]
+        for key, parameter in (*inner._reg_params.items(), *own, *inner._contained(Parameter)):
+            if id(parameter) not in known:
+                known.add(id(parameter))
+                while found.setdefault(path + key, parameter) is not parameter:
+                    key += "_"
+    return found
 
 
-def save(block: Block, filename: Any, deduplicate: bool) -> None:
-    """Write the parameters under their attribute paths."""
-    parameters = block._collect_params_with_prefix()
-    if deduplicate:
-        parameters = deduplicated(parameters)
-    if left_out := unattached(block):
-        warnings.warn(
-            f"{', '.join(left_out)} will not be in {filename}, as save_parameters writes only parameters that are "
-            "attributes of a block. Assign them with setattr(), or save with collect_params().save().",
-            stacklevel=3,
-        )
-    write_named(filename, parameters)
+def to_save(block: Block) -> dict[str, Parameter]:
+    """``by_path``, less those that are no attribute and have never had a value."""
+    attributes = block._collect_params_with_prefix()
+    return {key: each for key, each in by_path(block).items() if key in attributes or each._data is not None}
 
 
 @contextlib.contextmanager
@@ -51,9 +53,21 @@ def expecting(block: Block, values: Mapping[str, Any]) -> Iterator[None]:
         yield
 
 
-def keyed_like(block: Block, values: Mapping[str, Any]) -> Mapping[str, Parameter]:
+def keyed_like(block: Block, values: Mapping[str, Any], source: str, allow_missing: bool) -> Mapping[str, Parameter]:
     """The parameters under the scheme that fits most keys: paths, full names, or names less the block's prefix."""
-    paths = block._collect_params_with_prefix() | {key: p for key, p in unattached(block).items() if key in values}
+    attributes = block._collect_params_with_prefix()
+    others = {key: each for key, each in by_path(block).items() if key not in attributes}
+    paths = attributes | {each.name if each.name in values else key: each for key, each in others.items()}
     names = dict(block.collect_params().items())
     short_names = {key.removeprefix(block.prefix): parameter for key, parameter in names.items()}
-    return max(paths, names, short_names, key=lambda scheme: len(scheme.keys() & values.keys()))
+    best = max(paths, names, short_names, key=lambda scheme: len(scheme.keys() & values.keys()))
+    if best is not paths:
+        return best
+    # MXNet wrote attributes alone, and its files have to load.
+    absent = {key: each for key, each in paths.items() if key not in attributes and key not in values}
+    lacking = [key for key, each in absent.items() if each._has_contexts and not isinstance(each, Constant)]
+    if absent.keys() != others.keys():
+        return {key: each for key, each in paths.items() if key not in absent or key in lacking}
+    if lacking and not allow_missing:
+        warnings.warn(f"{source} was saved without {', '.join(lacking)}, which keep their values.", stacklevel=4)
+    return attributes

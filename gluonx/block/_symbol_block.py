@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ from ..nd._meeting import Meetings
 from ..nd._pooling import normalize_pooled, pools
 from ..nd._state import STATE
 from ..nd._trace import Structure, take_arrays
-from ..parameter import Parameter, ParameterDict
+from ..parameter import TRAINED, Parameter, ParameterDict
 from ..parameter._loading import read_named, without_roles
 from ..symbol._compose import entry_of
 from ..symbol._evaluate import evaluate, refuse_unsupported
@@ -29,6 +30,7 @@ from ..symbol._forms import BATCH_NORMS, LOSS_HEADS, form_of, options_for
 from ..symbol._infer import infer_dtypes
 from ..symbol._nodes import rebuilt, states_of, usual_initializer, with_subgraphs
 from ..symbol._text import declared_shape, from_text, options_of
+from ._checkpoints import check_pair
 from ._export import Example, is_symbolic, leaves_of
 from ._hybrid import HybridBlock
 
@@ -115,6 +117,7 @@ class SymbolBlock(HybridBlock):
         """
         graph = symbol.load(symbol_file)
         refuse_unsupported(graph._heads, f"The graph in {name_of(symbol_file)}")
+        check_pair(graph, symbol_file, param_file)
         values = None if param_file is None else without_roles(read_named(param_file))
         names = [input_names] if isinstance(input_names, str) else list(input_names)
         variables = graph.list_inputs()
@@ -127,7 +130,7 @@ class SymbolBlock(HybridBlock):
             block._load({key: x for key, x in values.items() if key not in names}, name_of(param_file), ctx, *options)
             for parameter in block.params.values():
                 if as_dtype(parameter.dtype) not in FLOATS:
-                    parameter.grad_req = "null"
+                    parameter._differentiable, parameter.grad_req = False, "null"
         return block
 
     @property
@@ -148,7 +151,7 @@ class SymbolBlock(HybridBlock):
         uses = _uses(nodes_of(self._graph._heads))
         for node, parameter in self._parameters().items():
             in_norm = any(user.op in BATCH_NORMS for user, _ in uses.get(node, ()))
-            parameter.cast("float32" if narrow and in_norm else dtype)
+            parameter._cast_with_block("float32" if narrow and in_norm else dtype)
         self._outdate()
 
     def _parameters(self) -> dict[Node, Parameter]:
@@ -238,9 +241,18 @@ def _uses(nodes: list[Node]) -> dict[Node, list[tuple[Node, str]]]:
     return found
 
 
+def _is_constant(node: Node, uses: list[tuple[Node, str]]) -> bool:
+    # MXNet made an initializer for each Constant, and named it so.
+    by_mxnet = re.fullmatch(r"Constant_.*_\d+", node.labels.get("__init__", ""))
+    is_blocked = bool(uses) and all(user.op == "BlockGrad" for user, _ in uses)
+    return bool(by_mxnet) or is_blocked or node.labels.get(TRAINED) == "never"
+
+
 def _settings(node: Node, uses: list[tuple[Node, str]], dtype: Any, is_state: bool) -> dict[str, Any]:
     """The arguments of the parameter for a variable."""
-    settings = {"shape": declared_shape(node), "dtype": dtype.type, "grad_req": "null" if is_state else "write"}
+    fixed = is_state or dtype not in FLOATS or _is_constant(node, uses)
+    grad_req = "null" if fixed or TRAINED in node.labels else "write"
+    settings = {"shape": declared_shape(node), "dtype": dtype.type, "grad_req": grad_req, "differentiable": not fixed}
     for key in ("lr_mult", "wd_mult"):
         settings[key] = from_text(node.labels.get(f"__{key}__", "1.0"))
         if not isinstance(settings[key], (int, float)):

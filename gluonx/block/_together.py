@@ -21,7 +21,8 @@ def run_program(label: str, meetings: Meetings, program: Program, arrays: Sequen
         return program(arrays, ctx)
     operands = program.operands(arrays, ctx)
     types = program.split(program.jaxpr.out_avals)
-    return program.deliver(operands, *meetings.join(label, program.pooled, _resolve, ctx, operands, types, program))
+    results = meetings.join(label, program.captures, program.pooled, _resolve, ctx, operands, types, program)
+    return program.deliver(operands, *results)
 
 
 def _resolve(members: list[Member], group: list[Context], everywhere: bool) -> list[Any]:

@@ -13,7 +13,7 @@ from ._arrays import take_arrays, write_mxnet
 from ._files import STATES_MAGIC, File, reading, write_text, writing
 from ._pickles import is_pickle, take_pickle
 
-VERSION = 1
+VERSION = 2
 _MAX_DESCRIPTION = 2**28
 
 
@@ -50,8 +50,8 @@ def read_states(file: File, magic: bytes = STATES_MAGIC) -> Any:
             return Pickled(take_pickle(reader))
         reader.expect(magic)
         (version,) = reader.unpack("I", "the version")
-        if version != VERSION:
-            raise reader.error(f"its format is version {version}, and this gluonx reads {VERSION}. Upgrade gluonx")
+        if not 1 <= version <= VERSION:
+            raise reader.error(f"its format is version {version}, and this gluonx reads up to {VERSION}. Upgrade it")
         text = reader.text("the description", _MAX_DESCRIPTION)
         arrays, _ = take_arrays(reader)
         try:

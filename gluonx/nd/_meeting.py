@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import contextlib
 import threading
-import warnings
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from ..base import MXNetError
 from ..context import Context
 from ._cell import Cell
 from ._kernel import Results, Value
@@ -39,14 +39,16 @@ class _Joined(threading.local):
 
 
 _JOINED = _Joined()
+# The layers that went ahead without some context in the present step.
+_INCOMPLETE: weakref.WeakSet[Meetings] = weakref.WeakSet()
 
 
 class Meeting(Task):
     """One call of a layer on each context. ``statistics`` are the parameters that must stay equal on all of them."""
 
-    def __init__(self, label: str, statistics: Sequence[Any], resolve: Resolver) -> None:
+    def __init__(self, owner: Meetings, statistics: Sequence[Any], resolve: Resolver) -> None:
         super().__init__()
-        self.label = label
+        self.owner = owner
         self.statistics = statistics
         self.group: list[Context] = statistics[0].list_ctx()
         self.resolve = resolve
@@ -55,14 +57,9 @@ class Meeting(Task):
         self.attendance = Attendance()
 
     def close_early(self) -> None:
-        present = ", ".join(str(ctx) for ctx in self.group if ctx in self.members)
-        absent = ", ".join(str(ctx) for ctx in self.group if ctx not in self.members)
-        message = (
-            f"{self.label} pooled its statistics over {present} only, because a result was needed before {absent} "
-            "had been called. Call the network on every context before reading any value."
-        )
+        self.owner.missed.update(ctx for ctx in self.group if ctx not in self.members)
+        _INCOMPLETE.add(self.owner)
         self.go_ahead()
-        warnings.warn(message, stacklevel=2)
 
     def go_ahead(self) -> None:
         """Close it. Absent contexts take their running statistics from one that is present."""
@@ -103,6 +100,8 @@ class Meetings:
 
     def __init__(self) -> None:
         self._open: list[Meeting] = []
+        self.missed: set[Context] = set()
+        self.parameters: Sequence[Any] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Meetings, ()
@@ -110,6 +109,7 @@ class Meetings:
     def join(
         self,
         label: str,
+        parameters: Sequence[Any],
         statistics: Sequence[Any],
         resolve: Resolver,
         ctx: Context,
@@ -117,13 +117,19 @@ class Meetings:
         types: Results,
         detail: Any = None,
     ) -> tuple[list[Any], list[Value]]:
-        """Join the oldest meeting that lacks ``ctx``. Gives outputs and updates of these ``types``, as ``apply``."""
+        """Join the oldest meeting that lacks ``ctx``. Gives outputs and updates of these ``types``, as ``apply``.
+
+        The update of one of ``parameters`` ends the step in which a context may be late.
+        """
         traced = [each._operand_on(ctx) if isinstance(each, Cell) else (each, None) for each in operands]
         with LOCK:
             self._open = [meeting for meeting in self._open if meeting.is_open]
             meeting = next((meeting for meeting in self._open if ctx not in meeting.members), None)
             if meeting is None:
-                meeting = Meeting(label, statistics, resolve)
+                if ctx in self.missed:
+                    self.missed.clear()
+                    raise _too_late(label, ctx)
+                meeting, self.parameters = Meeting(self, statistics, resolve), parameters
                 self._open.append(meeting)
             port = Port([entry for _, entry in traced], len(types[0]), meeting.attendance)
             meeting.attendance.size += 1
@@ -138,6 +144,28 @@ class Meetings:
             for index, output in enumerate(outputs)
         ]
         return arrays, [current(update) for update in updates]
+
+
+def _too_late(label: str, ctx: Context) -> MXNetError:
+    layer = label if label.startswith("SyncBatchNorm") else f"The SyncBatchNorm of {label}"
+    return MXNetError(
+        f"{layer} has already gone ahead without {ctx} in this step, because a result was read before that context "
+        "was called. Call the network on every context first, and read values such as the loss afterwards. "
+        "A step ends at trainer.step()."
+    )
+
+
+def end_step(updated: Iterable[Any]) -> None:
+    """Take the contexts that the layers of these parameters have missed to have been idle."""
+    if not _INCOMPLETE:
+        return
+    known = set(map(id, updated))
+    with LOCK:
+        for meetings in list(_INCOMPLETE):
+            trained = {id(each) for each in meetings.parameters if getattr(each, "_has_trainer", False)}
+            if not trained or trained & known:
+                meetings.missed.clear()
+                _INCOMPLETE.discard(meetings)
 
 
 def abandon_meetings() -> None:

@@ -6,7 +6,10 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
+
 from .. import _processes
+from .._errors import UsageError
 from ..context import Context
 from ..ops.sync_batchnorm import pool_moments, pool_parts
 from . import _internal
@@ -45,15 +48,27 @@ def pools(statistic: Any) -> bool:
     """Whether the layer that owns this parameter has anything to pool with."""
     trace = STATE.trace
     if trace is not None and trace.pooling is not None:
+        if not trace.pooling and not trace.shapes_only:
+            _refuse_unnamed_axes(statistic)
         return trace.pooling
     return _processes.count() > 1 or len(statistic.list_ctx()) > 1
 
 
-def _pool(label: str, meetings: Meetings, statistics: Sequence[Any], summary: Any) -> Any:
+def _refuse_unnamed_axes(statistic: Any) -> None:
+    mesh = jax.sharding.get_abstract_mesh()
+    if any(mesh.shape[axis] > 1 for axis in mesh.manual_axes):
+        raise UsageError(
+            f"The SyncBatchNorm of '{statistic.name}' is being mapped over devices, but has no axis to pool over. Pass "
+            "the axis_name of the pmap or shard_map to apply(), or axis_name=() for each device's own statistics."
+        )
+
+
+def _pool(label: str, meetings: Meetings, parameters: Sequence[Any], summary: Any) -> Any:
     """This shard's ``summary``, pooled with the other shards'. Outside a trace it is pending until they arrive."""
-    trace = STATE.trace
+    trace, statistics = STATE.trace, parameters[2:]
     if trace is None:
-        return meetings.join(label, statistics, _resolve, summary._ctx, [summary], ([summary._type], ()))[0][0]
+        types = [summary._type], ()
+        return meetings.join(label, parameters, statistics, _resolve, summary._ctx, [summary], types)[0][0]
     trace.pooled += statistics
     return apply_one(_pool_over(trace.axis_name), summary)
 
@@ -71,6 +86,6 @@ def normalize_pooled(
     for parameter in parameters:
         if parameter is not None and parameter._data is None:
             parameter._settle(summary.shape[1:], x.context)
-    pooled = _pool(label, meetings, parameters[2:], summary)
+    pooled = _pool(label, meetings, parameters, summary)
     settings = (options[name] for name in ("eps", "momentum", "fix_gamma", "axis"))
     return _internal._normalize_shard(x, pooled, *vectors, *settings)  # type: ignore[attr-defined]

@@ -74,7 +74,7 @@ class Sequential(_Stack, Block):
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
         """Compile each hybrid child by itself."""
-        apart = active and kwargs.get("memory_budget") is None
+        apart = active and kwargs.get("memory_budget", self._budget_setting or self._resting_budget) is None
         if apart and self._children and all(isinstance(child, HybridBlock) for child in self._children.values()):
             warnings.warn(
                 f"Every child of the Sequential {self.prefix!r} is a HybridBlock, so a HybridSequential would compile "

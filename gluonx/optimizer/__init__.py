@@ -7,6 +7,7 @@ from ._descent import DCASGD, NAG, SGD, SGLD, Signum, Test, ccSGD
 from ._layerwise import LAMB, LARS, LBSGD
 from ._leader import FTML, Ftrl
 from ._moments import Adam, Adamax, AdamW, Nadam
+from ._snapshot import MismatchError as MismatchError
 from ._updater import Updater, get_updater
 
 __all__ = [

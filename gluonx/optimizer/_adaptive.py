@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from .._defaults import Default
 from ..nd import NDArray
 from ._base import register
 from ._compiled import RuleOptimizer, Settings, decay_then_clip, zeros_like
@@ -31,7 +32,7 @@ class RMSProp(RuleOptimizer):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = Default(0.001),
         gamma1: float = 0.9,
         gamma2: float = 0.9,
         epsilon: float = 1e-8,

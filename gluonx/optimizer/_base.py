@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import logging
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import jax
 import numpy as np
 
+from .._defaults import Default
 from .._errors import UsageError
 from ..nd import NDArray
 from ._precision import HALVES, widen
@@ -28,12 +28,12 @@ class Optimizer:
         param_idx2name: Names by index, which ``set_lr_mult`` and ``set_wd_mult`` can then use.
         wd: The weight decay.
         clip_gradient: If given, each element of a gradient is kept within plus and minus this.
-        learning_rate: The rate, 0.01 by default. It replaces a scheduler's ``base_lr``.
+        learning_rate: The rate, 0.01 by default. If it is given, it replaces a scheduler's ``base_lr``.
         lr_scheduler: Gives the rate from the number of the update.
         sym: A Symbol whose variables' attributes give multipliers.
         begin_num_update: How many updates to count as already done.
         multi_precision: Whether float16 and bfloat16 weights get a float32 master copy and float32 state.
-        param_dict: Parameters by index. Their ``lr_mult`` and ``wd_mult`` outrank all other multipliers.
+        param_dict: Parameters by index. An ``lr_mult`` or ``wd_mult`` of theirs that is not 1 outranks all others.
     """
 
     opt_registry: ClassVar[dict[str, type]] = {}
@@ -62,7 +62,7 @@ class Optimizer:
         if lr_scheduler is None and self.lr is None:
             self.lr = 0.01
         elif lr_scheduler is not None and self.lr is not None:
-            _replace_base_lr(lr_scheduler, self.lr)
+            _replace_base_lr(lr_scheduler, self.lr, not isinstance(learning_rate, Default))
         self.wd = as_number("wd", wd)
         self.clip_gradient = None if clip_gradient is None else as_number("clip_gradient", clip_gradient)
         self.begin_num_update = begin_num_update
@@ -115,12 +115,10 @@ class Optimizer:
 
     def set_lr_mult(self, args_lr_mult: Mapping[Any, float]) -> None:
         """Replace the multipliers of the rate, which are given by index or by name."""
-        self._warn_if_outranked(args_lr_mult)
         self.lr_mult = {**self._symbol_multipliers("__lr_mult__"), **args_lr_mult}
 
     def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:
         """Replace the multipliers of the decay. Of ``param_idx2name``, only weights and gammas decay by default."""
-        self._warn_if_outranked(args_wd_mult)
         exempt = {name: 0.0 for name in self.idx2name.values() if not name.endswith(self._decayed)}
         self.wd_mult = {**exempt, **self._symbol_multipliers("__wd_mult__"), **args_wd_mult}
 
@@ -184,22 +182,20 @@ class Optimizer:
 
     def _multiplied(self, value: float, kind: str, indices: Sequence[Any]) -> list[float]:
         params, own, names = self.param_dict, getattr(self, kind), self.idx2name
-        return [
-            value * (getattr(params[i], kind) if i in params else own.get(i, own.get(names.get(i), 1.0)))
-            for i in indices
-        ]
+
+        def multiplier(index: Any) -> float:
+            param = params.get(index)
+            if (factor := getattr(param, kind, 1.0)) != 1 or not own:
+                return factor
+            return next(
+                (own[key] for key in (index, getattr(param, "name", None), names.get(index)) if key in own), 1.0
+            )
+
+        return [value * multiplier(index) for index in indices]
 
     def _symbol_multipliers(self, attribute: str) -> dict[str, float]:
         attributes, names = self.sym_info or ({}, ())
         return {name: float(attributes[name][attribute]) for name in names if attribute in attributes.get(name, ())}
-
-    def _warn_if_outranked(self, multipliers: Mapping[Any, float]) -> None:
-        if multipliers and self.param_dict:
-            warnings.warn(
-                "An optimizer's multipliers have no effect on Gluon parameters. "
-                "Set lr_mult and wd_mult on the parameters themselves.",
-                stacklevel=3,
-            )
 
 
 def as_number(name: str, value: Any) -> float:
@@ -212,16 +208,25 @@ def as_number(name: str, value: Any) -> float:
     raise TypeError(f"{name} must be a number, not {value!r}.")
 
 
-def _replace_base_lr(scheduler: Any, learning_rate: float) -> None:
-    if getattr(scheduler, "base_lr", learning_rate) == learning_rate:
+def _replace_base_lr(scheduler: Any, rate: float, was_given: bool) -> None:
+    """Have a schedule and its warm-up go by the optimizer's rate. A default never replaces a rate that was given."""
+    base_lr = getattr(scheduler, "base_lr", rate)
+    if base_lr == rate:
         return
-    log = logging.getLogger(__package__)
-    if hasattr(scheduler, "base_lr_orig"):
-        name = type(scheduler).__name__
-        log.warning("%s starts from its own base_lr %s, not from %s.", name, scheduler.base_lr_orig, learning_rate)
-    else:
-        log.warning("The optimizer's rate %s replaces the scheduler's base_lr %s.", learning_rate, scheduler.base_lr)
-    scheduler.base_lr = learning_rate
+    if getattr(scheduler, "_was_given_rate", False) or base_lr != 0.01:
+        if not was_given:
+            return
+        log = logging.getLogger(__package__)
+        if hasattr(scheduler, "base_lr_orig"):
+            name = type(scheduler).__name__
+            log.warning("%s starts from its own base_lr %s, not from %s.", name, scheduler.base_lr_orig, rate)
+            return
+        log.warning("The optimizer's rate %s replaces the scheduler's base_lr %s.", rate, base_lr)
+    if getattr(scheduler, "warmup_steps", 0) and getattr(scheduler, "warmup_begin_lr", 0) > rate:
+        raise ValueError(f"warmup_begin_lr ({scheduler.warmup_begin_lr}) cannot exceed the learning_rate ({rate}).")
+    for name in ("base_lr", "base_lr_orig", "warmup_final_lr"):
+        if getattr(scheduler, name, None) == base_lr:
+            setattr(scheduler, name, rate)
 
 
 register = Optimizer.register

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from .._defaults import Default
 from ..nd import NDArray
 from ._base import register
 from ._compiled import RuleOptimizer, Settings, clip_then_decay, stepwise, zeros_like
@@ -82,7 +83,9 @@ class Signum(Momentum):
 
     _numbers = ("momentum", "wd_lh")
 
-    def __init__(self, learning_rate: float = 0.01, momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any) -> None:
+    def __init__(
+        self, learning_rate: float = Default(0.01), momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any
+    ) -> None:
         super().__init__(momentum, learning_rate=learning_rate, **kwargs)
         self.wd_lh = wd_lh
 

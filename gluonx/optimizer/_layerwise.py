@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from .._defaults import Default
 from .._errors import UsageError
 from ..nd import NDArray
 from ._base import register
@@ -172,7 +173,7 @@ class LAMB(Moments):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = Default(0.001),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-6,

@@ -8,6 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 import optax
 
+from .._defaults import Default
 from ..nd import NDArray
 from ._base import as_number, register
 from ._compiled import RuleOptimizer, Settings, decay_then_clip, stepwise, zeros_like
@@ -36,7 +37,9 @@ class Ftrl(RuleOptimizer):
 
     _numbers = ("lamda1", "beta")
 
-    def __init__(self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any) -> None:
+    def __init__(
+        self, lamda1: float = 0.01, learning_rate: float = Default(0.1), beta: float = 1, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.lamda1 = lamda1
         self.beta = beta

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from .._defaults import Default
 from ..nd import NDArray
 from ._base import register
 from ._compiled import RuleOptimizer, Settings, decay_then_clip, stepwise, zeros_like
@@ -61,7 +62,7 @@ class Adam(Moments):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = Default(0.001),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
@@ -90,7 +91,7 @@ class AdamW(Moments):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = Default(0.001),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
@@ -114,7 +115,9 @@ class Adamax(Moments):
 
     _numbers = ("beta1", "beta2")
 
-    def __init__(self, learning_rate: float = 0.002, beta1: float = 0.9, beta2: float = 0.999, **kwargs: Any) -> None:
+    def __init__(
+        self, learning_rate: float = Default(0.002), beta1: float = 0.9, beta2: float = 0.999, **kwargs: Any
+    ) -> None:
         super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
 
     @staticmethod
@@ -139,7 +142,7 @@ class Nadam(Moments):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = Default(0.001),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,

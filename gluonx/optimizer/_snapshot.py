@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
@@ -105,6 +106,18 @@ def snapshot(optimizer: Optimizer) -> dict[str, Any]:
     }
 
 
+def _changed_settings(scheduler: Any, saved: dict[str, Any]) -> list[str]:
+    """What a scheduler was made with and the saved one was not. ``base_lr`` moves as a schedule runs."""
+    own = _plain_attributes(scheduler)
+    settings = {"warmup_final_lr", "power", *inspect.signature(type(scheduler).__init__).parameters} - {"base_lr"}
+    return [
+        f"{name}={own[name]!r} by {saved[name]!r}"
+        for name in sorted(settings & own.keys() & saved.keys())
+        if isinstance(own[name], int | float | str | list | tuple) and repr(own[name]) != repr(saved[name])
+        if not (isinstance(own[name], int | float) and own[name] == saved[name])
+    ]
+
+
 def restorer(optimizer: Optimizer, saved: dict[str, Any], ctx: Context) -> Callable[[], None]:
     """Check a snapshot against ``optimizer``, and give the function that puts it in place."""
     hyperparameters, counts, schedule = (
@@ -120,6 +133,12 @@ def restorer(optimizer: Optimizer, saved: dict[str, Any], ctx: Context) -> Calla
                 stacklevel=6,
             )
         scheduler = None if name is None else object.__new__(getattr(lr_scheduler, name))
+    elif changes := _changed_settings(scheduler, schedule):
+        warnings.warn(
+            f"The saved states replace the settings of the optimizer's {name}: {', '.join(changes)}. To use your own, "
+            "assign trainer.optimizer.lr_scheduler after loading.",
+            stacklevel=6,
+        )
 
     def restore() -> None:
         _set_attributes(optimizer, {**hyperparameters, "_index_update_count": counts})

@@ -24,6 +24,9 @@ _CREATION_ONLY = ("allow_deferred_init", "differentiable", "stype", "grad_stype"
 class ParameterDict:
     """Parameters by full name. ``get`` looks in ``shared`` before it makes a new one."""
 
+    # A weak reference to the block that collected them, from which a Trainer learns their paths.
+    _block: Any = None
+
     def __init__(self, prefix: str = "", shared: ParameterDict | None = None) -> None:
         self._prefix = prefix
         self._params: OrderedDict[str, Parameter] = OrderedDict()
@@ -37,6 +40,9 @@ class ParameterDict:
     def __repr__(self) -> str:
         lines = "\n".join(f"  {parameter!r}" for parameter in self.values())
         return f"{self._prefix + ' ' if self._prefix else ''}(\n{lines}\n)"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_block": None}
 
     def __getitem__(self, key: str) -> Parameter:
         return self._params[key]

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from .. import _processes, nd
+from .. import nd
 from .._dtypes import SUPPORTED, as_dtype
 from .._errors import UsageError
 from ..context import Context, cpu
@@ -22,10 +22,8 @@ A_DICT = "the dict"
 
 
 def write_named(filename: Any, parameters: Mapping[str, Parameter]) -> None:
-    """Write a parameter file. In a distributed run, only process 0 does."""
-    values = {key: parameter._reduce() for key, parameter in parameters.items()}
-    if _processes.index() == 0:
-        nd.save(filename, values)
+    """Write a parameter file."""
+    nd.save(filename, {key: parameter._reduce() for key, parameter in parameters.items()})
 
 
 def read_named(filename: Any) -> dict[str, NDArray]:

@@ -25,6 +25,8 @@ from ..nd._trace import untraced
 
 _STORAGE_TYPES = ("default", "row_sparse", "csr")
 _MAPPED_FROM = 2**14
+# The label by which a graph's variable says that its layer does not learn it: "no", or "never". MXNet ignores it.
+TRAINED = "__trained__"
 DEFAULT_INIT = initializer.Uniform()
 
 
@@ -73,6 +75,8 @@ class Parameter:
 
     _compile_epoch = 0
     _from_first_process = False
+    _made_frozen = False
+    _has_trainer = False
 
     def __init__(
         self,
@@ -107,6 +111,7 @@ class Parameter:
         self._deferred_init: tuple[Any, ...] = ()
         self._var: Any = None
         self._trainer: Any = None
+        self._made_frozen = grad_req == "null"
         self._grad_req = ""
         self.grad_req = grad_req
         if shape is not None:
@@ -386,6 +391,11 @@ class Parameter:
             self._mark()
         self._compile_epoch += 1
 
+    def _cast_with_block(self, dtype: Any) -> None:
+        """``cast``, unless that would make floats of indices, counts or a mask."""
+        if as_dtype(self._dtype) in FLOATS or as_dtype(dtype) not in FLOATS:
+            self.cast(dtype)
+
     def _load_problem(self, data: Any, cast_dtype: bool) -> str | None:
         """Why ``data`` cannot be its value, if it cannot."""
         if merge_shapes(self._shape, data.shape) is None:
@@ -426,7 +436,12 @@ class Parameter:
         init = self.init if isinstance(self.init, str | initializer.Initializer) else None
         settings = {"shape": self._shape, "dtype": self._dtype, "lr_mult": self.lr_mult, "wd_mult": self.wd_mult}
         variable = symbol.var(name, init=None if isinstance(init, _Fixed) else init, **settings)
-        variable._heads[0][0].origin = self
+        node = variable._heads[0][0]
+        node.origin = self
+        if not self._differentiable or isinstance(self, Constant):
+            node.labels[TRAINED] = "never"
+        elif self._made_frozen and self._grad_req == "null":
+            node.labels[TRAINED] = "no"
         return variable
 
     def __getstate__(self) -> dict[str, Any]:
@@ -445,12 +460,24 @@ class Parameter:
 class Constant(Parameter):
     """A parameter that always starts at ``value`` and is never trained. It is saved with the others."""
 
+    _is_whole = False
+
     def __init__(self, name: str, value: Any) -> None:
+        self._is_whole = not isinstance(value, NDArray) and np.asarray(value).dtype.kind in "iu"
         self.value = value if isinstance(value, NDArray) else nd.array(value)
         super().__init__(name, "null", self.value.shape, self.value.dtype, init=_Fixed(self.value))
 
     def __repr__(self) -> str:
         return f"Constant {self.name} (shape={self.shape}, dtype={self.dtype})"
+
+    def _cast_with_block(self, dtype: Any) -> None:
+        # As in MXNet, integers from NumPy or a list are kept as float32. They must not be rounded.
+        if self._is_whole:
+            values = self.value.asnumpy()
+            with np.errstate(over="ignore"):
+                if (values.astype(as_dtype(dtype)) != values).any():
+                    return
+        super()._cast_with_block(dtype)
 
     @property
     def grad_req(self) -> str:

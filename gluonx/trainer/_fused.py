@@ -89,6 +89,7 @@ class FusedStep:
                 f"Gradient of Parameter '{unused[0].name}' would be stale: the function given to compile() does not "
                 "use it. If only part of the model is meant to run, pass ignore_stale_grad=True to compile()."
             )
+        trainer._refuse_passed_over(lambda each: id(each) in positions)
         types = program.jaxpr.in_avals
         self.is_possible = (
             bool(self.trained)
@@ -212,7 +213,11 @@ class FusedStep:
         grads |= {position: earlier + grads[position] for position, earlier in own.gradients.items()}
         parts = [grads[position] for position in trained]
         weights = [state.get(position, values[position]) for position in trained]
-        weights, states = apply(weights, parts if self.alone else sum_over_devices(parts), common.states, common.rates)
+        rates = common.rates
+        if self.trainer._method.needs_loss():
+            total = outputs[0].astype(rates.numbers.dtype).sum()[None]
+            rates = rates._replace(loss=(total if self.alone else sum_over_devices([total])[0])[0] * rates.numbers[0])
+        weights, states = apply(weights, parts if self.alone else sum_over_devices(parts), common.states, rates)
         state |= dict(zip(trained, weights, strict=True))
         return (
             Own(outputs, {i: value for i, value in state.items() if i in own.parameters}, grads, None),

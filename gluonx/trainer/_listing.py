@@ -42,6 +42,31 @@ def _members(key: Any, param: Any) -> list[tuple[Any, Any]]:
     return [(key, param)]
 
 
+def _held_by_collector(params: Any) -> tuple[Any, dict[str, Parameter]]:
+    block = params._block() if isinstance(params, ParameterDict) and params._block else None
+    return block, {} if block is None else block._all_params()
+
+
+def paths_of(params: Any, listed: list[Parameter]) -> list[str] | None:
+    """The path of each of ``listed``, if a block's ``collect_params`` gave them all as ``params``."""
+    return paths_in(_held_by_collector(params)[1], listed)
+
+
+def paths_in(known: Mapping[str, Parameter], listed: list[Parameter]) -> list[str] | None:
+    """The key of each of ``listed``, if all are ``known``."""
+    paths = {id(param): path for path, param in known.items()}
+    return [paths[id(param)] for param in listed] if all(id(param) in paths for param in listed) else None
+
+
+def passed_over(params: Any) -> list[tuple[str, Parameter]]:
+    """The parameters, with their paths, that the block which collected ``params`` holds but can never collect."""
+    block, held = _held_by_collector(params)
+    collected: set[int] = set()
+    if block is not None:
+        block.apply(lambda each: collected.update(map(id, (*each.params.values(), *each._reg_params.values()))))
+    return [(path, param) for path, param in held.items() if id(param) not in collected]
+
+
 def common_contexts(params: Iterable[Parameter]) -> list[Context]:
     """The contexts of the parameters, which must be the same for all."""
     contexts: list[Context] = []

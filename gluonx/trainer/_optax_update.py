@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._dtypes import FLOAT32, as_dtype, is_key, precision_for
+from .._dtypes import FLOAT32, FLOATS, as_dtype, is_key, precision_for
 from .._errors import UsageError
 from ..context import Context
 from ..formats import DeviceArray
@@ -23,10 +23,21 @@ from ..optimizer._precision import HALVES, widen, working_dtype
 from ..optimizer._snapshot import MismatchError
 from ..parameter import Parameter
 from ._update import Prepared
+from ._weight_uses import Use, uses_of
 
 _NAME = "optax.GradientTransformation"
 _RATE = ".hyperparams['learning_rate']"
 _RATE_SCHEDULE = ".hyperparams_states['learning_rate']"
+# Where `MultiSteps` and `apply_every` gather gradients.
+_GATHERED = re.compile(r"\.(acc_grads|grad_acc)\[#")
+# What Optax raises for a tree or for arguments that do not suit a transformation.
+_UNSUITED = (TypeError, ValueError, LookupError, AttributeError)
+
+
+class _Operands(NamedTuple):
+    numbers: Any  # the factor on gradients, then each updated parameter's lr_mult, then each one's wd_mult
+    idle: dict[int, Any]
+    loss: Any = None
 
 
 class _Member(NamedTuple):
@@ -41,6 +52,11 @@ def _typed(leaf: Any, dtype: Any) -> jax.Array:
     """``leaf`` with a firm dtype, since a weak type that came and went would compile the update again."""
     leaf = jnp.asarray(leaf)
     return leaf if is_key(leaf) else jax.lax.convert_element_type(leaf, dtype or leaf.dtype)
+
+
+def _as_rate(dtype: Any) -> Any:
+    """The dtype of a rate, which may have been written as a whole number."""
+    return dtype if dtype in FLOATS else FLOAT32
 
 
 def _master_path(position: int) -> str:
@@ -71,31 +87,50 @@ class OptaxUpdate:
         # The context for which the leaves at `_paths` are placed and typed; None when they need to be again.
         self._ctx: Context | None = None
         self._paths: list[str] = []
-        self._appliers: dict[Any, Apply] = {}
+        self._appliers: dict[Any, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_appliers": {}}
 
+    def _cached(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self._appliers:
+            self._appliers[key] = make()
+        return self._appliers[key]
+
     def learning_rate(self) -> float:
         path = self._rate_path()
-        return float(self._leaves[path])
+        if not self._members or not any(_RATE_SCHEDULE in other for other in self._leaves):
+            return float(self._leaves[path])
+        # The state has the rate of the last update, and only an update asks the schedule for the next.
+        members = self._members
+        with precision_for(member.dtype for member in members):
+            ahead = self._cached(("rate", members), lambda: jax.jit(functools.partial(self._next_rate, members, path)))
+            return float(ahead({name: leaf for name, leaf in self._leaves.items() if not leaf.shape}))
+
+    def _next_rate(self, members: tuple[_Member, ...], path: str, counts: dict[str, Any]) -> Any:
+        state = self._state(members, None)
+        leaves = [_typed(counts.get(name, leaf), leaf.dtype) for name, leaf in self._by_path(state).items()]
+        weights = self._wide(members, None)
+        extras = {"value": jnp.ones(())} if self._takes_loss(members) else {}
+        state = jax.tree.unflatten(jax.tree.structure(state), leaves)
+        return self._by_path(self.optimizer.update(weights, state, weights, **extras)[1])[path]
 
     def set_learning_rate(self, lr: float) -> None:
         path = self._rate_path()
         if any(_RATE_SCHEDULE in other for other in self._leaves):
             raise UserWarning("A schedule decides this transformation's learning rate, so it cannot be set.")
-        rate = np.asarray(as_number("The learning rate", lr), self._leaves[path].dtype)
+        rate = np.asarray(as_number("The learning rate", lr), _as_rate(self._leaves[path].dtype))
         with precision_for([rate.dtype]):
             self._leaves[path] = rate if self._ctx is None else jax.device_put(rate, self._ctx._device)
 
     def _rate_path(self) -> str:
         if not self._leaves:
             # Shapes may still be deferred, and hyperparameters do not depend on them.
-            stand_ins = tuple(
-                _Member(position, (1,) * len(param.shape or ()), as_dtype(param.dtype))
+            known = {
+                position: _Member(position, (1,) * len(param.shape or ()), as_dtype(param.dtype))
                 for position, param in enumerate(self._params)
-                if param.grad_req != "null"
-            )
+            }
+            stand_ins = self._seen_of(known)
             with precision_for(member.dtype for member in stand_ins):
                 leaves = self._initial(stand_ins)
             self._leaves = {path: leaf for path, leaf in leaves.items() if _RATE in path or _RATE_SCHEDULE in path}
@@ -107,11 +142,105 @@ class OptaxUpdate:
             )
         return paths[0]
 
+    def _seen_of(self, known: dict[int, _Member]) -> tuple[_Member, ...]:
+        """The members: the trainable parameters and, if a mask or labels name them, frozen ones too."""
+        trainable = [position for position in known if self._params[position].grad_req != "null"]
+        earlier = {*trainable, *(member.position for member in self._members)}
+        choices = [tuple(known[i] for i in known if i in chosen) for chosen in (set(trainable), earlier, known)]
+
+        def choose() -> tuple[_Member, ...]:
+            errors = []
+            for members in dict.fromkeys(choices):
+                try:
+                    with precision_for(member.dtype for member in members):
+                        jax.eval_shape(functools.partial(self._state, members, None))
+                    return members
+                except _UNSUITED as error:
+                    errors.append(error)
+            raise UsageError(
+                f"The Optax transformation does not fit a dict of the parameters, whose keys start "
+                f"{self._names[:3]}: {errors[0]}"
+            ) from errors[0]
+
+        return self._cached(("members", choices[0], choices[2]), choose)
+
+    def _present(self) -> tuple[_Member, ...]:
+        values = {i: param._data[0]._type for i, param in enumerate(self._params) if param._data is not None}
+        return self._seen_of({i: _Member(i, value.shape, value.dtype) for i, value in values.items()})
+
+    def _wide(self, members: tuple[_Member, ...], weights: list[Any] | None) -> dict[str, Any]:
+        weights = weights or [jnp.zeros(member.shape, member.dtype) for member in members]
+        return {self._names[m.position]: widen(weight, None) for m, weight in zip(members, weights, strict=True)}
+
     def _state(self, members: tuple[_Member, ...], weights: list[Any] | None) -> Any:
         """The transformation's first state for ``weights``, or for zeros."""
-        weights = weights or [jnp.zeros(member.shape, member.dtype) for member in members]
-        wide = {self._names[m.position]: widen(weight, None) for m, weight in zip(members, weights, strict=True)}
-        return jax.tree.map(lambda leaf: _typed(leaf, None), self.optimizer.init(wide))
+
+        def typed(path: Any, leaf: Any) -> jax.Array:
+            return _typed(leaf, _as_rate(jnp.result_type(leaf)) if jax.tree_util.keystr(path).endswith(_RATE) else None)
+
+        return jax.tree.map_with_path(typed, self.optimizer.init(self._wide(members, weights)))
+
+    def _first_update(self, members: tuple[_Member, ...], with_loss: bool) -> Any:
+        """The jaxpr of ``init`` and one ``update``, whose first inputs are the weights."""
+
+        def first(weights: list[Any], grads: list[Any], loss: Any) -> Any:
+            state, extras = self._state(members, weights), {"value": loss} if with_loss else {}
+            return self.optimizer.update(self._wide(members, grads), state, self._wide(members, weights), **extras)
+
+        types = [jax.ShapeDtypeStruct(member.shape, member.dtype) for member in members]
+        with precision_for(member.dtype for member in members):
+            return jax.make_jaxpr(first)(types, types, np.float32(1)).jaxpr
+
+    def _takes_loss(self, members: tuple[_Member, ...]) -> bool:
+        def find() -> bool:
+            with contextlib.suppress(*_UNSUITED):
+                self._first_update(members, False)
+                return False
+            try:
+                self._first_update(members, True)
+            except _UNSUITED as error:
+                raise UsageError(
+                    "The Trainer cannot run this Optax transformation. It gives update() the gradients, the state, a "
+                    f"dict of the weights and the loss as `value`, and got: {error}. For one that needs more, such as "
+                    "a line search, write the step with gluonx.functional."
+                ) from error
+            return True
+
+        return self._cached(("loss", members), find)
+
+    def needs_loss(self) -> bool:
+        """Whether the operands of ``prepare`` have a ``loss`` to fill in."""
+        return self._takes_loss(self._present())
+
+    def owed(self, indices: list[int]) -> list[int]:
+        """The parameters, besides these, that must take part because gradients of earlier steps wait for them."""
+        trainable = {i for i, param in enumerate(self._params) if param.grad_req != "null" and param._data}
+        idle = trainable.difference(indices) if indices else None
+        gathered = [path for path in self._leaves if _GATHERED.search(path) and _owner(path) in idle] if idle else []
+        return sorted({_owner(path) or 0 for path in gathered if np.asarray(self._leaves[path]).any()})
+
+    def _multipliers(self, members: tuple[_Member, ...], indices: list[int]) -> list[float]:
+        """The factors on these parameters' changes, and then on the weights that the transformation sees."""
+        params = [self._params[index] for index in indices]
+        rates, decays = [param.lr_mult for param in params], [param.wd_mult for param in params]
+        if {*rates, *decays} == {1}:
+            return rates + decays
+        found = self._cached(("uses", members), lambda: uses_of(self._first_update(members, self._takes_loss(members))))
+        uses = {member.position: use for member, use in zip(members, found, strict=False)}
+        for number, (index, param) in enumerate(zip(indices, params, strict=True)):
+            if param.lr_mult not in (0, 1) and Use.PLACE in uses[index]:
+                raise UsageError(
+                    f"'{param.name}' has lr_mult={param.lr_mult}, but this Optax transformation works out where a "
+                    "weight goes, so scaling its change is no change of rate. Use optax.multi_transform instead."
+                )
+            if Use.DECAY not in uses[index]:
+                decays[number] = 1
+            elif param.wd_mult != 1 and uses[index] != Use.DECAY:
+                raise UsageError(
+                    f"'{param.name}' has wd_mult={param.wd_mult}, but this Optax transformation needs the weight for "
+                    "more than its decay. Use its mask or optax.multi_transform instead, and leave wd_mult at 1."
+                )
+        return rates + decays
 
     def _by_path(self, state: Any) -> dict[str, Any]:
         marks = {jax.tree_util.DictKey(name): f"[#{position}]" for position, name in enumerate(self._names)}
@@ -127,8 +256,6 @@ class OptaxUpdate:
 
     def _arrange(self, members: tuple[_Member, ...], weights: dict[int, jax.Array], ctx: Context) -> None:
         """Give ``members`` a whole state on ``ctx``, from the leaves that exist and else from initial ones."""
-        if any(self._params[member.position].wd_mult != 1 for member in members):
-            warnings.warn("wd_mult has no effect on an Optax transformation. Mask its decay by name.", stacklevel=5)
         leaves = self._initial(members, list(weights.values()))
         leaves |= {_master_path(position): weights[position].astype(FLOAT32) for position in self._masters(members)}
         for path, initial in leaves.items():
@@ -148,23 +275,19 @@ class OptaxUpdate:
     def prepare(self, indices: list[int], weights: list[NDArray], rescale_grad: float) -> Prepared:
         """Make missing state. Trainable parameters that are not at ``indices`` get zero gradients, and stay put."""
         ctx = weights[0].context
-        values = {
-            position: param._data[0]._value
-            for position, param in enumerate(self._params)
-            if param.grad_req != "null" and param._data is not None
-        }
-        members = tuple(_Member(position, value.shape, value.dtype) for position, value in values.items())
+        members = self._present()
+        values = {member.position: self._params[member.position]._data[0]._value for member in members}
+        multipliers = self._multipliers(members, indices)
         if members != self._members or ctx != self._ctx:
             self._arrange(members, values, ctx)
         paths = self._paths
         key = (members, tuple(indices), self._multi_precision)
-        apply = self._appliers.get(key) or self._appliers.setdefault(key, self._compile(members, indices))
+        apply = self._cached(key, lambda: self._compile(members, indices))
         for index in indices:
             del values[index]
-        numbers = [rescale_grad, *(self._params[index].lr_mult for index in indices)]
-        dtype = np.result_type(*{working_dtype(member.dtype) for member in members})
+        dtype = np.result_type(*{working_dtype(member.dtype) for member in members if member.dtype in FLOATS})
         states = [self._leaves[path] for path in paths]
-        operands = (np.array(numbers, dtype), values)
+        operands = _Operands(np.array([rescale_grad, *multipliers], dtype), values)
         return Prepared(apply, states, operands, lambda new: self._leaves.update(zip(paths, new, strict=True)))
 
     def _compile(self, members: tuple[_Member, ...], indices: list[int]) -> Apply:
@@ -173,8 +296,9 @@ class OptaxUpdate:
 
         @jax.jit
         def update_all(weights: list[Any], grads: list[Any], states: list[Any], operands: Any) -> Any:
-            numbers, idle = operands
-            rescale_grad, *lr_mults = numbers
+            numbers, idle, loss = operands
+            rescale_grad, *multipliers = numbers
+            lr_mults, wd_mults = multipliers[: len(indices)], multipliers[len(indices) :]
             before = dict(zip(paths, states, strict=True))
             narrow = idle | dict(zip(indices, weights, strict=True))
             wide = {names[i]: widen(weight, before.get(_master_path(i))) for i, weight in narrow.items()}
@@ -182,7 +306,10 @@ class OptaxUpdate:
             for i, grad in zip(indices, grads, strict=True):
                 dtype = wide[names[i]].dtype
                 gradients[names[i]] = grad.astype(dtype) * rescale_grad.astype(dtype)
-            changes, state = transformation.update(gradients, layout.unflatten(states[: layout.num_leaves]), wide)
+            decaying = zip((names[i] for i in indices), wd_mults, strict=True)
+            seen = wide | {name: wide[name] * mult.astype(wide[name].dtype) for name, mult in decaying}
+            state, extras = layout.unflatten(states[: layout.num_leaves]), {} if loss is None else {"value": loss}
+            changes, state = transformation.update(gradients, state, seen, **extras)
             moved = {i: wide[names[i]] + mult * changes[names[i]] for i, mult in zip(indices, lr_mults, strict=True)}
             after = dict(zip(paths[: layout.num_leaves], layout.flatten_up_to(state), strict=True))
             after |= {_master_path(i): weight for i, weight in moved.items()}
@@ -207,6 +334,7 @@ class OptaxUpdate:
             raise MismatchError(f"it was saved by the optimizer {saved['optimizer']}, and this one is an {_NAME}")
         leaves = {path: array.values for path, array in saved["states"].items()}
         members = tuple(_Member(i, shape, as_dtype(dtype)) for i, (shape, dtype, _) in saved["weights"].items())
+        members = tuple(sorted(members))
         multi_precision = saved["hyperparameters"]["multi_precision"]
         if members:
             self._check_layout(members, leaves)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import functools
 import io
+import os
+import re
+import socket
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +16,7 @@ import numpy as np
 from .. import _processes
 from .._dtypes import FLOATS, as_dtype
 from ..block import Block
-from ..block._saving import deduplicated, unattached
+from ..block._saving import deduplicated, to_save
 from ..context import Context, current_context
 from ..formats import File, name_of, read_states, write_states
 from ..formats._files import RUN_MAGIC
@@ -24,6 +27,8 @@ from ..optimizer._snapshot import MismatchError, checking, from_plain, to_plain
 from ..parameter import Parameter
 from ..parameter._parameter import as_contexts, merge_shapes
 from . import _random_state
+from ._listing import paths_in
+from ._matching import positions_of
 from ._trainer import Trainer
 
 _Item = TypeVar("_Item")
@@ -34,7 +39,8 @@ def save_run(
 ) -> None:
     """Save all that training needs to go on: parameters, optimizer, schedule, loss scale and random state.
 
-    The file is replaced atomically. In a distributed run every process must call this, and process 0 writes.
+    The file is replaced atomically. In a distributed run every process must call this, and each file that they name
+    gets the whole run.
 
     Args:
         net, trainer: One of each, or lists of them. A Trainer's parameters are saved even if no network has them.
@@ -42,7 +48,8 @@ def save_run(
             NDArrays and NumPy arrays, in lists, tuples and dicts.
     """
     trainers = _listed(trainer, Trainer)
-    parameters = _parameters(_listed(net, Block), trainers)
+    in_nets = _of_nets(_listed(net, Block), to_save)
+    parameters = _with_trainers(in_nets, [each._params for each in trainers])
     for each in trainers:
         each._close_meetings()
     plain = {name: to_plain(value, f"The extra '{name}'") for name, value in extras.items()}
@@ -58,19 +65,21 @@ def save_run(
     saved = {
         "parameters": {key: (each.grad_req, each.lr_mult, each.wd_mult) for key, each in parameters.items()},
         "values": {key: each[0] for key, each in copies.items() if each and key not in differing},
-        "trainers": [each._snapshot() for each in trainers],
+        "trainers": [each._snapshot(paths_in(in_nets, each._params)) for each in trainers],
         "processes": _from_every_process(own),
         "extras": plain,
     }
+    place = os.path.realpath(filename) if isinstance(filename, str | os.PathLike) else _processes.index()
+    places = _processes.gather(_processes.digest((socket.gethostname(), place))).ravel().tolist()
     written = False
     try:
-        if _processes.index() == 0:
+        if places[_processes.index()] not in places[: _processes.index()]:
             write_states(filename, saved, RUN_MAGIC)
         written = True
     finally:
         outcomes = _processes.gather(written)
     if not outcomes.all():
-        raise OSError(f"Process 0 could not write {name_of(filename)}. Its own error says why.")
+        raise OSError(f"Process {outcomes.argmin()} could not write {name_of(filename)}. Its own error says why.")
 
 
 def load_run(
@@ -83,17 +92,24 @@ def load_run(
             deferred. With ``trainer=None``, the saved optimizers are passed over.
         ctx: Where to put the parameters. By default they stay where they are, or go to ``cpu(0)``.
     """
-    trainers = _listed(trainer, Trainer)
-    parameters = _parameters(_listed(net, Block), trainers)
+    nets, trainers = _listed(net, Block), _listed(trainer, Trainer)
     contexts = None if ctx is None else as_contexts(ctx)
     saved = read_states(filename, RUN_MAGIC)
     with checking(name_of(filename)):
         if trainers and len(trainers) != len(saved["trainers"]):
             raise MismatchError(f"it was saved with {len(saved['trainers'])} trainers, not {len(trainers)}")
-        _check_keys(parameters, [key for key in saved["parameters"] if trainers or not key.startswith("trainer#")])
+        in_nets = _as_saved(nets, saved["parameters"])
+        _check_keys(in_nets, [key for key in saved["parameters"] if not key.startswith("trainer#")])
+        paths = [paths_in(in_nets, each._params) for each in trainers]
+        in_order = [
+            [each._params[position] for position in positions_of(states, each._identities(own))]
+            for each, states, own in zip(trainers, saved["trainers"], paths, strict=False)
+        ]
+        parameters = _with_trainers(in_nets, in_order)
+        _check_keys(parameters, list(saved["parameters"] if trainers else parameters))
         steps = [_parameter_restorer(key, each, saved, contexts) for key, each in parameters.items()]
-        for each, states in zip(trainers, saved["trainers"], strict=False):
-            steps.append(each._restorer(states, contexts))
+        for each, states, own in zip(trainers, saved["trainers"], paths, strict=False):
+            steps.append(each._restorer(states, contexts, own))
         # A process that the saved run did not have keeps its own generators, so that no two draw alike.
         if _processes.index() < len(saved["processes"]):
             steps.append(_random_state.restorer(saved["processes"][_processes.index()]["random"]))
@@ -116,15 +132,35 @@ def _listed(given: Any, kind: type[_Item]) -> list[_Item]:
     return items
 
 
-def _parameters(nets: list[Block], trainers: list[Trainer]) -> dict[str, Parameter]:
+def _of_nets(nets: list[Block], keyed: Callable[[Block], dict[str, Parameter]]) -> dict[str, Parameter]:
     """Each parameter once, under a key that does not depend on its name."""
     found: dict[str, Parameter] = {}
     for number, net in enumerate(nets):
-        own = net._collect_params_with_prefix() | {f"#{i}": each for i, each in enumerate(unattached(net).values())}
-        found |= {f"net#{number}.{key}" if number else key: each for key, each in own.items()}
-    known = set(map(id, found.values()))
-    for number, trainer in enumerate(trainers):
-        found |= {f"trainer#{number}.{i}": each for i, each in enumerate(trainer._params) if id(each) not in known}
+        found |= {f"net#{number}.{key}" if number else key: each for key, each in keyed(net).items()}
+    return deduplicated(found)
+
+
+def _as_saved(nets: list[Block], keys: Collection[str]) -> dict[str, Parameter]:
+    """The networks' parameters under the keys of a saved run, which need not have those that are no attribute."""
+
+    def numbered(net: Block) -> dict[str, Parameter]:
+        attributes = net._collect_params_with_prefix()
+        attached = set(map(id, attributes.values()))
+        others = [each for each in net.collect_params().values() if id(each) not in attached]
+        return attributes | {f"#{number}": each for number, each in enumerate(others)}
+
+    if any(re.fullmatch(r"(net#\d+\.)?#\d+", key) for key in keys):  # version 1
+        return _of_nets(nets, numbered)
+    needed = _of_nets(nets, lambda net: net._collect_params_with_prefix())
+    found = _of_nets(nets, lambda net: net._all_params())
+    return deduplicated(needed | {key: each for key, each in found.items() if key in keys})
+
+
+def _with_trainers(in_nets: dict[str, Parameter], trainers: list[list[Parameter]]) -> dict[str, Parameter]:
+    """Those of the networks, and the parameters that only a Trainer has."""
+    known, found = set(map(id, in_nets.values())), dict(in_nets)
+    for number, params in enumerate(trainers):
+        found |= {f"trainer#{number}.{i}": each for i, each in enumerate(params) if id(each) not in known}
     return deduplicated(found)
 
 

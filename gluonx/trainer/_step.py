@@ -46,7 +46,7 @@ class CompiledStep:
         if STATE.trace is not None or STATE.recording:
             raise UsageError("A compiled step records and differentiates by itself. Call it outside autograd.record().")
         trainer = self._trainer
-        trainer._close_meetings()
+        trainer._end_step()
         contexts = trainer._contexts
         if not contexts:
             raise UsageError("The Trainer's parameters have not been initialized. Call initialize() on the network.")
@@ -100,6 +100,7 @@ class CompiledStep:
         each, rest = divmod(size, len(contexts) * self._micro_batches)
         wants_gradient = any(x._leaf for x in arrays)
         needs_host = trainer._amp_loss_scaler is not None or not trainer._method.compiles
+        needs_host = needs_host or trainer._overrides("step", "_allreduce_grads", "_update")
         if rest or not each or wants_gradient or needs_host or not have_own_devices(contexts):
             return None
         types = [(_resized(x.shape, self._batch_axis, each), x._type.dtype) for x in arrays]
@@ -108,7 +109,7 @@ class CompiledStep:
         requests = tuple([parameter.grad_req for parameter in trainer._params])
         options = (self._micro_batches, self._batch_axis, self._ignore_stale_grad)
         fused = program.kernel.variant((requests, *contexts), lambda: FusedStep(trainer, program, contexts, *options))
-        return fused if fused.is_possible else None
+        return fused if fused.is_possible and not trainer._method.owed(list(fused.trained)) else None
 
     def _loop(
         self, arrays: Sequence[NDArray], structure: Structure, contexts: list[Context], size: int, total: int
@@ -138,7 +139,7 @@ class CompiledStep:
         finally:
             for leaf, request in requests.items():
                 leaf.grad_req = request
-        trainer.step(total, self._ignore_stale_grad)
+        trainer._step_with(total, [found[0] for found, _ in results], self._ignore_stale_grad)
         columns = zip(*(found for found, _ in results), strict=True)
         return results[0][1].rebuild([nd.concat(*parts, dim=0) for parts in columns])
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from .. import _processes, autograd, nd
 from .._dtypes import precision_for
@@ -15,6 +16,7 @@ from ..context import Context, current_context
 from ..formats import File, Pickled, name_of, read_states, write_states
 from ..kvstore import KVStore
 from ..nd import NDArray
+from ..nd._meeting import end_step
 from ..nd._pending import Pending
 from ..optimizer import Optimizer, Updater, create
 from ..optimizer._base import as_number
@@ -23,11 +25,20 @@ from ..optimizer._snapshot import MismatchError, checking
 from ..parameter import Parameter, ParameterDict
 from ..parameter._foreign import Forthcoming
 from ..parameter._parameter import merge_shapes
-from ._listing import common_contexts, distinct_parameters
+from ._listing import common_contexts, distinct_parameters, passed_over, paths_of
+from ._matching import moved, positions_of
 from ._optax_update import OptaxUpdate
 from ._replicas import combine, spread
 from ._step import CompiledStep
 from ._update import OptimizerUpdate
+
+
+class _Plan(NamedTuple):
+    """What ``step`` or ``update`` asks of ``_update``. ``gradients`` is "sum", "mean" or "first"."""
+
+    batch_size: float
+    gradients: str
+    loss: Any
 
 
 class Trainer:
@@ -39,7 +50,8 @@ class Trainer:
     Args:
         params: A ParameterDict, a dict or a list of parameters. One that appears twice is updated once.
         optimizer: The name of an optimizer, an ``Optimizer``, or an ``optax.GradientTransformation``. A transformation
-            sees one dict of the trainable parameters by name, and ``lr_mult`` scales the changes that it gives.
+            sees one dict of the trainable parameters by name. ``lr_mult`` scales its changes and ``wd_mult`` its decay,
+            and each is refused where that would not be the same as another rate or decay.
         optimizer_params: The arguments of an optimizer given by name. For a transformation, only ``rescale_grad`` and
             ``multi_precision``.
         kvstore: ``"device"``, ``"local"``, ``"nccl"`` or None, which all mean this process's contexts. With
@@ -53,6 +65,10 @@ class Trainer:
     _loaded_loss_scale: tuple[float, int, float] | None = None
     _kvstore = None
     _update_on_kvstore = False
+    # Each parameter's path in the block that collected it, and those that the block left out.
+    _paths: list[str] | None = None
+    _passed_over: Sequence[tuple[str, Parameter]] = ()
+    _plan = _Plan(1, "sum", None)
 
     def __init__(
         self,
@@ -68,6 +84,7 @@ class Trainer:
         self._params: list[Parameter] = []
         self._names: list[str] = []
         self._list(distinct_parameters(params))
+        self._paths, self._passed_over = paths_of(params, self._params), passed_over(params)
         self._method: OptimizerUpdate | OptaxUpdate
         options = dict(optimizer_params or {})
         if isinstance(optimizer, (str, Optimizer)):
@@ -96,6 +113,7 @@ class Trainer:
         # MXNet updates a dict's parameters in the order of their keys, on which Nadam's numbers depend.
         self._turns = sorted(range(len(named)), key=self._names.__getitem__ if self._by_key else None)
         for param in self._params:
+            param._has_trainer = True
             if isinstance(param, Forthcoming):
                 param.trainers.add(self)
 
@@ -107,6 +125,7 @@ class Trainer:
                 "Call every block once before training, or give from_flax() example inputs."
             )
         self._list(distinct_parameters(dict(zip(self._names, self._params, strict=True))))
+        self._paths = None
         if isinstance(self._method, OptimizerUpdate):
             self.optimizer.param_dict = {index: self._params[index] for index in self._turns}
         for param in self._params if self._distributed else ():
@@ -167,18 +186,36 @@ class Trainer:
         """Use the rate ``lr`` from the next update on. This compiles nothing."""
         self._method.set_learning_rate(lr)
 
-    def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
+    def step(self, batch_size: float, ignore_stale_grad: bool = False, *, loss: Any = None) -> None:
         """Update the parameters from the sum of their gradients, which are left as they are.
 
         Args:
             batch_size: Divides the gradients. Pass 1 if the loss is already a mean.
             ignore_stale_grad: Whether to leave out gradients that no ``backward`` has written since the last update.
                 Otherwise they raise ``UserWarning``, and nothing changes.
+            loss: What ``backward`` was called on, as an array or a list of them, for an Optax transformation that
+                needs it. That gets their sum divided by ``batch_size``.
         """
-        self._run(batch_size, ignore_stale_grad, "sum")
+        self._plan = _Plan(_divisor(batch_size), "sum", loss)
+        if self._overrides("_allreduce_grads"):  # as the trainers of Horovod and BytePS do
+            self._summed = False
+            self._allreduce_grads()
+            self._plan = self._plan._replace(gradients="first" if self._summed else "mean")
+        self._update(ignore_stale_grad)
+
+    def _step_with(self, batch_size: float, losses: Any, *ignore_stale_grad: bool) -> None:
+        """``step``, with the losses only where they are needed, since a subclass may not take them."""
+        self.step(batch_size, *ignore_stale_grad, **({"loss": losses} if self._method.needs_loss() else {}))
+
+    def _overrides(self, *methods: str) -> bool:
+        return any(name in vars(self) or getattr(type(self), name) is not getattr(Trainer, name) for name in methods)
 
     def allreduce_grads(self) -> None:
         """Give every context the sum of each parameter's gradients, to be read or changed before ``update``."""
+        self._allreduce_grads()
+
+    # MXNet has this and `_update`, and subclasses override them.
+    def _allreduce_grads(self) -> None:
         self._close_meetings()
         parts = {}
         for index, param in enumerate(self._params):
@@ -195,19 +232,21 @@ class Trainer:
                 spread(combine(given, ctx, everywhere=self._distributed), [param.list_grad() for param in params])
         self._summed = True
 
-    def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
+    def update(self, batch_size: float, ignore_stale_grad: bool = False, *, loss: Any = None) -> None:
         """The rest of ``step`` after ``allreduce_grads``: update from the first context's gradients.
 
         Without ``allreduce_grads``, the contexts' gradients are taken to be summed already, and their mean is used.
         """
-        self._run(batch_size, ignore_stale_grad, "first" if self._summed else "mean")
+        self._plan = _Plan(_divisor(batch_size), "first" if self._summed else "mean", loss)
+        self._update(ignore_stale_grad)
 
-    def _run(self, batch_size: float, ignore_stale_grad: bool, gradients: str) -> None:
-        batch_size = as_number("batch_size", batch_size)
-        if not batch_size or not math.isfinite(batch_size):
-            raise ValueError(f"batch_size divides the gradients, so it cannot be {batch_size}.")
-        self._close_meetings()
+    def _update(self, ignore_stale_grad: bool = False) -> None:
+        (batch_size, gradients, loss), self._plan = self._plan, self._plan._replace(loss=None)
+        self._end_step()
+        self._refuse_passed_over(lambda param: any(cell._fresh_grad for cell in param._data))
         indices = self._in_any_process(self._due(ignore_stale_grad))
+        if owed := self._method.owed(indices):
+            indices = sorted([*indices, *owed])
         params = [self._params[index] for index in indices]
         if params:
             contexts = common_contexts(params)
@@ -216,6 +255,7 @@ class Trainer:
             everywhere = self._distributed and gradients == "sum"
             if (len(contexts) == 1 and not everywhere) or gradients == "first":
                 grads = [param._grad[0] for param in params]
+                grads = [nd.zeros_like(grad) if i in owed else grad for i, grad in zip(indices, grads, strict=True)]
             else:
                 with precision_for({cells[0]._value.dtype for cells in replicas}):
                     parts = [_fresh_grads(param) or _no_gradient(param) for param in params]
@@ -223,10 +263,33 @@ class Trainer:
                     grads = [NDArray(value, contexts[0]) for value in sums]
             scaler = self._amp_loss_scaler
             if scaler is None or not scaler._overflowed(grads):
-                self._update(
-                    indices, replicas, grads, self._scale / batch_size / (scaler._in_gradients if scaler else 1)
-                )
+                value = self._total(loss) * self._scale / batch_size if self._method.needs_loss() else None
+                rescale_grad = self._scale / batch_size / (scaler._in_gradients if scaler else 1)
+                self._apply(indices, replicas, grads, rescale_grad, value)
         self._mark_updated(indices)
+
+    def _total(self, loss: Any) -> float:
+        """The sum of the losses of all contexts and processes."""
+        if loss is None:
+            raise UsageError(
+                "This Optax transformation needs the loss. Pass it, as in trainer.step(batch_size, loss=losses), or "
+                "use trainer.compile."
+            )
+        own = sum(np.asarray(each, np.float64).sum() for each in (loss if isinstance(loss, list | tuple) else [loss]))
+        return float(_processes.rows(np.array([own])).sum() if self._distributed else own)
+
+    def _refuse_passed_over(self, is_used: Callable[[Parameter], bool]) -> None:
+        for path, param in self._passed_over:
+            if param.grad_req != "null" and param._data and not param._has_trainer and is_used(param):
+                raise UsageError(
+                    f"The loss depends on '{path}', which would never be trained: it is in a list or dict, where "
+                    "collect_params() does not look. Use nn.Sequential, register_child() or self.params.get(), or set "
+                    "its grad_req to 'null'."
+                )
+
+    def _end_step(self) -> None:
+        self._close_meetings()
+        end_step(self._params)
 
     def _mark_updated(self, indices: list[int]) -> None:
         for index in indices:
@@ -269,7 +332,9 @@ class Trainer:
                 indices.append(index)
         return indices
 
-    def _update(self, indices: list[int], replicas: list[Any], grads: list[NDArray], rescale_grad: float) -> None:
+    def _apply(
+        self, indices: list[int], replicas: list[Any], grads: list[NDArray], rescale_grad: float, loss: float | None
+    ) -> None:
         weights = [cells[0] for cells in replicas]
         values: list[jax.Array] = [weight._value for weight in weights]
         scope = precision_for({value.dtype for value in values})
@@ -282,6 +347,7 @@ class Trainer:
             return
         with scope:
             apply, states, operands, commit = self._method.prepare(indices, weights, rescale_grad)
+            operands = operands if loss is None else operands._replace(loss=np.asarray(loss, operands.numbers.dtype))
             values, states = apply(values, [grad._value for grad in grads], states, operands)
             commit(states)
             spread(values, replicas)
@@ -289,30 +355,40 @@ class Trainer:
     def save_states(self, fname: File) -> None:
         """Save the optimizer's state, counts, hyperparameters and schedule, and any loss scale.
 
-        The file is replaced atomically. In a distributed run, only process 0 writes it.
+        The file is replaced atomically.
         """
-        if _processes.index() == 0:
-            write_states(fname, self._snapshot())
+        write_states(fname, self._snapshot())
 
     def load_states(self, fname: File) -> None:
         """Continue from what ``save_states`` wrote, here or in MXNet 1.x. A load that fails changes nothing.
 
-        Parameters are matched by their order, on any devices, and their shapes may still be deferred. MXNet's pickles
-        are read as data, so no code in them runs.
+        States find their parameters by path or by name, on any devices, and shapes may still be deferred. MXNet's
+        pickles go by order. They are read as data, so no code in them runs.
         """
         saved = read_states(fname)
         with checking(name_of(fname)):
             restore = self._restorer(self._from_mxnet(saved.content) if isinstance(saved, Pickled) else saved)
         restore()
 
-    def _snapshot(self) -> dict[str, Any]:
-        shapes = [param.shape and tuple(param.shape) for param in self._params]
-        saved = {"parameters": shapes, "rescale_grad": self._scale, **self._method.snapshot()}
+    def _identities(self, paths: list[str] | None = None) -> dict[str, Any]:
+        """What tells its parameters apart in a file. ``paths`` outrank those that it knows."""
+        return {
+            "parameters": [param.shape and tuple(param.shape) for param in self._params],
+            "paths": paths or self._paths,
+            "keys": list(self._names),
+            "names": [param.name for param in self._params],
+        }
+
+    def _snapshot(self, paths: list[str] | None = None) -> dict[str, Any]:
+        saved = {**self._identities(paths), "rescale_grad": self._scale, **self._method.snapshot()}
         loss_scale = self._loaded_loss_scale if self._amp_loss_scaler is None else self._amp_loss_scaler._state
         return saved if loss_scale is None else saved | {"loss_scale": loss_scale}
 
-    def _restorer(self, saved: dict[str, Any], contexts: list[Context] | None = None) -> Callable[[], None]:
+    def _restorer(
+        self, saved: dict[str, Any], contexts: list[Context] | None = None, paths: list[str] | None = None
+    ) -> Callable[[], None]:
         """Check a snapshot, and give the function that puts it in place."""
+        saved = moved(saved, positions_of(saved, self._identities(paths)))
         _check_shapes(self._params, saved["parameters"])
         scale, loss_scale = float(saved["rescale_grad"]), saved.get("loss_scale")
         if loss_scale is not None:
@@ -342,6 +418,13 @@ class Trainer:
         return saved | {"parameters": shapes, "rescale_grad": self._scale}
 
 
+def _divisor(batch_size: Any) -> float:
+    size = as_number("batch_size", batch_size)
+    if not size or not math.isfinite(size):
+        raise ValueError(f"batch_size divides the gradients, so it cannot be {size}.")
+    return size
+
+
 def _is_distributed(kvstore: Any, compression_params: Any) -> bool:
     if compression_params and dict(compression_params) != {"type": "none"}:
         raise NotImplementedError("gluonx does not compress gradients. Leave compression_params out.")
@@ -354,7 +437,6 @@ def _attach(optimizer: str | Optimizer, options: dict[str, Any], param_dict: dic
     elif options:
         raise UsageError("optimizer_params applies only to an optimizer given by name. Pass them to its constructor.")
     optimizer.param_dict = param_dict
-    optimizer._warn_if_outranked(optimizer.lr_mult or optimizer.wd_mult)
     return optimizer
 
 
@@ -368,8 +450,6 @@ def _no_gradient(param: Parameter) -> list[NDArray]:
 
 
 def _check_shapes(params: list[Parameter], shapes: list[tuple[int, ...] | None]) -> None:
-    if len(shapes) != len(params):
-        raise MismatchError(f"it was saved for {len(shapes)} parameters, and this Trainer has {len(params)}")
     misfits = [
         f"'{param.name}' has shape {param.shape}, not the saved {shape}"
         for param, shape in zip(params, shapes, strict=True)

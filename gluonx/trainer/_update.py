@@ -51,6 +51,14 @@ class OptimizerUpdate:
     def set_learning_rate(self, lr: float) -> None:
         self.optimizer.set_learning_rate(lr)
 
+    def needs_loss(self) -> bool:
+        """Whether the operands of ``prepare`` have a ``loss`` to fill in."""
+        return False
+
+    def owed(self, indices: list[int]) -> list[int]:
+        """The parameters, besides these, that must take part because gradients of earlier steps wait for them."""
+        return []
+
     def prepare(self, indices: list[int], weights: list[NDArray], rescale_grad: float) -> Prepared:
         """Make missing state, then advance the counts and the schedule, for the parameters at ``indices``."""
         cells = [self._cells(index, weight) for index, weight in zip(indices, weights, strict=True)]

@@ -240,9 +240,71 @@ def test_deduplicated_files_keep_the_last_key_and_load(tmp_path):
     net.load_parameters(tmp_path / "net")
 
 
-def test_saving_warns_of_a_parameter_that_it_leaves_out(tmp_path):
-    net = Block()
-    net.params.get("loose", shape=1, init="ones")
+class Bank(mx.Block):
+    def __init__(self, parent=None):
+        super().__init__()
+        self.row0, self.parent = self.params.get("first", shape=(1,)), [parent]
+        self.rows = [self.params.get("row0", shape=(1,)), mx.Parameter("loose", shape=(1,))]
+        self.layers = {"a": [nn.Dense(1, in_units=1, use_bias=False)], "unused": nn.Dense(1)}
+        for each in self.held:
+            each.initialize(mx.init.Zero())
+
+    @property
+    def held(self):
+        return [self.row0, *self.rows, self.layers["a"][0].weight]
+
+
+def banked():
+    net = nn.Sequential()
+    net.add(Bank(net))
+    return net
+
+
+@pytest.mark.filterwarnings("ignore:.*unregistered")
+@pytest.mark.parametrize("route", ["parameters", "run", "functional"])
+def test_parameters_in_lists_and_dicts_are_saved_whatever_their_prefix(route, tmp_path):
+    first, second, path = banked(), banked(), tmp_path / "saved"
+    for number, each in enumerate(first[0].held, 1):
+        each.set_data(nd.full(each.shape, number))
+    if route == "parameters":
+        first.save_parameters(path), second.load_parameters(path)
+        assert list(nd.load(path)) == ["0.row0", "0.row0_", "0.rows.1", "0.layers.a.0.weight"]
+    elif route == "run":
+        mx.save_run(path, first, None), mx.load_run(path, second, None)
+    else:
+        second.load_dict(mx.functional(first)[1])
+    assert [each.data().asscalar() for each in second[0].held] == [1, 2, 3, 4]
+
+
+@pytest.mark.filterwarnings("ignore:.*unregistered")
+def test_a_file_of_attributes_alone_loads_and_one_that_lacks_some_others_does_not():
+    net = banked()
+    with pytest.warns(UserWarning, match=r"saved without 0\.row0_"):
+        net.load_dict({"0.row0": nd.ones(1)})
+    with pytest.raises(ValueError, match=r"missing: '0\.rows\.1'"):
+        net.load_dict({"0.row0": nd.zeros(1), "0.row0_": nd.ones(1)})
+    assert net[0].row0.data().asscalar() == 1
+
+
+def test_adding_a_child_never_replaces_one():
+    net = nn.Sequential()
+    net.register_child(nn.Dense(1), "1")
+    net.add(nn.Dense(2))
+    assert len(net) == 2
+
+
+@pytest.mark.parametrize("rows", [nd.array([2049, 4095], dtype="int32"), np.array([2049, 4095]), [2049, 4095]])
+def test_casting_keeps_a_table_of_indices(rows):
+    class Chosen(mx.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.rows, self.shift = self.params.get_constant("rows", rows), self.params.get_constant("shift", [1, 2])
+
+        def hybrid_forward(self, F, x, rows, shift):
+            return F.take(x, rows) + shift
+
+    net = Chosen()
     net.initialize()
-    with pytest.warns(UserWarning, match="loose will not be in"):
-        net.save_parameters(tmp_path / "net")
+    net.cast("float16")
+    got = net(nd.array(np.arange(5000) % 7, dtype="float16"))
+    assert (got.dtype, got.asnumpy().tolist()) == (np.float16, [2049 % 7 + 1, 4095 % 7 + 2])

@@ -152,3 +152,25 @@ def test_functional_under_a_mapped_axis(how, transform):
         got, states = getattr(jax, transform)(mapped, axis_name="batch")(x.reshape(2, 8, 2, 4, 4))
         got, state = np.reshape(got, x.shape), {key: value[0] for key, value in states.items()}
     same((got, state), jax.jit(gradient(synced(None, [mx.cpu()])[0], None))(x))
+
+
+@pytest.mark.parametrize("inner", [False, True])
+def test_a_budget_lasts_until_it_is_taken_off(inner):
+    def run():
+        with autograd.record():
+            net(nd.ones((1024, 64)))
+
+    net, body = nn.HybridSequential(), nn.HybridSequential()
+    body.add(nn.Dense(64, activation="relu"), nn.Dense(64, activation="relu"))
+    net.add(body)
+    net.initialize()
+    limited = body if inner else net
+    limited.hybridize(memory_budget=1)
+    for _ in range(2):
+        net.hybridize(static_alloc=True)
+        with pytest.raises(mx.memory.BudgetError):
+            run()
+        net.hybridize(False)
+        run()
+    limited.hybridize(memory_budget=None)
+    run()

@@ -4,6 +4,7 @@ import copy
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import jax
 import numpy as np
 import pytest
 
@@ -178,8 +179,7 @@ def test_an_idle_context_is_left_out_and_the_next_batch_starts_afresh(hybridize)
     with autograd.record():
         losses = [LOSS(net(shard), label) for shard, label in zip(x, y, strict=True)]
     autograd.backward(losses)
-    with pytest.warns(UserWarning, match=r"before cpu\(0\) had been called"):
-        trainer.step(6, ignore_stale_grad=True)
+    trainer.step(6, ignore_stale_grad=True)
     loop_step(net, trainer, *data[1], ctxs)
     check_parameters(net, ctxs, reference(data)[1])
 
@@ -192,9 +192,36 @@ def test_an_early_read_uses_the_contexts_present(hybridize):
         early = layer(xs[0])
         early.wait_to_read()
         assert early.shape == (4, 3)
-        with pytest.warns(UserWarning, match=r"over cpu\(0\) only.*cpu\(1\)"):
-            close(early, batchnorm(parts[:1])[0], 1e-4)
+        close(early, batchnorm(parts[:1])[0], 1e-4)
         all_close([layer(x) for x in xs], batchnorm(parts))
+
+
+@both_modes
+@pytest.mark.parametrize("calls", [1, 2])
+def test_a_context_that_arrives_after_an_early_read_is_an_error(hybridize, calls):
+    layer, other = layer_on(cpus(2), hybridize), layer_on(cpus(1), False)
+    trainers = [mx.Trainer(each.collect_params(), "sgd") for each in (layer, other)]
+    first, second = load([rand(i, 4, 3) for i in range(2)], cpus(2))
+    with autograd.record():
+        layer(first).asnumpy()
+        for _ in range(calls - 1):
+            layer(first)
+    trainers[1].step(1, ignore_stale_grad=True)  # another network's step does not end this one's
+    with pytest.raises(mx.MXNetError, match=r"SyncBatchNorm.*without cpu\(1\)"), autograd.record():
+        for _ in range(calls):
+            layer(second)
+
+
+@both_modes
+def test_contexts_may_take_turns_at_being_idle(hybridize):
+    layer, parts = layer_on(cpus(2), hybridize), [rand(i, 4, 3) for i in range(2)]
+    trainer = mx.Trainer([layer.gamma], "sgd", {"learning_rate": 0})
+    for x, part in zip(load(parts, cpus(2)), parts, strict=True):
+        with autograd.record():
+            y = layer(x)
+        y.backward()
+        close(y, batchnorm([part])[0], 1e-4)
+        trainer.step(4, ignore_stale_grad=True)
 
 
 @both_modes
@@ -338,11 +365,37 @@ def test_plain_batchnorm_stays_per_device_until_converted(hybridize):
             all_close([each(x) for x in load(parts, ctxs)], np.maximum(batchnorm(parts), 0))
 
 
-def test_what_is_not_honoured_gets_a_warning():
-    class Custom(nn.BatchNorm):
-        pass
+def test_a_subclass_of_batchnorm_is_converted_or_refused():
+    class Gentle(nn.BatchNorm):
+        def __init__(self):
+            super().__init__(momentum=0.99, in_channels=3)
 
-    with pytest.warns(UserWarning, match="not converted"):
-        convert_sync_batchnorm(Custom())
+    class Custom(nn.BatchNorm):
+        def hybrid_forward(self, F, x, **parameters):
+            return x
+
+    net = nn.HybridSequential()
+    net.add(Gentle(), Custom())
+    with pytest.raises(ValueError, match=r"Custom.*hybrid_forward"):
+        convert_sync_batchnorm(net)
+    assert type(net[0]) is Gentle
+    layer, parts = convert_sync_batchnorm(net[0]), [rand(i, 4, 3) + i for i in range(2)]
+    layer.initialize(ctx=cpus(2))
+    with autograd.record():
+        all_close([layer(x) for x in load(parts, cpus(2))], batchnorm(parts))
+
+
+def test_a_mapped_function_must_say_what_it_pools_over():
+    layer = SyncBatchNorm(in_channels=3)
+    layer.initialize()
+    apply, params, state = mx.functional(layer)
+    x = rand(0, 2, 4, 3)
+    with pytest.raises(ValueError, match="no axis to pool over"):
+        jax.pmap(lambda x: apply(params, state, x, training=True)[0], "batch")(x)
+    alone = jax.pmap(lambda x: apply(params, state, x, training=True, axis_name=())[0])(x)
+    close(alone, [batchnorm([part])[0] for part in x], 1e-4)
+
+
+def test_a_count_of_devices_that_disagrees_gets_a_warning():
     with pytest.warns(UserWarning, match="num_devices=2"), autograd.record():
         layer_on(cpus(1), False, num_devices=2)(nd.ones((2, 3)))

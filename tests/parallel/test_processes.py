@@ -47,7 +47,9 @@ def test_two_processes_give_the_run_of_one_device(tmp_path):
             for each in results:
                 close(each[f"{route} {key}"], want, 1e-4)
     assert (results[0]["mask"] != results[1]["mask"]).any()
-    assert sorted(path.name for path in tmp_path.glob("?.*")) == ["0.params", "0.states"]
+    assert sorted(path.name for path in tmp_path.glob("?.*")) == sorted(
+        ["1.names", *(f"{rank}.{kind}" for rank in "01" for kind in ("params", "run", "states"))]
+    )
 
 
 @pytest.mark.parametrize("how", ["kill0", "kill1", "raise1"])

@@ -38,8 +38,13 @@ def train(rank, folder):
     np.savez(folder / f"results{rank}.npz", **results)
     net.save_parameters(folder / f"{rank}.params")
     trainer.save_states(folder / f"{rank}.states")
+    for name in (rank, "shared"):
+        mx.save_run(folder / f"{name}.run", net, trainer)
+    if rank:
+        net.collect_params().save(folder / "1.names")
     mx.distributed.barrier()
-    net.load_parameters(folder / "0.params")
+    net.load_parameters(folder / f"{1 - rank}.params")
+    mx.load_run(folder / "1.run", net, trainer)
 
 
 def fail(rank, how):

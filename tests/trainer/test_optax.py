@@ -2,9 +2,10 @@ import numpy as np
 import optax
 import pytest
 
-from gluonx import Trainer
+from gluonx import Trainer, autograd, nd
+from gluonx.utils import split_and_load
 
-from .runs import compilations, give_gradient, parameter, values
+from .runs import CPUS, compilations, give_gradient, parameter, values
 
 
 @pytest.mark.parametrize(
@@ -67,8 +68,119 @@ def test_a_rate_that_is_hidden_or_scheduled_cannot_be_set():
         scheduled.set_learning_rate(1)
 
 
-def test_wd_mult_is_not_dropped_silently():
-    param = parameter(wd_mult=0)
-    give_gradient(param, 1)
-    with pytest.warns(UserWarning, match="wd_mult"):
-        Trainer([param], optax.adamw(0.1)).step(1)
+def descend(trainer, *used):
+    for param in used:
+        give_gradient(param, 1)
+    trainer.step(1, ignore_stale_grad=True)
+
+
+def trained(transformation, **multipliers):
+    param = parameter(**multipliers)
+    trainer = Trainer([param], transformation)
+    for _ in range(3):
+        descend(trainer, param)
+    return values(param)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rate, decay: optax.adamw(rate, weight_decay=decay),
+        lambda rate, decay: optax.MultiSteps(optax.lion(rate, weight_decay=decay), 2),
+        lambda rate, decay: optax.chain(optax.add_decayed_weights(decay), optax.sgd(rate, 0.9)),
+        lambda rate, decay: optax.apply_if_finite(optax.inject_hyperparams(optax.adamw)(rate, weight_decay=decay), 1),
+        lambda rate, decay: optax.lamb(rate),
+        lambda rate, decay: optax.adafactor(rate),
+    ],
+)
+@pytest.mark.parametrize("wd_mult", [0, 3])
+def test_multipliers_act_as_another_rate_and_decay(make, wd_mult):
+    want = trained(make(0.2, 0.5 * wd_mult))
+    np.testing.assert_allclose(trained(make(0.1, 0.5), lr_mult=2, wd_mult=wd_mult), want, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("transformation", "multiplier"),
+    [
+        (optax.contrib.schedule_free_sgd(0.1), "lr_mult"),
+        (optax.MultiSteps(optax.chain(optax.sgd(0.1), optax.keep_params_nonnegative()), 2), "lr_mult"),
+        (optax.contrib.prodigy(), "lr_mult"),
+        (optax.lamb(0.1, weight_decay=0.1), "wd_mult"),
+    ],
+)
+def test_a_multiplier_that_would_mean_something_else_is_refused_at_any_step(transformation, multiplier):
+    param = parameter()
+    trainer = Trainer([param], transformation)
+    descend(trainer, param)
+    before = values(param)
+    setattr(param, multiplier, 2)
+    with pytest.raises(ValueError, match=f"'w' has {multiplier}=2"):
+        descend(trainer, param)
+    assert values(param) == before
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_rate_injected_as_an_integer_can_be_set_to_a_fraction(first):
+    param = parameter()
+    trainer = Trainer([param], optax.inject_hyperparams(optax.sgd)(learning_rate=first))
+    trainer.set_learning_rate(0.25)
+    descend(trainer, param)
+    assert (trainer.learning_rate, values(param)[0]) == (0.25, 0.75)
+
+
+def test_a_scheduled_rate_is_that_of_the_next_update():
+    param, reported = parameter(), []
+    trainer = Trainer([param], optax.inject_hyperparams(optax.sgd)(optax.linear_schedule(1.0, 0.0, 4)))
+    for _ in range(3):
+        reported.append(trainer.learning_rate)
+        descend(trainer, param)
+    assert (reported, values(param)[0]) == ([1, 0.75, 0.5], 1 - 2.25)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_gathered_gradients_reach_a_parameter_that_sits_out_the_last_step(compiled):
+    always, sometimes = parameter("always", [1]), parameter("sometimes", [1])
+    trainer = Trainer([always, sometimes], optax.MultiSteps(optax.sgd(1.0), 2))
+    step = trainer.compile(lambda x: x * always.data(), ignore_stale_grad=True)
+    descend(trainer, always, sometimes)
+    for _ in range(3):
+        step(nd.ones(1)) if compiled else descend(trainer, always)
+    assert (values(always), values(sometimes)) == ([-1], [0.5])
+
+
+@pytest.mark.parametrize("route", ["loop", "compiled", "micro-batches", "uneven"])
+def test_a_transformation_that_needs_the_loss_gets_the_mean(route):
+    x = np.arange(1, 6 if route == "uneven" else 5, dtype="float32")
+    param, polyak = parameter(value=[1], ctx=CPUS), optax.polyak_sgd(max_learning_rate=9)
+    trainer = Trainer([param], polyak)
+
+    def loss_of(shard):
+        return (shard * param.data(shard.context)) ** 2 + 1
+
+    if route == "loop":
+        with autograd.record():
+            losses = [loss_of(shard) for shard in split_and_load(x, CPUS)]
+        autograd.backward(losses)
+        with pytest.raises(ValueError, match="needs the loss"):
+            trainer.step(len(x))
+        trainer.step(len(x), loss=losses)
+    else:
+        trainer.compile(loss_of, micro_batches=1 + (route == "micro-batches"))(x)
+    np.testing.assert_allclose(values(param), [1 - np.mean(x**2 + 1) / np.mean(2 * x**2)], rtol=1e-5)
+
+
+def test_a_transformation_that_needs_more_is_refused():
+    with pytest.raises(ValueError, match=r"cannot run.*value_fn"):
+        trained(optax.lbfgs())
+    with pytest.raises(ValueError, match=r"does not fit.*\['w'\]"):
+        trained(optax.adamw(0.1, mask={"weight": True}))
+
+
+@pytest.mark.parametrize("named", [("a", "b"), ("a", "b", "frozen")])
+def test_a_mask_may_name_frozen_parameters_or_leave_them_out(named):
+    a, b, frozen = parameter("a"), parameter("b"), parameter("frozen", grad_req="null")
+    trainer = Trainer([a, b, frozen], optax.add_decayed_weights(-2.0, mask=dict.fromkeys(named, True)))
+    descend(trainer, a, b)
+    b.grad_req = "null"
+    descend(trainer, a)
+    assert [values(each) for each in (a, b, frozen)] == [[1, 2], [0, -1], [1, 2]]

@@ -62,9 +62,9 @@ def test_multipliers_by_index_name_and_parameter():
     sgd = optimizer.SGD(learning_rate=1, wd=1, param_idx2name={0: "a_weight", 1: "a_bias", 2: "a_gamma"})
     sgd.set_lr_mult({0: 2, "a_weight": 9, "a_bias": 3})
     assert (sgd._get_lrs([0, 1, 2, 3]), sgd._get_wds([0, 1, 2, 3])) == ([2, 3, 1, 1], [1, 0, 1, 1])
-    with pytest.warns(UserWarning, match="on the parameters"):
-        Trainer([parameter(lr_mult=5)], sgd)
-    assert sgd._get_lr(0) == 5
+    Trainer([parameter(lr_mult=5), parameter("b"), parameter("c")], sgd)
+    sgd.set_lr_mult({0: 2, "b": 7})
+    assert sgd._get_lrs([0, 1, 2]) == [5, 7, 1]
 
 
 def test_an_updater_continues_from_its_bytes():

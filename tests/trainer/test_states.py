@@ -147,7 +147,7 @@ def of_other_shapes():
         ("adam", lambda: saved(started(adam_with(Decaying()))[1]), "Decaying"),
         ("adam", of_other_shapes, r"'a_bias' has shape \(2,\), not the saved \(3,\)"),
         ("adam", lambda: saved(Trainer([parameter()], "adam")), "1 parameters"),
-        ("adam", lambda: b"GLUONXTS\2\0\0\0", "version 2.*Upgrade"),
+        ("adam", lambda: b"GLUONXTS\3\0\0\0", "version 3.*Upgrade"),
         ("adam", lambda: pickle.dumps(({}, None)), "pickle, but not of an optimizer"),
         ("adam", lambda: saved(started("adam")[1])[:-20], "truncated"),
         ("adam", lambda: saved(started("adam")[1]).replace(b'"counts"', b'"mounts"'), "damaged"),
@@ -200,3 +200,93 @@ def test_version_1_of_an_optax_state_always_opens():
     give_gradient(param, 1)
     trainer.step(1)
     assert values(param) == [1.75, 1.75]
+
+
+class Pair(mx.Block):
+    def __init__(self, order, prefix=None):
+        super().__init__(prefix)
+        with self.name_scope():
+            for name in order:
+                setattr(self, name, mx.nn.Dense(1, in_units=1, use_bias=False, weight_initializer="zeros"))
+        self.initialize()
+
+
+def by_name(order, prefix=""):
+    made = {name: parameter(prefix + name, [0]) for name in order}
+    return made, list(made.values())
+
+
+def by_path(order, prefix=None):
+    net = Pair(order, prefix)
+    return {name: getattr(net, name).weight for name in order}, net.collect_params(), net
+
+
+def wrapped(order):
+    made, _, inner = by_path(order)
+    net = mx.nn.Sequential()
+    net.add(inner)
+    return made, net.collect_params(), net
+
+
+def numbered(first, order):
+    made = {name: parameter(f"dense{first + 'pq'.index(name)}_weight", [0]) for name in order}
+    return made, list(made.values())
+
+
+REORDERED = {
+    "names": (lambda: by_name("pq"), lambda: by_name("qp")),
+    "keys": (lambda: 2 * (by_name("pq", "a")[0],), lambda: 2 * (by_name("qp", "b")[0],)),
+    "prefixes": (lambda: by_name("pq", "one_"), lambda: by_name("qp", "other_")),
+    "numbers": (lambda: numbered(8, "pq"), lambda: numbered(9, "qp")),
+    "paths": (lambda: by_path("pq", "same_"), lambda: by_path("qp", "same_")),  # the layers' names change places
+    "wrapped": (lambda: by_path("pq"), lambda: wrapped("qp")),
+}
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "own", "optax"])
+@pytest.mark.parametrize("kind", REORDERED)
+def test_states_follow_their_parameters(kind, optimizer):
+    def step(made, trainer, **gradients):
+        for name, gradient in gradients.items():
+            give_gradient(made[name], gradient)
+        trainer.step(1, ignore_stale_grad=True)
+        return {name: np.ravel(values(param)) for name, param in made.items()}
+
+    (old, given, *_net), (new, regiven, *_other_net) = (make() for make in REORDERED[kind])
+    trainer, resumed = (Trainer(params, OPTIMIZERS[optimizer]()) for params in (given, regiven))
+    step(old, trainer, p=1, q=-3)
+    step(old, trainer, p=2)
+    for name, param in old.items():
+        new[name].set_data(param.data())
+    resumed.load_states(io.BytesIO(saved(trainer)))
+    np.testing.assert_equal(step(new, resumed, p=1, q=1), step(old, trainer, p=1, q=1))
+
+
+def test_the_states_of_other_parameters_are_refused():
+    with pytest.raises(MXNetError, match=r"has \['q'\], and this Trainer has \['r'\]"):
+        Trainer(by_name("pr")[1], "sgd").load_states(io.BytesIO(saved(Trainer(by_name("pq")[1], "sgd"))))
+    net = Pair("pq")
+    first, second = (Trainer(net.collect_params(f".*dense{number}"), "sgd") for number in range(2))
+    with pytest.raises(MXNetError, match=r"p\.weight.*q\.weight"):
+        second.load_states(io.BytesIO(saved(first)))
+
+
+def test_a_run_follows_the_parameters_that_only_its_trainer_has(tmp_path):
+    (old, given), (new, regiven) = by_name("pq"), by_name("qp")
+    old["p"].set_data(nd.ones(1))
+    mx.save_run(tmp_path / "run", [], Trainer(given, "sgd"))
+    mx.load_run(tmp_path / "run", [], Trainer(regiven, "sgd"))
+    assert (values(new["p"]), values(new["q"])) == ([1], [0])
+
+
+def test_loading_says_which_settings_of_a_schedule_it_replaces(recwarn):
+    def trainer(length):
+        return started(adam_with(mx.lr_scheduler.CosineScheduler(length, base_lr=0.1)), steps=length // 4)[1]
+
+    states = saved(trainer(4))
+    Trainer(network().collect_params(), adam_with(mx.lr_scheduler.CosineScheduler(4, base_lr=0.1))).load_states(
+        io.BytesIO(states)
+    )
+    assert not recwarn
+    with pytest.warns(UserWarning, match="CosineScheduler: max_update=10 by 4"):
+        trainer(10).load_states(io.BytesIO(states))

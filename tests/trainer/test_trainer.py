@@ -1,3 +1,4 @@
+import contextlib
 import copy
 
 import jax
@@ -240,3 +241,58 @@ def test_the_update_runs_inside_a_larger_program(optimizer):
 def test_mistakes_are_explained(action, error, message):
     with pytest.raises(error, match=message):
         action(parameter())
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("contexts", [1, 2])
+def test_a_subclass_that_overrides_the_reduction_and_the_update_is_obeyed(contexts, compiled):
+    class Halving(Trainer):
+        updates = 0
+
+        def _allreduce_grads(self):
+            super()._allreduce_grads()
+            for grad in self._params[0].list_grad():
+                grad[:] *= 0.5
+
+        def _update(self, ignore_stale_grad=False):
+            self.updates += 1
+            super()._update(ignore_stale_grad)
+
+    param = parameter(value=[0], ctx=CPUS[:contexts])
+    trainer = Halving([param], "sgd", {"learning_rate": 1})
+    if compiled:
+        trainer.compile(lambda x: x * param.data())(nd.ones(contexts))
+    else:
+        give_gradient(param, *[1] * contexts)
+        trainer.step(contexts)
+    assert (values(param), trainer.updates) == ([-0.5], 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*unregistered")
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("cure", [None, "frozen", "another trainer"])
+def test_a_layer_in_a_list_is_never_left_untrained_unseen(cure, compiled):
+    class Net(mx.Block):
+        def __init__(self):
+            super().__init__()
+            self.head, self.body = mx.nn.Dense(1, in_units=1), [mx.nn.Dense(1, in_units=1)]
+
+        def forward(self, x):
+            return self.head(self.body[0](x))
+
+    net = Net()
+    net.initialize(), net.body[0].initialize()
+    if cure == "frozen":
+        net.body[0].collect_params().setattr("grad_req", "null")
+    elif cure:
+        Trainer(net.body[0].collect_params(), "sgd")
+    trainer = Trainer(net.collect_params(), "sgd", {"learning_rate": 1})
+    with contextlib.nullcontext() if cure else pytest.raises(ValueError, match=r"'body\.0\.weight'.*never be trained"):
+        if compiled:
+            trainer.compile(net)(nd.ones((1, 1)))
+        else:
+            with autograd.record():
+                loss = net(nd.ones((1, 1)))
+            loss.backward()
+            trainer.step(1)
+    assert values(net.head.bias) == [-1 if cure else 0]

@@ -6,6 +6,7 @@ import warnings
 from typing import Any, TypeVar
 
 from ... import _processes, autograd, nn, symbol
+from ..._errors import UsageError
 from ...block import Block, SymbolBlock
 from ...block._symbol_block import SYNC
 from ...nd._meeting import Meetings
@@ -93,22 +94,34 @@ def convert_sync_batchnorm(net: _Net) -> _Net:
     """Turn each ``BatchNorm`` and ``BatchNormReLU`` of ``net`` into a ``SyncBatchNorm``, in place, and return ``net``.
 
     The layers keep their parameters, names and settings, so files and trainers go on working. The nodes of a
-    ``SymbolBlock`` are converted too. A subclass with code of its own is left alone, with a warning.
+    ``SymbolBlock`` are converted too. A subclass that has more than its own ``__init__`` is refused.
     """
-
-    def convert(block: Any) -> None:
-        if type(block) in (nn.BatchNorm, nn.BatchNormReLU):
-            block.fuse_relu = type(block).fuse_relu
-            # Changing the class reaches every reference to the layer, in lists and shared parents too.
-            block.__class__ = SyncBatchNorm
-            block._start_pooling(None)
-        elif isinstance(block, SymbolBlock):
-            block._pool_batch_norms()
-        elif isinstance(block, _BatchNorm) and not isinstance(block, SyncBatchNorm):
-            warnings.warn(
-                f"{type(block).__name__} '{block.name}' is a subclass of BatchNorm and was not converted. "
-                "Derive it from SyncBatchNorm instead.",
-                stacklevel=2,
+    blocks: list[Any] = [block for _, block in net._reachable()]
+    layers: list[Any] = [
+        block for block in blocks if isinstance(block, _BatchNorm) and not isinstance(block, SyncBatchNorm)
+    ]
+    for layer in layers:
+        if members := _own_members(type(layer)):
+            raise UsageError(
+                f"{type(layer).__name__} '{layer.name}' is a BatchNorm with its own {members[0]}, so it cannot be "
+                "converted, and nothing was. Derive it from SyncBatchNorm."
             )
+    for layer in layers:
+        layer.fuse_relu = layer.fuse_relu
+        # Changing the class reaches every reference to the layer, in lists and shared parents too.
+        layer.__class__ = SyncBatchNorm
+        layer._start_pooling(None)
+    for block in blocks:
+        if isinstance(block, SymbolBlock):
+            block._pool_batch_norms()
+    return net
 
-    return net.apply(convert)
+
+def _own_members(kind: type) -> list[str]:
+    """What a subclass of BatchNorm would lose with its class."""
+    members = (item for each in kind.__mro__ if each not in SyncBatchNorm.__mro__ for item in vars(each).items())
+    return [
+        name
+        for name, value in members
+        if name not in ("__init__", "fuse_relu") and (callable(value) or not name.startswith("__"))
+    ]

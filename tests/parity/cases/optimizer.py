@@ -113,7 +113,10 @@ CASES = [
     *(training(name) for name in FURTHER),
     *(training(name, "changed", between=change_rates, **ALL, **options) for name, options in FURTHER.items()),
     *(by_hand(name, states=True, **ALL, **options) for name, options in FURTHER.items()),
-    *(training(name, "scheduled", schedule=halving, **FURTHER[name]) for name in ("lars", "ftrl", "nadam")),
+    *(
+        training(name, "scheduled", schedule=halving, learning_rate=0.2, **FURTHER[name])
+        for name in ("lars", "ftrl", "nadam")
+    ),
     *(training(name, "two-contexts", contexts=2, **ALL, **FURTHER[name]) for name in ("adamax", "ftml", "lamb")),
     *(
         training(name, "float16", dtype="float16", tolerance=1e-3, multi_precision=True, **FURTHER[name])
@@ -131,7 +134,10 @@ CASES = [
     *(training(name, **options) for name, options in VARIANTS),
     *(training(name, "changed", between=change_rates, **ALL, **options) for name, options in VARIANTS),
     *(training(name, "two-contexts", contexts=2, **ALL, **options) for name, options in STATEFUL.items()),
-    *(training(name, "scheduled", schedule=halving, **options) for name, options in STATEFUL.items()),
+    *(
+        training(name, "scheduled", schedule=halving, learning_rate=0.2, **options)
+        for name, options in STATEFUL.items()
+    ),
     training("sgd", "float64", dtype="float64", tolerance=1e-6, momentum=0.9, **ALL),
     # MXNet rounds hyperparameters to float32, which these betas survive.
     training("adam", "float64", dtype="float64", tolerance=1e-6, beta1=0.5, beta2=0.75, **ALL),
