@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import os
 import re
 import warnings
@@ -13,11 +14,13 @@ from ... import _processes
 from ..._errors import UsageError
 from ...base import MXNetError
 from ...block._export import _graph_of
+from ...formats import replacing_pair
 from ...formats._files import Path
 from . import _resuming
+from ._best import digest_of, measure
 from ._events import BatchEnd, EpochEnd, Resumable, TrainBegin
 from ._handlers import is_due
-from ._monitor import check_monitor, comparison, goal_of, monitored, worst
+from ._monitor import check_monitor, check_updated, comparison, follows_validation, goal_of, new_score, worst
 from ._resuming import Resumption
 from ._sweep import catch_up
 from .utils import _check_count
@@ -30,14 +33,20 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd, Resumable):
 
     Args:
         model_dir, model_prefix: The folder, which is made if need be, and the start of each file's name.
-        monitor, save_best, mode: Whether to keep the checkpoint with the best value of the metric ``monitor`` as
-            ``model-best.params`` and ``.states``. ``mode`` is as for ``EarlyStoppingHandler``.
+        monitor, save_best, mode: Whether to keep the model with the best value of the metric ``monitor`` as
+            ``model-best.params`` and ``.states``. A validation metric is judged at each validation, and any other at
+            each checkpoint. ``mode`` is as for ``EarlyStoppingHandler``.
         verbose: 1 logs each save.
         epoch_period, batch_period: Save after every so many epochs, and so many batches. None is never.
         max_checkpoints: How many to keep besides the best, or None for all.
         resume_from_checkpoint: Whether to go on from the latest checkpoint, if there is one, up to the ``epochs`` or
             ``batches`` of the fit. The period of that unit must then be the only one set.
     """
+
+    _seen = -1
+    # The digest of the file that `best` is the score of. None if that is not known, and "" if there is no file.
+    _best_file: str | None = None
+    _knows_best = _is_resumed = False
 
     def __init__(
         self,
@@ -74,12 +83,21 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd, Resumable):
     def _path(self, name: str) -> str:
         return os.path.join(self.model_dir, name)
 
+    def _destination(self) -> str:
+        return self._path(self.model_prefix)
+
     def train_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> Any:
         self.current_epoch = self.current_batch = 0
         self._has_graph = False
         if self.save_best:
-            self.best = worst(self.monitor_op)
-        if self.resume_from_checkpoint:
+            check_updated(self, estimator)
+            self.best, self._seen, self._knows_best, self._is_resumed = worst(self.monitor_op), -1, False, False
+            self._best_file = self._digest_of_best()
+        if not self.resume_from_checkpoint:
+            # Oldest first, so that the latest checkpoint is its fit's latest at every moment.
+            for *_, name in self._found() if self._writes else ():
+                open(self._path(f"{name}.earlier"), "wb").close()
+        else:
             unit, other = ("epoch", "batch") if estimator.max_epoch else ("batch", "epoch")
             if getattr(self, f"{other}_period") or not getattr(self, f"{unit}_period"):
                 raise UsageError(
@@ -92,20 +110,47 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd, Resumable):
         if not self._has_graph:
             self._has_graph = True
             self._save_symbol(estimator)
-        if is_due(self.current_batch + 1, self.batch_period):
-            catch_up(estimator)
-            self._save_checkpoint(estimator)
+        self._after_training(estimator, is_due(self.current_batch + 1, self.batch_period))
         self.current_batch += 1
 
     def epoch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> Any:
-        if is_due(self.current_epoch + 1, self.epoch_period):
-            self._save_checkpoint(estimator)
+        self._after_training(estimator, is_due(self.current_epoch + 1, self.epoch_period))
         self.current_epoch += 1
+
+    def _after_training(self, estimator: Any, is_checkpoint: bool) -> None:
+        run = getattr(estimator, "_run", None)
+        if run and self.save_best:
+            # A handler after this one may validate too.
+            self._judge_validation(estimator)
+            run.after_event.append(functools.partial(self._judge_validation, estimator))
+        if is_checkpoint:
+            catch_up(estimator)
+            self._save_checkpoint(estimator)
+
+    def _judge_validation(self, estimator: Any) -> None:
+        if follows_validation(self.monitor, estimator):
+            self._judge(estimator)
+
+    def _judge(self, estimator: Any) -> None:
+        """Save the weights as the best if they have a new score, and that is the best."""
+        score, run = new_score(self, estimator), getattr(estimator, "_run", None)
+        if score is None or (run and score.batch != run.trained):
+            return
+        if not self.monitor_op(score.value, self.best):
+            self._say(estimator, f"{self.monitor.name} did not improve from {self.best:.5f}")
+            return
+        if self._writes:
+            self._save_params_and_trainer(estimator, f"{self.model_prefix}-best")
+        self._say(estimator, f"{self.monitor.name} improved from {self.best:.5f} to {score.value:.5f}")
+        self.best, self._best_file = score.value, self._digest_of_best()
+
+    def _digest_of_best(self) -> str | None:
+        return digest_of(self._path(f"{self.model_prefix}-best.params")) if self._writes else None
 
     def _save_symbol(self, estimator: Any) -> None:
         net, path = estimator.net, self._path(f"{self.model_prefix}-symbol.json")
         cause = "only a HybridBlock has one, after hybridize()"
-        if getattr(net, "_active", False) and _processes.index() == 0:
+        if getattr(net, "_active", False) and self._writes:
             try:
                 graph = _graph_of(net, net._example())[0]
             except Exception as error:  # the parameters are what matters, so training goes on
@@ -122,18 +167,15 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd, Resumable):
     def _save_checkpoint(self, estimator: Any) -> None:
         name = f"{self.model_prefix}-epoch{self.current_epoch}batch{self.current_batch}"
         run = getattr(estimator, "_run", None)
-        if run and _processes.index() == 0:
-            # While this file is empty the checkpoint is unfinished, which tells it from one of MXNet's.
-            open(self._path(f"{name}.run"), "ab").close()
-        self._save_params_and_trainer(estimator, name)
+        if self._writes:
+            if run:
+                # While this file is empty the checkpoint is unfinished, which tells it from one of MXNet's.
+                open(self._path(f"{name}.run"), "wb").close()
+            self._save_params_and_trainer(estimator, name)
+            self._remove(name, ".earlier", *(() if run else (".run",)))
         self._say(estimator, f"saving model at {self.model_dir} with prefix: {name}")
-        if self.save_best and (value := monitored(self)) is not None:
-            if self.monitor_op(value, self.best):
-                self._save_params_and_trainer(estimator, f"{self.model_prefix}-best")
-                self._say(estimator, f"{self.monitor.name} improved from {self.best:.5f} to {value:.5f}")
-                self.best = value
-            else:
-                self._say(estimator, f"{self.monitor.name} did not improve from {self.best:.5f}")
+        if self.save_best and not follows_validation(self.monitor, estimator):
+            self._judge(estimator)
         if run:
             # The handlers after this one may still change the rate, their own state or the random state.
             run.after_event.append(functools.partial(self._complete, name, run))
@@ -141,9 +183,10 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd, Resumable):
             self._keep(name)
 
     def _save_params_and_trainer(self, estimator: Any, file_prefix: str) -> None:
-        # A checkpoint is found by its parameters, so they come last.
-        estimator.trainer.save_states(self._path(f"{file_prefix}.states"))
-        estimator.net.save_parameters(self._path(f"{file_prefix}.params"))
+        path = self._path(file_prefix)
+        with replacing_pair(f"{path}.params", f"{path}.states") as (parameters, states):
+            estimator.trainer.save_states(states)
+            estimator.net.save_parameters(parameters)
 
     def _complete(self, name: str, run: Any) -> None:
         _resuming.save(self._path(f"{name}.run"), run)
@@ -153,10 +196,12 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd, Resumable):
         """Count a finished checkpoint, and only now remove the oldest."""
         self.saved_checkpoints = [*(each for each in self.saved_checkpoints if each != name), name]
         while self.max_checkpoints is not None and len(self.saved_checkpoints) > self.max_checkpoints:
-            oldest = self.saved_checkpoints.pop(0)
-            for suffix in (".params", ".states", ".run") if _processes.index() == 0 else ():
-                with contextlib.suppress(FileNotFoundError):
-                    os.remove(self._path(oldest + suffix))
+            self._remove(self.saved_checkpoints.pop(0), ".params", ".states", ".run", ".earlier")
+
+    def _remove(self, name: str, *suffixes: str) -> None:
+        for suffix in suffixes if self._writes else ():
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(self._path(name + suffix))
 
     def _found(self) -> list[tuple[int, int, str]]:
         """The epoch, batch and name of each checkpoint in the folder that was finished, oldest first."""
@@ -172,9 +217,15 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd, Resumable):
 
     def _resume_from_checkpoint(self, estimator: Any) -> None:
         limit, unit = ("max_epoch", "epochs") if estimator.max_epoch else ("max_batch", "batches")
-        total, found = int(getattr(estimator, limit)), self._found()
+        total, every = int(getattr(estimator, limit)), self._found()
+        found = [each for each in every if not os.path.exists(self._path(f"{each[2]}.earlier"))]
         if not _processes.agree(found):
             raise UsageError(f"The processes see different checkpoints in '{self.model_dir}'. They must share it.")
+        if every and not found:
+            raise UsageError(
+                f"The latest fit in '{self.model_dir}' finished no checkpoint. To go on with the fit before it, delete "
+                "the .earlier files there. To start again, pass resume_from_checkpoint=False."
+            )
         if not found:
             self.trained_epoch = self.trained_batch = -1
             estimator.logger.info(f"CheckpointHandler: No checkpoint found, training from scratch for {total} {unit}")
@@ -224,10 +275,24 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd, Resumable):
 
     def _resumed(self, estimator: Any) -> None:
         self.current_epoch, self.current_batch = estimator.current_epoch, estimator.current_batch
+        if not self.save_best:
+            return
+        path, present = self._path(f"{self.model_prefix}-best.params"), self._digest_of_best()
+        # A model that became the best after the checkpoint can be judged again only by validation.
+        is_other = self._best_file not in (None, present) and follows_validation(self.monitor, estimator)
+        exists, is_unknown = _processes.gather(os.path.exists(path), is_other or not self._knows_best).max(axis=0)
+        if not exists:
+            self.best = worst(self.monitor_op)
+        elif is_unknown and not math.isnan(score := measure(path, self.monitor, estimator)):
+            self.best = score
+        self._best_file, self._is_resumed = present, True
 
     def state_dict(self) -> dict[str, Any]:
-        return {"goal": goal_of(self), "best": float(self.best)} if self.save_best else {}
+        if not self.save_best:
+            return {}
+        return {"goal": goal_of(self), "best": float(self.best), "file": self._best_file, "seen": self._seen}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if self.save_best and state.get("goal") == goal_of(self):
-            self.best = state["best"]
+        if self.save_best and not self._is_resumed and state.get("goal") == goal_of(self):
+            self.best, self._best_file, self._seen = state["best"], state.get("file"), state.get("seen", -1)
+            self._knows_best = True

@@ -111,7 +111,7 @@ class Compiler:
         if len(set(programs)) > 1:
             estimator.loop_reason = "the processes' batches differ in shape"
             return None
-        estimator.trainer._close_meetings()
+        estimator.trainer._end_step()
         results = self._step._run(fused, batch[:2], int(sizes.sum()), joined=False)
         label = split_and_load(batch[1], estimator.context, estimator.batch_axis)
         return label, [pred for _, pred in results], [loss for loss, _ in results]

@@ -10,6 +10,13 @@ from typing import Any
 class EventHandler:
     """The base of handlers. They are called in rising order of their ``priority``, which is 0 if they have none."""
 
+    # False in a process whose `_destination` is that of an earlier process too.
+    _writes = True
+
+    def _destination(self) -> str | None:
+        """The file or folder that it writes."""
+        return None
+
     def _resumed(self, estimator: Any) -> None:
         """Take up the counts of a run that continues from a checkpoint."""
 

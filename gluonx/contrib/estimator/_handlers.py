@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -26,7 +27,7 @@ class GradientUpdateHandler(BatchEnd):
         size = sum(loss.shape[0] if loss.shape else 1 for loss in losses)
         if getattr(estimator.trainer, "_distributed", False):
             size = int(_processes.gather(size).sum())
-        estimator.trainer.step(size)
+        estimator.trainer._step_with(size, losses)
 
 
 class MetricHandler(EpochBegin, BatchEnd):
@@ -41,14 +42,14 @@ class MetricHandler(EpochBegin, BatchEnd):
             metric.reset()
 
     def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> Any:
-        results = _without_empty_shards(kwargs["label"], kwargs["pred"], kwargs["loss"])
-        sweep = sweep_of(estimator)
+        results, sweep = (kwargs["label"], kwargs["pred"], kwargs["loss"]), sweep_of(estimator)
         if sweep and sweep.may_wait and all(map(_reads_only_its_arguments, self.metrics)):
             sweep.later(self._score, *results)
         else:
             self._score(*results)
 
-    def _score(self, label: Any, pred: Any, loss: Any) -> None:
+    def _score(self, *results: Any) -> None:
+        label, pred, loss = _without_empty_shards(*results)
         for metric in self.metrics:
             metric.update(*((0, loss) if isinstance(metric, Loss) else (label, pred)))
 
@@ -115,9 +116,9 @@ class ValidationHandler(TrainBegin, BatchEnd, EpochEnd):
 
     def _validate(self, estimator: Any) -> None:
         catch_up(estimator)
-        self.eval_fn(val_data=self.val_data, batch_axis=estimator.batch_axis, event_handlers=self.event_handlers)
-        if run := getattr(estimator, "_run", None):
-            run.note_validation()
+        run = getattr(estimator, "_run", None)
+        with run.validating() if run else contextlib.nullcontext():
+            self.eval_fn(val_data=self.val_data, batch_axis=estimator.batch_axis, event_handlers=self.event_handlers)
 
 
 def is_due(count: int, period: int | None) -> bool:

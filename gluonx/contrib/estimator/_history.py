@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ... import _processes
 from ..._errors import UsageError
 from ..._extras import require
 from ._sweep import TRAINING, VALIDATION, bare
@@ -37,10 +36,9 @@ class History(Mapping[str, list[float]]):
         return len(self._names())
 
     def __getitem__(self, name: str) -> list[float]:
-        names = self._names()
-        key = name if name in names else self._aliases.get(name)
-        if key is None or key not in names:
-            raise KeyError(f"The history has no {name!r}. It has {names}.")
+        key = next((key for key in (name, self._aliases.get(name)) if any(key in row for row in self.rows)), None)
+        if key is None:
+            raise KeyError(f"The history has no {name!r}. It has {self._names()}.")
         return [row.get(key, math.nan) for row in self.rows]
 
     def __repr__(self) -> str:
@@ -61,7 +59,8 @@ class History(Mapping[str, list[float]]):
             figsize=(4.4 * columns, 3.3 * lines), layout="constrained"
         )
         for number, (title, keys) in enumerate(panels.items(), 1):
-            axes = figure.add_subplot(lines, columns, number, title=title, xlabel=EPOCH)
+            axes = figure.add_subplot(lines, columns, number, xlabel=EPOCH)
+            axes.set_title(title, parse_math=False, usetex=False)
             for key in keys:
                 points = [(row[EPOCH], row[key]) for row in self.rows if key in row]
                 phase, colour = (VALIDATION, "C1") if VALIDATION in key else (TRAINING, "C0")
@@ -71,7 +70,7 @@ class History(Mapping[str, list[float]]):
             axes.grid(alpha=0.3)
             if title not in _NOT_METRICS:
                 axes.legend()
-        if path is not None and _processes.index() == 0:
+        if path is not None:
             figure.savefig(path)
         return figure
 

@@ -13,7 +13,7 @@ from ...metric import CompositeEvalMetric
 from ...optimizer._snapshot import MismatchError, _plain_attributes, _set_attributes, checking, from_plain, to_plain
 from ...trainer import _random_state, load_run, save_run
 from ...trainer._run import _from_every_process
-from ._events import Resumable
+from ._events import EVENTS, Resumable, all_ours
 from ._history import EPOCH, RATE
 from ._logging import LoggingHandler
 from ._monitor import plain_name
@@ -22,7 +22,7 @@ from ._sweep import Sweep
 if TYPE_CHECKING:
     from ._run import Run
 
-VERSION = 1
+VERSION = 2
 
 
 def loader_state(loader: Any) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def loader_state(loader: Any) -> dict[str, Any]:
     return {"random": _random_state.snapshot(), "rolled over": list(rolled_over)}
 
 
-def _roll_over(loader: Any, samples: list[Any]) -> None:
+def roll_over(loader: Any, samples: list[Any]) -> None:
     if hasattr(getattr(loader, "_batch_sampler", None), "_prev"):
         loader._batch_sampler._prev = list(samples)
 
@@ -50,6 +50,8 @@ def save(path: str, run: Run) -> None:
         "metrics": {key: _plain_attributes(each, ("name",)) for key, each in _metric_parts(estimator, sweep)},
         "loader": run.epoch_start if within else {"rolled over": loader_state(run.loader)["rolled over"]},
         "progress": (sweep.batches, sweep.samples, sweep.seconds, run.row) if within else None,
+        "validated": run.validated,
+        "settings": run.settings.values,
     }
     processes = from_plain(_from_every_process(own), cpu())
     fit = {"version": VERSION, "epoch": epoch, "batch": estimator.current_batch, "processes": processes}
@@ -71,16 +73,21 @@ class Resumption:
         extras = load_run(path, estimator.net, estimator.trainer, estimator.context)
         with checking(f"'{path}'"):
             fit = extras["fit"]
-            if fit["version"] != VERSION:
-                raise MismatchError(f"its fit is of version {fit['version']}, and this gluonx reads {VERSION}")
+            if not 1 <= fit["version"] <= VERSION:
+                raise MismatchError(f"its fit is of version {fit['version']}, and this gluonx reads up to {VERSION}")
             own = fit["processes"][min(_processes.index(), len(fit["processes"]) - 1)]
+            if run := getattr(estimator, "_run", None):
+                # Version 1 does not say what the script had set. Without the user's handlers, it set everything.
+                unknown = {} if all_ours(run.handlers, *EVENTS) else run.settings.values
+                run.settings.reapply(own.get("settings", unknown))
             return cls(int(fit["epoch"]), int(fit["batch"]), path, own)
 
     def restore_counts(self, run: Run) -> None:
         run.estimator.current_epoch, run.estimator.current_batch = self.epoch, self.batch
+        run.trained, run.validated = self.batch, self._own.get("validated")
         if self._own:
             run.history.rows[:], run.history._aliases = self._own["history"], self._own["losses"]
-            _roll_over(run.loader, self._own["loader"]["rolled over"])
+            roll_over(run.loader, self._own["loader"]["rolled over"])
 
     def restore_handlers(self, run: Run) -> None:
         """Restore the metrics and the handlers, which their ``train_begin`` has reset."""

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ... import _processes
 from ..._errors import UsageError
+from ...trainer._run import _from_every_process
 from ._events import EVENTS, all_ours, closing, is_ours
 from ._handlers import GradientUpdateHandler, ValidationHandler
 from ._history import BATCHES, EPOCH, RATE, SECONDS, SPEED, History
+from ._monitor import reading_of
+from ._pooling import add_sums
 from ._resuming import Resumption, loader_state
+from ._settings import Settings
 from ._sweep import TRAINING, VALIDATION, Sweep, learning_rate, length_of, samples_in, scores
 
 
@@ -33,7 +37,14 @@ class Run:
         self._evaluated: dict[str, float] | None = None
         self._validated = False
         self._compiled = compiled
-        validates_within = any(isinstance(each, ValidationHandler) and each.batch_period for each in handlers)
+        self.settings = Settings(estimator)
+        self.validators = [each for each in handlers if isinstance(each, ValidationHandler)]
+        self.validates = bool(self.validators)  # in any process
+        # How many batches the weights have been trained on. For the latest validation, that and each metric's reading.
+        self.trained = 0
+        self.validated: tuple[int, dict[int, tuple[float, float]]] | None = None
+        self.pools_validation = self._validates_in_step = False
+        validates_within = any(each.batch_period for each in self.validators)
         self._may_change = validates_within or not all_ours(handlers, "batch_begin", "batch_end")
 
     def train(self) -> None:
@@ -41,6 +52,7 @@ class Run:
         estimator.history, estimator.stop_training, estimator.loop_reason = self.history, False, None
         estimator.current_epoch = estimator.current_batch = estimator.compiled_batches = estimator.loop_batches = 0
         estimator.trainer._span_processes()
+        self._compare_processes()
         estimator._compiler.start(self.handlers, self._compiled)
         outer, estimator._run = estimator._run, self
         try:
@@ -54,6 +66,21 @@ class Run:
         finally:
             estimator._run = outer
             estimator._compiler.stop()
+            self.settings.remember()
+
+    def _compare_processes(self) -> None:
+        """Find out who writes which files, and whether all validate together."""
+        if _processes.count() == 1:
+            return
+        places = [place and os.path.realpath(place) for place in (each._destination() for each in self.handlers)]
+        periods = [(each.epoch_period, each.batch_period, is_ours(each.eval_fn)) for each in self.validators]
+        everyone = _from_every_process((places, periods))
+        taken = {place for earlier, _ in everyone[: _processes.index()] for place in earlier}
+        for handler, place in zip(self.handlers, places, strict=True):
+            if place:
+                handler._writes = place not in taken
+        self.validates = any(each for _, each in everyone)
+        self._validates_in_step = all(each == periods for _, each in everyone) and all(ours for *_, ours in periods)
 
     def _epoch(self) -> None:
         estimator = self.estimator
@@ -69,11 +96,12 @@ class Run:
                 stopped = any(self._batch(sweep, batch) for batch in batches)
             sweep.catch_up()
             sweep.tick()
-            if not sweep.batches:
-                self._complain_of_no_batches()
+            if not sweep.batches and not loader_state(self.loader)["rolled over"]:
+                raise UsageError("train_data gave no batch. Check that its data set has at least batch_size samples.")
             # An epoch that `batches` cut short goes on if the run is resumed with more.
             if not (stopped and estimator.current_batch == self.last_batch):
                 self.epoch_start = None
+                add_sums(sweep.tracked)
             self._record(sweep)
             stopping = self._fire("epoch_end")
             estimator.stop_training = bool(_processes.gather(stopping).any())
@@ -105,41 +133,21 @@ class Run:
             label, pred, loss = results
             listeners = [each for each in listeners if not isinstance(each, GradientUpdateHandler)]
             estimator.compiled_batches += 1
+        self.trained = estimator.current_batch + 1
         sweep.count(int(_processes.gather(samples_in(batch, estimator.batch_axis)).sum()), loss)
         stopping = self._fire("batch_end", listeners, batch=batch, pred=pred, label=label, loss=loss)
         return bool(_processes.gather(stopping).any())
 
     def _fire(self, event: str, listeners: Sequence[Any] | None = None, **kwargs: Any) -> bool:
         """Call an event's handlers, and say whether any asks to stop."""
-        estimator, answers = self.estimator, []
-        waiting = [getattr(each, event) for each in (self.listeners[event] if listeners is None else listeners)]
-        while waiting:
-            method = waiting.pop(0)
-            try:
-                answers.append(method(estimator, **kwargs))
-            except BaseException:
-                # The user's handler failed after a checkpoint was begun. Complete it, if none of theirs is passed over.
-                if self.after_event and not is_ours(method) and all(map(is_ours, waiting)) and _processes.count() == 1:
-                    for method in waiting:
-                        method(estimator, **kwargs)
-                    self._finish(event)
-                raise
-        self._finish(event)
-        return event.endswith("end") and (any(answers) or bool(estimator.stop_training))
-
-    def _finish(self, event: str) -> None:
-        self.estimator.current_batch += event == "batch_end"
-        self.estimator.current_epoch += event == "epoch_end"
+        estimator = self.estimator
+        listeners = self.listeners[event] if listeners is None else listeners
+        answers = [getattr(each, event)(estimator, **kwargs) for each in listeners]
+        estimator.current_batch += event == "batch_end"
+        estimator.current_epoch += event == "epoch_end"
         while self.after_event:
             self.after_event.pop(0)()
-
-    def _complain_of_no_batches(self) -> None:
-        if loader_state(self.loader)["rolled over"]:
-            return
-        message = "train_data gave no batch. Check that its data set has at least batch_size samples."
-        if self.last_batch:
-            raise UsageError(message)
-        warnings.warn(message, stacklevel=5)
+        return event.endswith("end") and (any(answers) or bool(estimator.stop_training))
 
     def _record(self, sweep: Sweep) -> None:
         """Add the epoch to the history. Its row stays open to the validation that follows."""
@@ -157,8 +165,20 @@ class Run:
         self._evaluated = scores(VALIDATION, sweep.tracked)
         if not self._validated:
             self.row.update(self._evaluated)
+        if not self.validators:
+            self._keep_readings()
 
-    def note_validation(self) -> None:
-        """Record what a ValidationHandler found. Its function may have updated the metrics without ``evaluate``."""
+    @contextlib.contextmanager
+    def validating(self) -> Iterator[None]:
+        """Record what a ValidationHandler finds. Its function may update the metrics without ``evaluate``."""
+        self.pools_validation = self._validates_in_step
+        try:
+            yield
+        finally:
+            self.pools_validation = False
         self.row.update((self._evaluated or {}) | scores(VALIDATION, self.estimator.val_metrics))
         self._evaluated, self._validated = None, True
+        self._keep_readings()
+
+    def _keep_readings(self) -> None:
+        self.validated = self.trained, dict(enumerate(map(reading_of, self.estimator.val_metrics)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._events import BatchEnd, EpochEnd, Resumable, TrainBegin, TrainEnd
-from ._monitor import check_monitor, comparison, goal_of, monitored, worst
+from ._monitor import check_monitor, check_updated, comparison, goal_of, new_score, worst
 from .utils import _check_count
 
 
@@ -55,11 +55,14 @@ class EarlyStoppingHandler(TrainBegin, EpochEnd, TrainEnd, Resumable):
     Args:
         monitor: One of ``estimator.train_metrics`` or ``estimator.val_metrics``.
         min_delta: By how much a value must beat the best to count.
-        patience: How many epochs in a row without improvement end the fit. 0 acts as 1.
-        mode: Whether the ``"min"`` or the ``"max"`` is best. ``"auto"`` takes the least of a loss or an error and the
-            greatest of anything else, and says which in a warning.
+        patience: How many scores in a row without improvement end the fit. An epoch without validation has none,
+            and NaN is no improvement. 0 acts as 1.
+        mode: Whether the ``"min"`` or the ``"max"`` is best. ``"auto"`` knows gluonx's metrics, and others by names
+            such as "error" and "recall".
         baseline: The value to beat at first.
     """
+
+    _seen = -1
 
     def __init__(
         self,
@@ -79,16 +82,17 @@ class EarlyStoppingHandler(TrainBegin, EpochEnd, TrainEnd, Resumable):
 
     def _start_afresh(self) -> None:
         self.wait = self.stopped_epoch = self.current_epoch = 0
-        self.stop_training = False
+        self.stop_training, self._seen = False, -1
         self.best = worst(self.monitor_op) if self.baseline is None else self.baseline
 
     def train_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> Any:
+        check_updated(self, estimator)
         self._start_afresh()
 
     def epoch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> Any:
-        if (value := monitored(self)) is not None:
-            improved = self.monitor_op(value - self.min_delta, self.best)
-            self.best, self.wait = (value, 0) if improved else (self.best, self.wait + 1)
+        if score := new_score(self, estimator):
+            improved = self.monitor_op(score.value - self.min_delta, self.best)
+            self.best, self.wait = (score.value, 0) if improved else (self.best, self.wait + 1)
         self.current_epoch += 1
         self._judge()
         return self.stop_training
@@ -105,11 +109,11 @@ class EarlyStoppingHandler(TrainBegin, EpochEnd, TrainEnd, Resumable):
             )
 
     def state_dict(self) -> dict[str, Any]:
-        return {"goal": goal_of(self), "best": float(self.best), "wait": self.wait}
+        return {"goal": goal_of(self), "best": float(self.best), "wait": self.wait, "seen": self._seen}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state["goal"] == goal_of(self):
-            self.best, self.wait = state["best"], state["wait"]
+            self.best, self.wait, self._seen = state["best"], state["wait"], state.get("seen", -1)
 
     def _resumed(self, estimator: Any) -> None:
         self.current_epoch = estimator.current_epoch

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import numbers
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..._errors import UsageError
@@ -119,14 +120,23 @@ def bare(name: str) -> str:
     return rest if rest and first in (TRAINING, VALIDATION) else name
 
 
+def unused(name: str, separator: str, taken: Container[str]) -> str:
+    """``name``, with a number after it if it is taken."""
+    numbered = (f"{name}{separator}{number}" for number in itertools.count(2))
+    return next(key for key in itertools.chain([name], numbered) if key not in taken)
+
+
+def is_one_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) or getattr(value, "size", 0) == 1
+
+
 def scores(phase: str, metrics: Sequence[Any]) -> dict[str, float]:
     """The values that are single numbers, under distinct names that say the phase."""
     found: dict[str, float] = {}
     for own_name, value in named_values(metrics):
-        if isinstance(value, numbers.Real) or getattr(value, "size", 0) == 1:
+        if is_one_number(value):
             name = own_name if phase in own_name else f"{phase} {bare(own_name)}"
-            key = next(key for key in (name, *(f"{name} {i + 2}" for i in range(len(found)))) if key not in found)
-            found[key] = float(value if isinstance(value, numbers.Real) else value.item())
+            found[unused(name, " ", found)] = float(value if isinstance(value, numbers.Real) else value.item())
     return found
 
 

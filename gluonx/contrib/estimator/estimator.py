@@ -23,6 +23,7 @@ from ._events import EVENTS, _check_event_handlers, closing
 from ._handlers import GradientUpdateHandler, MetricHandler, ValidationHandler
 from ._history import History
 from ._logging import LoggingHandler
+from ._pooling import add_sums, share_batch
 from ._progress import ProgressHandler
 from ._run import Run
 from ._stopping import StoppingHandler
@@ -158,6 +159,7 @@ class Estimator:
         sweep = Sweep(self, VALIDATION, val_data, batch_axis, handlers)
         # A handler that the fit has too is closed when that ends.
         own = [each for each in handlers if self._run is None or each not in self._run.handlers]
+        pools = self._run is not None and self._run.pools_validation
         with closing(own), sweep.running():
             for metric in self.val_metrics:
                 metric.reset()
@@ -170,7 +172,13 @@ class Estimator:
                 sweep.count(samples_in(batch, batch_axis), loss)
                 for handler in batch_end:
                     handler.batch_end(self, batch=batch, pred=pred, label=label, loss=loss)
+                if pools:
+                    share_batch(sweep.metrics, (label, pred, loss))
+            while pools and share_batch(sweep.metrics, None):
+                pass  # the others have batches left
             sweep.catch_up()
+            if pools:
+                add_sums(sweep.tracked)
             sweep.tick()
             for handler in epoch_end:
                 handler.epoch_end(self)

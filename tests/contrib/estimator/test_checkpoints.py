@@ -63,10 +63,6 @@ def fit(folder, *more, seed=0, by="epoch", optimizer="sgd", **loading):
     }
 
 
-unmonitored = pytest.mark.filterwarnings("ignore:.*is not updated")
-
-
-@unmonitored
 @pytest.mark.parametrize(
     ("options", "stops"),
     [
@@ -84,7 +80,6 @@ def test_a_resumed_fit_is_the_uninterrupted_one(tmp_path, options, stops):
     np.testing.assert_equal(fit(tmp_path / "parts", seed=9, **options), whole)
 
 
-@unmonitored
 def test_a_crash_at_any_write_of_a_checkpoint_changes_nothing(tmp_path, monkeypatch):
     whole, replace = fit(tmp_path / "whole"), os.replace
     for suffix in ("m-epoch1batch5.states", "m-epoch1batch5.params", "m-best.params", "m-epoch1batch5.run"):
@@ -106,11 +101,56 @@ def resume(folder, epochs, *more, **options):
     return est
 
 
-def test_a_handler_that_fails_after_the_save_does_not_cost_the_epoch(tmp_path):
-    with pytest.raises(ZeroDivisionError):
-        resume(tmp_path, 3, on("epoch_end", lambda est: 0 / (est.current_epoch - 1)))
-    est = resume(tmp_path, 3)
-    assert (est.max_epoch, est.history["epoch"]) == (1, [0, 1, 2])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
+def test_the_work_of_an_interrupted_handler_is_not_lost(error, tmp_path):
+    def halve(est, failing=None):
+        if est.current_epoch == failing:
+            raise error
+        est.trainer.set_learning_rate(est.trainer.learning_rate / 2)
+
+    with pytest.raises(error):
+        resume(tmp_path, 4, on("epoch_end", lambda est: halve(est, 1)))
+    close(resume(tmp_path, 4, on("epoch_end", halve)).history["learning rate"], [0.1, 0.05, 0.025, 0.0125])
+
+
+def test_resuming_continues_the_latest_fit_and_keeps_the_files_of_others(tmp_path):
+    def afresh(epochs, seed, *more):
+        est = build(seed=seed)
+        est.fit(loader(8), epochs=epochs, event_handlers=[e.CheckpointHandler(tmp_path), *more])
+
+    afresh(4, 1)
+    with pytest.raises(KeyboardInterrupt):
+        afresh(4, 2, interrupt(0))
+    with pytest.raises(ValueError, match=r"finished no checkpoint.*\.earlier"):
+        resume(tmp_path, 6)
+    afresh(2, 0)
+    assert (tmp_path / "model-epoch3batch4.params").exists()
+    resume(tmp_path, 3)
+    np.testing.assert_equal(values(resume(tmp_path, 6)), values(resume(tmp_path / "whole", 6)))
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second"), [("grad_req", "null", "write"), ("lr_mult", 1, 0), ("wd_mult", 0, 1)]
+)
+def test_resuming_keeps_what_the_script_sets_and_restores_what_a_handler_did(name, first, second, tmp_path):
+    def fitted(value, epochs):
+        est = build()
+        setattr(est.net[0].weight, name, value)
+        once = on("epoch_end", lambda est: None if est.current_epoch else setattr(est.net[0].bias, "lr_mult", 3))
+        saver = e.CheckpointHandler(tmp_path, resume_from_checkpoint=True)
+        est.fit(loader(8), epochs=epochs, event_handlers=[saver, once])
+        return getattr(est.net[0].weight, name), est.net[0].bias.lr_mult
+
+    assert [fitted(first, 1), fitted(second, 2), fitted(second, 3)] == [(first, 3), (second, 3), (second, 3)]
+
+
+def test_resuming_in_the_same_process_undoes_what_handlers_did_after_the_checkpoint(tmp_path):
+    est = build(nn.Dense(4))
+    handlers = [e.CheckpointHandler(tmp_path, resume_from_checkpoint=True), Cooling()]
+    with pytest.raises(KeyboardInterrupt):
+        est.fit(loader(8), epochs=3, event_handlers=[*handlers, interrupt(1)])
+    est.fit(loader(8), epochs=3, event_handlers=handlers)
+    assert est.net[0].weight.lr_mult == pytest.approx(0.9**3)
 
 
 def test_a_damaged_checkpoint_is_passed_over_and_a_foreign_one_refused(tmp_path):
@@ -160,7 +200,7 @@ def test_a_folder_that_mxnet_wrote_resumes(tmp_path):
         close(est.net._collect_params_with_prefix()[key].data(), want)
 
 
-def test_two_processes_give_the_fit_of_one_and_only_the_first_writes(tmp_path):
+def test_two_processes_give_the_fit_of_one_and_each_writes_its_own_files(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
 
@@ -170,9 +210,13 @@ def test_two_processes_give_the_fit_of_one_and_only_the_first_writes(tmp_path):
     with ThreadPoolExecutor(2) as pool:
         logs = list(pool.map(launch, range(2)))
     assert ["[Epoch 1] Finished" in log for log in logs] == [True, False]
-    est = build()
-    est.fit(loader(22), epochs=2, compiled=False)
+    est = build(val_metrics=[mx.metric.Loss(), mx.metric.PCC()])
+    history = est.fit(loader(22), loader(20, 1), epochs=2, compiled=False)
     for rank in range(2):
         close(np.load(tmp_path / f"values{rank}.npy"), values(est))
-    assert [path.name for path in tmp_path.glob("*.csv")] == ["log0.csv"]
-    assert len((tmp_path / "log0.csv").read_text().splitlines()) == 3
+        with open(tmp_path / f"log{rank}.csv") as file:
+            rows = list(csv.DictReader(file))
+        for name in [metric.name for metric in est.val_metrics] + ["training accuracy"]:
+            close([float(row[name]) for row in rows], history[name])
+        close(np.load(tmp_path / f"best{rank}.npy"), min(history["validation loss"]))
+        assert (tmp_path / f"own{rank}" / "model-epoch1batch6.run").stat().st_size

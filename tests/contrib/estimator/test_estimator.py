@@ -101,19 +101,22 @@ def test_ways_to_stop():
 )
 def test_early_stopping_takes_the_least_of_a_loss(scores, options, epochs):
     est, monitor = build(), mx.metric.Loss()
-    with pytest.warns(UserWarning, match="`less`"):
-        stopping = e.EarlyStoppingHandler(monitor, **options)
+    stopping = e.EarlyStoppingHandler(monitor, **options)
     monitor.get = lambda: ("loss", scores[min(est.current_epoch, len(scores) - 1)])
     est.fit(loader(8), epochs=9, event_handlers=stopping)
     assert (stopping.current_epoch, stopping.stopped_epoch) == (epochs, epochs - 1)
 
 
-def test_a_monitor_that_is_never_updated_is_reported():
+def test_a_monitor_that_cannot_work_is_refused():
     est = build()
-    with pytest.warns(UserWarning, match="`greater`"):
-        stopping = e.EarlyStoppingHandler(est.val_metrics[0])
-    with pytest.warns(RuntimeWarning, match="not updated"):
-        assert est.fit(loader(8), epochs=2, event_handlers=stopping)["epoch"] == [0, 1]
+    with pytest.raises(ValueError, match=r"not updated.*val_data"):
+        est.fit(loader(8), epochs=2, event_handlers=e.EarlyStoppingHandler(est.val_metrics[0]))
+    with pytest.raises(ValueError, match="more or less distance"):
+        e.EarlyStoppingHandler(mx.metric.np(np.subtract, "distance"))
+    with pytest.raises(ValueError, match="'minimum'"):
+        e.EarlyStoppingHandler(est.val_metrics[0], mode="minimum")
+    with pytest.raises(ValueError, match="no batch"):
+        est.fit(loader(4, last_batch="discard"), epochs=1)
 
 
 def test_validation_has_its_own_network_loss_period_and_handlers():

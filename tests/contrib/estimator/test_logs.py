@@ -142,3 +142,31 @@ def test_a_history_plots_training_and_validation_together(tmp_path):
         history.plot(names="f1")
     with pytest.raises(ValueError, match="nothing to plot"):
         e.History().plot()
+
+
+def test_what_was_typed_into_a_log_stays(tmp_path):
+    def fit(epochs, **options):
+        saver = e.CheckpointHandler(tmp_path, resume_from_checkpoint=True)
+        build().fit(loader(8), epochs=epochs, event_handlers=[saver, e.CSVHandler(log, **options)])
+
+    log = tmp_path / "log.csv"
+    old = "epoch,note,note\r\n0,größer,b,beyond\r\n,,\r\n"
+    log.write_bytes(old.encode("cp1252"))
+    with pytest.raises(ValueError, match=r"log\.csv.*UTF-8"):
+        fit(1, append=True)
+    assert log.read_bytes() == old.encode("cp1252")
+    log.write_bytes(old.encode("utf-8-sig"))
+    fit(1, append=True)
+    log.write_bytes(log.read_bytes().replace(b"\n0,,", b"\n0,mine,") + b",a remark")
+    fit(2, append=True)
+    rows = [line.split(",")[:4] for line in log.read_text("utf-8").splitlines()[1:]]
+    assert rows == [["0", "größer", "b", "beyond"], ["0", "mine", "", ""], ["", "a remark", "", ""], ["1", "", "", ""]]
+
+
+def test_odd_names_get_their_own_tags_and_are_plotted_as_text(tmp_path, monkeypatch):
+    names, tags = ["recall age<18", "recall age>18", "error ($) as % of price ($)"], {}
+    monkeypatch.setattr("tensorboardX.SummaryWriter.add_scalar", lambda self, tag, value, *_: tags.update({tag: value}))
+    est = build(train_metrics=[mx.metric.np(lambda *_, i=i: i, name) for i, name in enumerate(names)])
+    history = est.fit(loader(8), epochs=2, event_handlers=e.TensorBoardHandler(tmp_path))
+    assert sorted(value for tag, value in tags.items() if "recall" in tag) == [0, 1]
+    assert [axes.get_title() for axes in history.plot(tmp_path / "history.png").axes] == ["loss", *names]
