@@ -97,3 +97,16 @@ def test_the_compilation_cache_is_filled_on_request(tmp_path):
     (tmp_path / "script.py").write_text("import mxnet\nprint(mxnet.nd.ones(2).sum().asscalar())")
     python("-m", "gluonx", "--cache", tmp_path / "cache", tmp_path / "script.py")
     assert any("sum" in path.name for path in (tmp_path / "cache").iterdir())
+
+
+def test_cache_entries_that_were_damaged_are_replaced(tmp_path):
+    script = "import sys, gluonx; gluonx.enable_compilation_cache(sys.argv[1]); (gluonx.nd.ones(2) * 2).exp().sum()"
+    (tmp_path / "my-cache").write_text("not JAX's")
+    for _ in range(2):  # the second run finds the entries sound
+        python("-c", script, tmp_path)
+    entries = sorted(tmp_path.glob("jit*-cache"))
+    assert len(entries) >= 3
+    for entry, end in zip(entries, [0, 20, -1], strict=False):
+        entry.write_bytes(entry.read_bytes()[:end])
+    assert "Error reading" not in python("-c", script, tmp_path).stderr
+    assert all(entry.stat().st_size > 20 for entry in entries) and (tmp_path / "my-cache").exists()
