@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from .._errors import OperatorError
-from ._files import File, Reader, kind_of, reading, writing
+from ._files import File, kind_of, reading, writing
 
 VARIABLE = "null"
 MAX_BYTES = 2**28
@@ -106,26 +106,26 @@ def write_graph(file: File, heads: Sequence[Entry]) -> None:
 def read_graph(file: File, finish: Callable[[Node], None]) -> list[Entry]:
     """The outputs of the graph in a file. See ``from_json``."""
     with reading(file) as reader:
-        start = reader.take(min(reader.left, 4096), "the graph")
-        _check_start(reader, start)
+        kind = kind_of(start := reader.peek(64))
+        if kind and not start.startswith(b"{"):
+            raise reader.error(f"it is not a graph in JSON, and looks like {kind}")
         if reader.left > MAX_BYTES:
             raise reader.error(f"it is larger than the {MAX_BYTES >> 20} MiB that a graph may be")
-        return from_json(start + reader.take(reader.left, "the graph"), reader.error, finish)
-
-
-def _check_start(reader: Reader, start: bytes) -> None:
-    text = start.decode(json.detect_encoding(start), "replace").lstrip("\ufeff \t\r\n")
-    if not text and not reader.left:
-        raise reader.error("it is empty")
-    if text and not text.startswith("{"):
-        kind = kind_of(start) or kind_of(text.encode())
-        raise reader.error("it is not a graph in JSON" + (f", and looks like {kind}" if kind else ""))
+        return from_json(reader.take(reader.left, "the graph"), reader.error, finish)
 
 
 def from_json(text: str | bytes, error: Callable[[str], OperatorError], finish: Callable[[Node], None]) -> list[Entry]:
     """The outputs of a graph. ``finish`` completes each operator's node, and raises ValueError if it is malformed."""
     try:
-        data = json.loads(text.lstrip("\ufeff") if isinstance(text, str) else text, strict=False)
+        # json.loads would let surrogates through.
+        text = text if isinstance(text, str) else text.decode(json.detect_encoding(text))
+    except UnicodeDecodeError as problem:
+        raise error(f"it is not a graph in JSON, or its text is damaged ({problem}). Save graphs as UTF-8") from None
+    text = text.lstrip("\ufeff \t\r\n")
+    if not text.startswith("{"):
+        raise error("it is not a graph in JSON" if text else "it is empty")
+    try:
+        data = json.loads(text, strict=False)
     except (ValueError, RecursionError) as problem:
         raise error(f"it is truncated, or is not JSON ({problem})") from None
     try:
@@ -140,6 +140,8 @@ def _graph(data: Any, finish: Callable[[Node], None], depth: int) -> list[Entry]
     if depth > _MAX_NESTING:
         raise ValueError(f"its subgraphs are nested more than {_MAX_NESTING} deep")
     nodes = [_node(record, position) for position, record in enumerate(data["nodes"])]
+    if not depth:  # subgraphs carry no version, and came later than any upgrade
+        _upgrade(nodes, _version(data))
     for node, record in zip(nodes, data["nodes"], strict=True):
         node.inputs = _entries(record.get("inputs", []), nodes, f"the inputs of node '{node.name}'")
         if node.op == VARIABLE and node.inputs:
@@ -162,6 +164,25 @@ def _graph(data: Any, finish: Callable[[Node], None], depth: int) -> list[Entry]
         if wanted[node] > len(node.outputs):
             raise ValueError(f"output {wanted[node] - 1} of node '{node.name}' is used, but it has {len(node.outputs)}")
     return heads
+
+
+def _version(data: dict[str, Any]) -> int:
+    """The version of MXNet that wrote a graph, as in 10901. Version 0.8 did not say."""
+    attributes = data.get("attrs")
+    match attributes.get("mxnet_version") if isinstance(attributes, dict) else None:
+        case None:
+            return 800
+        case ["int", int(version)]:
+            return version
+        case other:
+            raise ValueError(f"its mxnet_version is malformed: {str(other)[:80]}")
+
+
+def _upgrade(nodes: list[Node], version: int) -> None:
+    """Restate options whose meaning has changed since ``version``."""
+    for node in nodes:
+        if version < 905 and node.op in ("argmax", "argmin") and node.options.get("axis") == "-1":
+            del node.options["axis"]  # it meant every axis
 
 
 class Numbered(Sequence[str]):

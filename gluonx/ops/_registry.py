@@ -31,6 +31,7 @@ import jax
 import numpy as np
 
 from .._dtypes import as_dtype
+from .._errors import OperatorError
 
 Array: TypeAlias = jax.Array
 Key: TypeAlias = jax.Array
@@ -76,11 +77,16 @@ class Argument:
     nullable: bool  # whether None is a value of its own, rather than a request for the default
 
 
+TRUTH_VALUES = {"true": True, "false": False}
+
+
 def parse(value: Any) -> Any:
     """A hashable plain-Python form of a static argument."""
     if isinstance(value, str):
+        if value.lower() in TRUTH_VALUES:
+            return TRUTH_VALUES[value.lower()]
         try:
-            value = ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
+            value = ast.literal_eval(value)
         except (ValueError, SyntaxError):
             return value
     if isinstance(value, (tuple, list, range)):
@@ -88,6 +94,12 @@ def parse(value: Any) -> Any:
     if isinstance(value, (np.generic, np.ndarray)):
         return parse(value.tolist())
     return value
+
+
+def _parse_truth(value: Any) -> Any:
+    if isinstance(parsed := parse(value), str):  # Python would take "no" for true
+        raise OperatorError(f"{value!r} is not a truth value. Write True or False.")
+    return parsed
 
 
 def _parse_shape(value: Any) -> Shape | None:
@@ -110,7 +122,12 @@ _KINDS = {
     "Hint": Kind.HINT,
     "Placement": Kind.PLACEMENT,
 }
-_CONVERTERS: dict[str, Callable[[Any], Any]] = {"Shape": _parse_shape, "DType": _parse_dtype, "str": _parse_text}
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "Shape": _parse_shape,
+    "DType": _parse_dtype,
+    "str": _parse_text,
+    "bool": _parse_truth,
+}
 
 
 class Operator:

@@ -12,13 +12,13 @@ from ._text import checked_shape, declared_dtype, declared_shape, from_text
 
 _ZEROS, _ONES = '["zero", {}]', '["one", {}]'
 _USUAL_INITIALIZERS = {"bias": _ZEROS, "beta": _ZEROS, "gamma": _ONES, "moving_mean": _ZEROS, "moving_var": _ONES}
-_SLOPE = '["Constant", {"value": 0.25}]'
+_BY_USE = {("LeakyReLU", "gamma"): '["Constant", {"value": 0.25}]', ("UpSampling", "weight"): '["bilinear", {}]'}
 FILLS = ("_zeros", "_ones", "_full", "_zeros_without_dtype")
 
 
 def usual_initializer(node: Node, role: str) -> str | None:
     """How the input ``role`` of ``node`` starts, if the default for weights would be wrong for it."""
-    return _SLOPE if (node.op, role) == ("LeakyReLU", "gamma") else _USUAL_INITIALIZERS.get(role)
+    return _BY_USE.get((node.op, role), _USUAL_INITIALIZERS.get(role))
 
 
 def complete(node: Node, given: Mapping[str, Entry] | None = None) -> None:

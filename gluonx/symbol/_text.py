@@ -10,16 +10,17 @@ import numpy as np
 from .._dtypes import as_dtype
 from ..formats._arrays import _CODE_BY_DTYPE, _DTYPE_BY_CODE
 from ..formats._graphs import Node
-from ..ops._registry import parse
+from ..ops._registry import TRUTH_VALUES, parse
 
-_WORDS = {"True": True, "true": True, "False": False, "false": False, "None": None}
 _MAX_ELEMENTS = 2**36
 
 
 def _word(text: str) -> Any:
     text = text.strip()
-    if text in _WORDS:
-        return _WORDS[text]
+    if text == "None":
+        return None
+    if text.lower() in TRUTH_VALUES:
+        return TRUTH_VALUES[text.lower()]
     with contextlib.suppress(ValueError):
         return int(text.removesuffix("L"))  # Python 2 wrote long integers so
     with contextlib.suppress(ValueError):

@@ -117,3 +117,44 @@ def test_a_graph_of_version_0_8_runs():
     net = gluon.SymbolBlock(graph, sym.var("data"))
     net.initialize()
     close(net(nd.ones((2, 200))).sum(1), [1, 1])
+
+
+def run_node(op, options, version=10901):
+    data = json.loads(graph_of(("null", []), (op, [0], options)))
+    graph = sym.load_json(json.dumps(data | ({"attrs": {"mxnet_version": ["int", version]}} if version else {})))
+    return sym.load_json(graph.tojson()).eval(n0=nd.arange(6).reshape(2, 3))[0].asnumpy().tolist()
+
+
+@pytest.mark.parametrize(("text", "want"), [("FALSE", [3, 12]), ("tRuE", [[3], [12]]), ("0", [3, 12])])
+def test_truth_values_are_read_in_any_letter_case(text, want):
+    assert run_node("sum", {"axis": "1", "keepdims": text}) == want
+    assert nd.arange(6).reshape(2, 3).sum(axis=1, keepdims=text).asnumpy().tolist() == want
+
+
+def test_a_truth_value_decides_a_nodes_inputs_and_other_words_are_refused():
+    graph = sym.load_json(graph_of(("null", []), ("FullyConnected", [0], {"num_hidden": "1", "no_bias": "TRUE"})))
+    assert graph.list_arguments() == ["n0", "n1_weight"]
+    with pytest.raises(mx.MXNetError, match="'no' is not a truth value"):
+        run_node("sum", {"axis": "1", "keepdims": "no"})
+
+
+@pytest.mark.parametrize(
+    ("op", "version", "want"),  # as MXNet 1.9.1 answers
+    [("argmax", None, [5]), ("argmax", 904, [5]), ("argmin", 900, [0]), ("argmax", 905, [2, 2]), ("max", 904, [2, 5])],
+)
+def test_an_axis_of_minus_one_means_what_it_did_in_the_graphs_version(op, version, want):
+    assert run_node(op, {"axis": "-1"}, version) == want
+
+
+def test_an_upsampling_weight_that_a_graph_leaves_out_starts_bilinear():
+    options = {"sample_type": "bilinear", "scale": "2", "num_filter": "1", "num_args": "2"}
+    net = gluon.SymbolBlock(sym.load_json(graph_of(("null", []), ("UpSampling", [0], options))), sym.var("n0"))
+    net.initialize()
+    close(net(nd.ones((1, 1, 3, 3)))[0, 0, 1:-1, 1:-1], nd.ones((4, 4)))
+
+
+@pytest.mark.parametrize("name", [b"caf\xe9", b"\xed\xa0\x80"], ids=["latin-1", "surrogate"])
+def test_text_that_is_not_unicode_is_refused(name, tmp_path):
+    (tmp_path / "bad.json").write_bytes(graph_of(("null", [])).encode().replace(b"n0", name))
+    with pytest.raises(mx.MXNetError, match=r"bad\.json.*UTF-8"):
+        sym.load(tmp_path / "bad.json")
