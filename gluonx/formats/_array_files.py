@@ -10,6 +10,7 @@ from ._arrays import take_arrays, write_mxnet
 from ._files import NPY_MAGIC, File, Reader, reading
 from ._numpy import is_zip, take_npy, take_npz
 from ._safetensors import is_safetensors, names_safetensors, take_safetensors, write_safetensors
+from ._shards import is_shard_index, take_shards
 
 
 def write_arrays(file: File, arrays: Sequence[np.ndarray], names: Sequence[str]) -> None:
@@ -32,6 +33,8 @@ def read_arrays(file: File) -> tuple[list[np.ndarray], list[str]]:
             arrays, names = [take_npy(reader, "the array")], []
         elif is_safetensors(start):
             arrays, names = take_safetensors(reader)
+        elif is_shard_index(reader):
+            arrays, names = take_shards(reader)
         else:
             arrays, names = take_arrays(reader)
         return [_signed(reader, array) if array.dtype == np.uint64 else array for array in arrays], names

@@ -221,3 +221,39 @@ def test_the_limit_on_growth_can_be_set(monkeypatch):
         nd.load_frombuffer(content)
     monkeypatch.setenv("GLUONX_MAX_EXPANDED_BYTES", "16000")
     assert nd.load_frombuffer(content)[0].asnumpy().nonzero()[0].tolist() == [5] * 4
+
+
+def sharded(folder, **changes):
+    safetensors.numpy.save_file({"weight": np.full((1, 2), 3, "float32")}, folder / "1.safetensors")
+    safetensors.numpy.save_file({"bias": np.ones(1, "float32")}, folder / "2.safetensors")
+    index = folder / "model.safetensors.index.json"
+    index.write_text(json.dumps({"weight_map": {"weight": "1.safetensors", "bias": "2.safetensors"} | changes}))
+    return index
+
+
+def test_a_sharded_checkpoint_is_read_through_its_index(tmp_path):
+    index, net = sharded(tmp_path), nn.Dense(1)
+    assert list(nd.load(index)) == ["bias", "weight"]
+    net.load_parameters(index)
+    close(net(nd.ones((1, 2))), [[7]])
+    with pytest.raises(MXNetError, match=r"sharded checkpoint\. Give its path"):
+        nd.load(io.BytesIO(index.read_bytes()))
+    index.write_bytes(index.read_bytes()[:-3])
+    with pytest.raises(MXNetError, match="damaged index of shards"):
+        nd.load(index)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"bias": "../2.safetensors"}, "outside"),
+        ({"bias": "/2.safetensors"}, "outside"),
+        ({"bias": "3.safetensors"}, "missing"),
+        ({"bias": "model.safetensors.index.json"}, "not a safetensors file"),
+        ({"gamma": "2.safetensors"}, "disagree about 'gamma'"),
+        ({"bias": 2}, "file name"),
+    ],
+)
+def test_an_index_that_does_not_fit_its_shards_is_refused(changes, cause, tmp_path):
+    with pytest.raises(MXNetError, match=rf"index\.json': .*{cause}"):
+        nd.load(sharded(tmp_path, **changes))
