@@ -15,7 +15,8 @@ from PIL import Image
 import gluonx as mx
 from gluonx import nd
 from gluonx.model_zoo import vision
-from tests.common import close, python
+from gluonx.model_zoo.vision._drop_block import DropBlock
+from tests.common import close, python, rand
 
 pytest.importorskip("safetensors")
 
@@ -150,9 +151,38 @@ def test_another_architecture_is_refused(changes, message, tmp_path):
         vision.get_model(write(tmp_path, "basic", **changes))
 
 
-def test_a_regularizer_that_is_left_out_is_named(tmp_path):
-    with pytest.warns(UserWarning, match="drop_path_rate=0.1"):
-        vision.get_model(write(tmp_path, "basic", model_args={"drop_path_rate": 0.1}), pretrained=False)
+@pytest.mark.parametrize("rate", ["drop_rate", "drop_path_rate", "drop_block_rate"])
+def test_a_drop_rate_acts_in_training_only(rate, tmp_path):
+    net = vision.get_model(write(tmp_path, "basic", model_args=checkpoints.SMALL["basic"][1] | {rate: 0.5}))
+    close(logits(net), logits(vision.get_model(write(tmp_path / "plain", "basic"))))
+    x = nd.array(checkpoints.batch(35)).tile((4, 1, 1, 1))
+    mx.random.seed(0)
+    with mx.autograd.train_mode():
+        assert not np.allclose(net(x), net(x))
+
+
+def test_stochastic_depth_grows_to_its_rate_and_drops_whole_samples(tmp_path):
+    model_args = checkpoints.SMALL["basic"][1] | {"drop_path_rate": 0.8}
+    net = vision.get_model(write(tmp_path, "basic", model_args=model_args))
+    x = nd.array(np.abs(rand(0, 2000, 8, 2, 2)))
+    mx.random.seed(0)
+    unit, rate = net.features[5][1], 0.4  # the third of five
+    with mx.autograd.train_mode():
+        y, change = unit(x).asnumpy(), unit.body(x).asnumpy()
+    skipped = (y == x.asnumpy()).all((1, 2, 3))
+    assert abs(skipped.mean() - rate) < 0.04
+    close(y[~skipped], np.maximum(x.asnumpy() + change / (1 - rate), 0)[~skipped])
+
+
+@pytest.mark.parametrize(("side", "chance"), [(9, 0.1 * 81 / (9 * 49)), (2, 0.1)])
+def test_drop_block_zeroes_squares_in_all_channels_and_keeps_the_mean(side, chance):
+    mx.random.seed(0)
+    with mx.autograd.train_mode():
+        y = DropBlock(0.1, 3)(nd.ones((4000, 2, side, side))).asnumpy()
+    close(y[:, 0], y[:, 1])
+    close(y.mean(dtype="float64"), 1)
+    middle = (side - 1) // 2
+    assert abs((y[:, 0, middle, middle] > 0).mean() - (1 - chance) ** min(side, 3) ** 2) < 0.03
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ...ops._layer_inputs import whole
 from ...ops._registry import one_of
+from ...ops.attention import probability
 
 
 class Design(NamedTuple):
@@ -23,6 +23,9 @@ class Design(NamedTuple):
     stem_width: int = 64
     avg_down: bool = False
     in_chans: int = 3
+    drop_rate: float = 0
+    drop_path_rate: float = 0
+    drop_block_rate: float = 0
 
 
 BY_DEPTH = {
@@ -66,7 +69,6 @@ _FIXED: dict[str, tuple[Any, ...]] = {
     "features_only": (False,),
     "zero_init_last": (True, False),
 }
-_REGULARIZERS = ("drop_rate", "drop_path_rate", "drop_block_rate")
 _MOST_UNITS = 1000
 
 
@@ -94,7 +96,7 @@ def _setting(name: str, value: Any) -> Any:
     if name in ("stem_type", "avg_down"):
         one_of(name, value, ("", "deep", "deep_tiered") if name == "stem_type" else (False, True))
         return value
-    return whole(name, value)
+    return probability(name, value or 0) if name.startswith("drop_") else whole(name, value)
 
 
 def section(config: Mapping[str, Any], name: str) -> dict[str, Any]:
@@ -116,9 +118,6 @@ def design_of(config: Mapping[str, Any], in_chans: int) -> Design:
     for name, value in ({"global_pool": config.get("global_pool", "avg")} | section(config, "model_args")).items():
         if name in Design._fields[1:]:
             design = design._replace(**{name: _setting(name, value)})
-        elif name in _REGULARIZERS:
-            if value:
-                warnings.warn(f"The checkpoint has {name}={value}, which training here will not apply.", stacklevel=2)
         elif name != "num_classes" and value not in _FIXED.get(name, ()):
             built = f"only {name}={_FIXED[name][0]!r}" if name in _FIXED else "no such option"
             raise ValueError(f"its config.json sets {name}={value!r}, and the zoo's ResNet has {built}.")

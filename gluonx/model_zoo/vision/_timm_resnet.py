@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from ... import nn
 from ...parameter import Parameter
 from ._common import Classifier, filled, relu, sequence
+from ._drop_block import DropBlock
 from ._timm_design import Design
 
 _TIMM_NAMES = {"gamma": "weight", "beta": "bias"}
+# The stages that have DropBlock, with their share of its rate and the size of its squares.
+_DROP_BLOCKS = {3: (0.25, 5), 4: (1.0, 3)}
 
 
 def _normalized(before: int, channels: int, kernel: int, stride: int = 1, groups: int = 1) -> list[Any]:
@@ -27,15 +32,24 @@ def _chain(*steps: tuple[int, ...]) -> list[Any]:
 
 
 class TimmUnit(nn.HybridBlock):
-    """``relu(body(x) + downsample(x))``."""
+    """``relu(body(x) + downsample(x))``. In training, a sample skips the body with probability ``drop_path``."""
 
-    def __init__(self, design: Design, before: int, channels: int, stride: int, **kwargs: Any) -> None:
+    _drop_path = 0.0
+
+    def __init__(
+        self, design: Design, before: int, channels: int, stride: int, stage: int, drop_path: float, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
+        self._drop_path = drop_path
         if design.bottleneck:
             inner = channels // 4 * design.base_width // 64 * design.cardinality
             body = _chain((before, inner, 1), (inner, inner, 3, stride, design.cardinality), (inner, channels, 1))
         else:
             body = _chain((before, channels, 3, stride), (channels, channels, 3))
+        if design.drop_block_rate and stage in _DROP_BLOCKS:
+            # In the place of the last ReLU, so that the parameters keep their keys.
+            share, size = _DROP_BLOCKS[stage]
+            body[-3] = sequence(DropBlock(share * design.drop_block_rate, size), body[-3])
         self.body = sequence(*body)
         self.downsample = None
         if design.avg_down and (stride > 1 or before != channels):
@@ -45,14 +59,21 @@ class TimmUnit(nn.HybridBlock):
             self.downsample = sequence(*_normalized(before, channels, 1, stride))
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
-        return F.relu(self.body(x) + (x if self.downsample is None else self.downsample(x)))
+        change = self.body(x)
+        if self._drop_path:
+            change = F.Dropout(change, p=self._drop_path, axes=(1, 2, 3))
+        return F.relu(change + (x if self.downsample is None else self.downsample(x)))
 
 
 class TimmResNet(Classifier):
     """A ResNet of ``design``. Plain ones of basic units have the parameter keys of ``ResNetV1``."""
 
+    _drop_rate = 0.0
+
     def __init__(self, design: Design, classes: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self._drop_rate = design.drop_rate
+        drop_paths = iter(np.linspace(0, design.drop_path_rate, sum(design.layers)).tolist())
         with self.name_scope():
             if design.stem_type:
                 middle, width = design.stem_width, 2 * design.stem_width
@@ -65,10 +86,14 @@ class TimmResNet(Classifier):
             for stage, (count, channels) in enumerate(zip(design.layers, design.channels, strict=True), 1):
                 before, width = width, channels * (4 if design.bottleneck else 1)
                 shapes = [(before, width, min(stage, 2)), *[(width, width, 1)] * (count - 1)]
-                units = (TimmUnit(design, *shape, prefix="") for shape in shapes)
+                units = (TimmUnit(design, *shape, stage, next(drop_paths), prefix="") for shape in shapes)
                 self.features.add(filled(nn.HybridSequential(prefix=f"stage{stage}_"), units))
             self.features.add(nn.GlobalAvgPool2D())
             self.output = nn.Dense(classes, in_units=width)
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        x = self.features(x)
+        return self.output(F.Dropout(x, p=self._drop_rate) if self._drop_rate else x)
 
     def _layers_by_timm_name(self) -> Iterator[tuple[str, Any]]:
         layers = list(self.features)
