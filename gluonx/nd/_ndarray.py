@@ -115,7 +115,7 @@ class NDArray(OperatorMethods):
 
         While recording, what JAX code computes from it is recorded too.
         """
-        return for_jax(self, lenient=True)
+        return for_jax(self)
 
     def wait_to_read(self) -> None:
         """Block until the value has been computed, unless it is waiting for other contexts' calls."""

@@ -7,7 +7,6 @@ the recording ends: it runs each primitive at once, as a kernel and a tape node 
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -28,7 +27,8 @@ from ._tape import live
 
 _OFF_THE_TAPE = (
     "A recorded array reaches JAX code from inside a JAX transformation, where backward cannot see it. Take x.asjax() "
-    "before the transformation and pass it in, hybridize the block, or use x.detach() if no gradient is wanted."
+    "before the transformation and pass it as an argument, hybridize the block, or use x.detach() if no gradient is "
+    "wanted."
 )
 
 
@@ -225,8 +225,8 @@ class _TapeTrace(jax.core.Trace):
 _TRACE = _TapeTrace()
 
 
-def for_jax(array: Any, lenient: bool = False) -> Value:
-    """The array as JAX code gets it. Where backward cannot follow, it raises, or warns if ``lenient``."""
+def for_jax(array: Any) -> Value:
+    """The array as JAX code gets it. Where backward cannot follow, it raises."""
     if not STATE.recording or STATE.trace is not None:
         return _without_gradient(array._value) if STATE.paused_in_trace else array._value
     if current_trace() is evaluating():
@@ -235,15 +235,17 @@ def for_jax(array: Any, lenient: bool = False) -> Value:
         STATE.following_jax = True
     value = array._read()
     if isinstance(value, jax.core.Tracer) or not STATE.following_jax:
-        if live(array._entry) and not lenient:
-            raise MXNetError(_OFF_THE_TAPE)
         if live(array._entry):
-            warnings.warn(_OFF_THE_TAPE, RuntimeWarning, stacklevel=3)
+            raise MXNetError(_OFF_THE_TAPE)
         return array._value
     if value.dtype in WIDE & FLOATS and live(array._entry) and not jax.enable_x64.value:
-        warnings.warn("JAX code narrows float64 outside `with jax.enable_x64(True):`.", RuntimeWarning, stacklevel=3)
-        array = array.astype("float32")
+        raise MXNetError(
+            "JAX code would narrow this recorded float64 array to float32. Run it inside `with jax.enable_x64(True):`, "
+            'hybridize the block, or convert the array with astype("float32").'
+        )
     value, entry = array._copied_to(array._ctx)
+    if isinstance(value, jax.core.Tracer) and entry is not None:  # jit would keep it for its later calls
+        raise MXNetError(_OFF_THE_TAPE)
     return _taped_if_needed(array._wrap(value, array._ctx, entry), value)
 
 

@@ -1,5 +1,7 @@
 """JAX code on recorded arrays, against jax.grad of the same code."""
 
+from contextlib import nullcontext
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -200,10 +202,25 @@ def test_float64():
         y = nd.from_jax(jnp.sin(x))
     y.backward()
     close(x.grad, np.cos([1, 2]), 1e-14)
-    with autograd.record(), pytest.warns(RuntimeWarning, match="enable_x64"):
-        y = nd.from_jax(jnp.sin(x))
-    y.backward()
-    close(x.grad, np.cos([1, 2]))
+    for code in (jnp.sin, jax.jit(jnp.sin), nd.NDArray.asjax):
+        with autograd.record(), pytest.raises(mx.MXNetError, match="enable_x64"):
+            code(x)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [jax.jit, jax.vmap, jax.checkpoint, lambda f: lambda k: jax.lax.map(f, k)],
+    ids=["jit", "vmap", "checkpoint", "scan"],
+)
+@pytest.mark.parametrize("first", [True, False])
+def test_an_array_taken_inside_a_transformation_keeps_its_gradient_or_is_refused(transform, first):
+    x = leaf([1, 2])
+    is_followed = transform is jax.vmap and not first
+    with autograd.record(), nullcontext() if is_followed else pytest.raises(mx.MXNetError, match="as an argument"):
+        if not first:
+            x.asjax()
+        nd.from_jax(transform(lambda k: x.asjax().sum() * k)(jnp.ones(3))).backward()
+        close(x.grad, [3, 3])
 
 
 def test_where_backward_cannot_follow_it_says_so():
