@@ -57,7 +57,25 @@ class Forthcoming(Parameter):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state | {"trainers": weakref.WeakSet()})
 
+    # A ParameterDict from before the first call still holds this one, so what is done to it must reach its members.
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in ("grad_req", "lr_mult", "wd_mult"):
+            for member in vars(self).get("members") or ():
+                setattr(member, name, value)
+
+    def zero_grad(self) -> None:
+        for member in self.members or ():
+            member.zero_grad()
+
+    def reset_ctx(self, ctx: Any) -> None:
+        super().reset_ctx(ctx)
+        for member in self.members or ():
+            member.reset_ctx(ctx)
+
     def cast(self, dtype: Any) -> None:
+        if self.members is not None:
+            raise self._not_ready()
         super().cast(dtype)
         self.cast_to = dtype
 

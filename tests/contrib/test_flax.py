@@ -308,3 +308,77 @@ def test_functionals_trees_save_with_orbax(middle, tmp_path):
 def test_flax_is_imported_only_when_it_is_used():
     code = "import sys, gluonx; print('flax' in sys.modules); gluonx.contrib.flax.to_flax; print('flax' in sys.modules)"
     assert python("-c", code).stdout.split() == ["False", "True"]
+
+
+class Jitted(nnx.Module):
+    def __init__(self, layer):
+        self.layer = layer
+
+    def __call__(self, x):
+        return nnx.jit(lambda layer, x: layer(x))(self.layer, x)
+
+
+PURE_IN_PREDICTION = {
+    "rnn": lambda rngs: nnx.RNN(nnx.GRUCell(4, 3, rngs=rngs)),
+    "jitted dropout": lambda rngs: Jitted(nnx.Dropout(0.5, rngs=rngs)),
+    "jitted weights": lambda rngs: Jitted(Jitted(nnx.Linear(4, 3, rngs=rngs))),
+    "weight norm": lambda rngs: nnx.WeightNorm(nnx.Linear(4, 3, rngs=rngs), rngs=rngs),
+    "spectral norm": lambda rngs: nnx.Sequential(nnx.SpectralNorm(nnx.Linear(4, 3, rngs=rngs), rngs=rngs)),
+}
+
+
+@pytest.mark.parametrize("name", PURE_IN_PREDICTION)
+def test_prediction_needs_no_key_and_changes_no_weight(name):
+    module, x = PURE_IN_PREDICTION[name](nnx.Rngs(0)), X.reshape(2, 4, 4)
+    block = from_flax(module)
+    block.initialize()
+    apply, params, state = mx.functional(block)
+    module.eval()
+    want = module(jnp.asarray(x))
+    close(jax.jit(apply)(params, state, x)[0], want)
+    close(block(nd.array(x)), want)
+    jax.tree.map(np.testing.assert_array_equal, mx.functional(block)[1], params)
+
+
+def test_real_draws_and_real_changes_inside_nnx_jit_are_seen():
+    class Halving(nnx.Linear):
+        def __call__(self, x):
+            self.kernel[...] /= 2
+            return super().__call__(x)
+
+    for layer, cause in [(nnx.Dropout(0.5, rngs=nnx.Rngs(0)), "key="), (Halving(4, 2, rngs=nnx.Rngs(0)), "kernel. P")]:
+        block = from_flax(Jitted(layer))
+        block.initialize()
+        apply, params, state = mx.functional(block)
+        with pytest.raises(ValueError, match=cause):
+            apply(params, state, X, training=True)
+
+
+def test_a_float64_module_is_not_narrowed():
+    block = from_flax(nnx.Linear(4, 2, rngs=nnx.Rngs(0)))
+    block.initialize()
+    block.cast("float64")
+    wide = X.astype("float64") / 3
+    x, kernel = leaf(wide, dtype="float64"), np.asarray(mx.functional(block)[1]["kernel"])
+    close(block(x), wide @ kernel, 1e-13)
+    with autograd.record():
+        y = block(x)
+    y.backward()
+    close(x.grad, np.ones((8, 2)) @ kernel.T, 1e-13)
+
+
+def test_parameters_collected_before_the_first_call_still_reach_a_linen_module():
+    block = from_flax(linen.Dense(2))
+    early = block.collect_params()
+    early.initialize()
+    block(nd.array(X))
+    early.setattr("grad_req", "add")
+    early.setattr("lr_mult", 0.5)
+    early.reset_ctx(CPUS[1])
+    with autograd.record():
+        y = block(nd.array(X, CPUS[1]))
+    y.backward()
+    early.zero_grad()
+    for parameter in block.collect_params().values():
+        assert (parameter.grad_req, parameter.lr_mult, parameter.list_ctx()) == ("add", 0.5, CPUS[1:])
+        assert not parameter.grad().asnumpy().any()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -25,6 +25,7 @@ from ...nd._state import STATE
 from ...nd._trace import map_leaves, take_arrays, untraced, unwrapped
 from ...parameter import Parameter, ParameterDict
 from ...parameter._foreign import Forthcoming, Preset
+from ._dependence import passed_on, uses_key
 from ._modules import Arrays, Call, Linen, NeedsKey, Nnx
 
 
@@ -157,25 +158,41 @@ class FlaxBlock(HybridBlock):
             forthcoming.pass_settings_to(self._reg_params.values())
             forthcoming.become(self._reg_params.values())
         cells = {key: parameter.data(ctx) for key, parameter in self._reg_params.items()}
-        before = self._fixed | unwrapped(cells)
-        output, after = self._apply(before, unwrapped((args, kwargs)), ctx)
-        for key, value in after.items():
-            if key in before and value is not before[key]:
+        # A trace sees to 64-bit types itself.
+        dtypes = [] if STATE.trace else [x._type.dtype for x in [*cells.values(), *take_arrays((args, kwargs))[0]]]
+        with precision_for(dtypes):
+            output, changed = self._apply(self._fixed | unwrapped(cells), unwrapped((args, kwargs)), ctx)
+            for key, value in changed.items():
                 self._write_back(key, value, cells.get(key), ctx)
-        return jax.tree.map(lambda y: NDArray(y, ctx) if isinstance(y, jax.Array) else y, output)
+            return jax.tree.map(lambda y: NDArray(y, ctx) if isinstance(y, jax.Array) else y, output)
 
     def _apply(self, arrays: Arrays, call: Call, ctx: Context) -> tuple[Any, Arrays]:
-        """Drawing a key that is not needed would make ``functional`` ask for one, so the first call tries without."""
+        """The output, and the variables that changed."""
         training = autograd.is_training()
+
+        def run(key: Any, given: Arrays = arrays) -> tuple[Any, Arrays]:
+            return self._module.apply(given, call, training, key)
+
+        key, (output, after) = self._with_key(run, training, ctx)
+        changed = {name: value for name, value in after.items() if name in arrays and value is not arrays[name]}
+        if STATE.trace is not None and any(map(self._module.is_trained, changed)):
+            for name in passed_on(lambda given: run(key, arrays | given)[1], {name: arrays[name] for name in changed}):
+                del changed[name]
+        return output, changed
+
+    def _with_key(self, run: Callable[[Any], Any], training: bool, ctx: Context) -> tuple[Any, Any]:
+        """A key and ``run(key)``. Drawing one that is not needed would make ``functional`` ask for it."""
         if training not in self._drawing_modes:
             try:
                 if STATE.trace is not None:  # a failed try must leave nothing in the program
-                    jax.eval_shape(lambda: self._module.apply(arrays, call, training, None)[1])
-                return self._module.apply(arrays, call, training, None)
+                    jax.eval_shape(lambda: run(None)[1])
+                return None, run(None)
             except NeedsKey:
-                self._drawing_modes.add(training)
-        key = jax.random.wrap_key_data(draw_keys(ctx), impl="threefry2x32")
-        return self._module.apply(arrays, call, training, key)
+                if uses_key(run):
+                    self._drawing_modes.add(training)
+        words = draw_keys(ctx) if training in self._drawing_modes else jnp.zeros(2, jnp.uint32)
+        key = jax.random.wrap_key_data(words, impl="threefry2x32")
+        return key, run(key)
 
     def _write_back(self, key: str, value: Any, cell: NDArray | None, ctx: Context) -> None:
         if cell is None or np.shape(value) != cell.shape:

@@ -85,7 +85,10 @@ class Nnx:
         after = jax.tree.leaves(nnx.state(module, nnx.RngState))
         if key is None and any(new is not old for new, old in zip(after, leaves, strict=False)):
             raise NeedsKey
-        return output, self.arrays_of(module)
+        # These overwrite their layer's weights with the normalized ones, which are good for this call only.
+        wrappers = [path for path, x in nnx.iter_graph(module) if isinstance(x, (nnx.WeightNorm, nnx.SpectralNorm))]
+        wrapped = tuple(".".join(map(str, (*path, "layer_instance."))) for path in wrappers)
+        return output, self.arrays_of(module) | {k: arrays[k] for k in self._trained if k.startswith(wrapped)}
 
 
 class Linen:
