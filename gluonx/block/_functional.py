@@ -36,6 +36,11 @@ def functional(net: Block) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, A
     """
     if not isinstance(net, Block):
         raise TypeError(f"functional takes a Block, not {type(net).__name__}.")
+    return as_pure(net, net)
+
+
+def as_pure(net: Block, forward: Callable[..., Any]) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, Arrays]:
+    """``functional`` for any ``forward`` that uses the parameters of ``net``."""
     parameters = parameters_of(net)
     keys = {id(parameter): key for key, parameter in parameters.items()}
     # Copies, since donating these to a jitted step must not delete the network's own.
@@ -67,7 +72,7 @@ def functional(net: Block) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, A
         trace.axis_name, trace.pooling = axis_name, axis_name is not None
         with trace.running(training=bool(training), recording=bool(training)):
             args, kwargs = jax.tree.map(_as_input, (inputs, kwargs))
-            outputs, structure = take_arrays(net(*args, **kwargs))
+            outputs, structure = take_arrays(forward(*args, **kwargs))
             output = structure.rebuild([array._value for array in outputs])
             changed = {
                 keys[id(shadow.owner)]: shadow.cell._value

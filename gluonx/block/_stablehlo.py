@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import jax
@@ -15,9 +16,9 @@ from ..formats import File
 from ..formats._files import writing
 from ..nd import NDArray
 from ..nd._state import state_of
-from ..nd._trace import map_leaves
+from ..nd._trace import map_leaves, take_arrays
 from ._block import Block
-from ._functional import functional, parameters_of
+from ._functional import as_pure, parameters_of
 
 _FREE_SIZE = (
     "The batch size is a symbol while a block is exported. Write x.shape[0] in place of len(x), do not compare it or "
@@ -37,7 +38,7 @@ def export_stablehlo(
     A process that has only JAX runs it with ``jax.export.deserialize(content).call(*arrays)``.
 
     Args:
-        inputs: Examples, which give the shapes and dtypes. Each is an array or a list of arrays.
+        inputs: Examples, which give the shapes and dtypes. Each is an array, or a container of arrays.
         batch_axis: The axis whose size is left free, or one for each input. None fixes an input's whole shape.
         platforms: Where it will run, such as ``["cpu", "cuda"]``. By default, the kind of device that JAX uses here.
     """
@@ -54,7 +55,15 @@ def export_stablehlo(
     if any(parameter._deferred_init for parameter in parameters_of(net).values()):
         with state_of(recording=False, training=False):
             net(*jax.tree.map(lambda x: NDArray(jax.numpy.zeros(x.shape, x.dtype)), _types(inputs, None, batch)))
-    apply, params, state = functional(net)
+    # The program takes plain containers, and the block gets those that it was shown.
+    leaves, structure = jax.tree.flatten(types)
+    positions = jax.tree.leaves(_plain(jax.tree.unflatten(structure, range(len(leaves)))))
+
+    def forward(*arrays: Any) -> Any:
+        given = dict(zip(positions, take_arrays(arrays)[0], strict=True))
+        return _plain(net(*jax.tree.unflatten(structure, [given[position] for position in sorted(given)])))
+
+    apply, params, state = as_pure(net, forward)
 
     def refuse_to_draw() -> NoReturn:
         raise UsageError("It draws random numbers in prediction. Export gluonx.functional(net), which takes a key.")
@@ -65,7 +74,7 @@ def export_stablehlo(
     predict.__name__ = type(net).__name__
     with precision_for(leaf.dtype for leaf in jax.tree.leaves((types, params, state))):
         try:
-            exported = jax.export.export(jax.jit(predict), platforms=platforms)(*types)
+            exported = jax.export.export(jax.jit(predict), platforms=platforms)(*_plain(types))
         except Exception as error:
             if any(sign in str(error) for sign in ("_DimExpr", "ymbolic dimension", "Shape polymorphism")):
                 error.add_note(_FREE_SIZE)
@@ -74,6 +83,27 @@ def export_stablehlo(
     with writing(filename) as file:
         file.write(content)
     return exported
+
+
+def _plain(nest: Any) -> Any:
+    """The nest in tuples, lists and dicts keyed by strings, which are all that a process without its classes loads."""
+    if nest is None or isinstance(nest, NDArray):
+        return nest
+    if dataclasses.is_dataclass(nest) and jax.tree_util.all_leaves([nest]):
+        nest = {field.name: getattr(nest, field.name) for field in dataclasses.fields(nest)}
+    if isinstance(nest, Mapping):
+        plain = {str(key): _plain(value) for key, value in nest.items()}
+        if len(plain) != len(nest):
+            raise UsageError(f"An exported dict's keys become strings, and those of {list(nest)} would not differ.")
+        return plain
+    if isinstance(nest, (tuple, list)):
+        return (tuple if isinstance(nest, tuple) else list)(map(_plain, nest))
+    if jax.tree_util.all_leaves([nest]):
+        return nest
+    children = jax.tree.flatten_with_path(nest, is_leaf=lambda node: node is not nest)[0]
+    if all(isinstance(path[0], jax.tree_util.GetAttrKey) for path, _ in children):
+        return {path[0].name: _plain(child) for path, child in children}
+    return tuple(_plain(child) for _, child in children)
 
 
 def _types(nest: Any, axis: int | None, batch: Any) -> Any:

@@ -192,6 +192,31 @@ def _is_free(shape: tuple[Any, ...]) -> bool:
     return STATE.trace is not None and any(map(jax.export.is_symbolic_dim, shape))
 
 
+def _free_offset(items: Sequence[Any], shape: tuple[Any, ...]) -> Any:
+    """Where the selection starts in the flat array, if it is contiguous whatever the free sizes are."""
+    offset, is_wide = 0, False
+    for axis, item in enumerate(item for item in items if item is not None):
+        size = shape[axis]
+        if not isinstance(item, slice):
+            start, count = item + size if item < 0 else item, 1
+        elif item.step not in (None, 1):
+            return None
+        else:
+            start, stop = _bound(item.start, 0, size), _bound(item.stop, size, size)
+            count = stop - start
+        if is_wide and count != size:
+            return None
+        is_wide |= count != 1
+        offset += start * math.prod(shape[axis + 1 :])
+    return offset
+
+
+def _bound(given: Any, default: Any, size: Any) -> Any:
+    if given is None:
+        return default
+    return jax.core.min_dim(given, size) if given >= 0 else jax.core.max_dim(given + size, 0)
+
+
 def get_item(array: Any, key: Any) -> Any:
     """``array[key]``: the array itself for ``[:]``, a view when the selection is contiguous, and otherwise a copy."""
     shape = array.shape
@@ -202,9 +227,11 @@ def get_item(array: Any, key: Any) -> Any:
         template, indices = _advanced(items, shape)
         return apply_one(_gatherer(template), array, *indices)
     if _is_free(shape):
-        return apply_one(simple_kernel("slice", lambda data: jnp.atleast_1d(data[_checked(items, shape)])), array)
-    region, starts, offset = _region(items, shape)
-    part = apply_one(_slicer(region), array, *starts)
+        part = apply_one(simple_kernel("slice", lambda data: jnp.atleast_1d(data[_checked(items, shape)])), array)
+        offset = _free_offset(items, shape)
+    else:
+        region, starts, offset = _region(items, shape)
+        part = apply_one(_slicer(region), array, *starts)
     return part if offset is None else part._as_view_of(array, offset)
 
 

@@ -1,3 +1,7 @@
+import collections
+import dataclasses
+import io
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -94,3 +98,49 @@ def test_what_cannot_be_exported_says_why_and_writes_nothing(tmp_path):
         mx.export_stablehlo(counted, x)
     assert not list(tmp_path.iterdir())
     close(mx.export_stablehlo(counted, path, x, batch_axis=None).call(x.asnumpy()), x / 2)
+
+
+Pair = collections.namedtuple("Pair", "y x")
+Fields = dataclasses.make_dataclass("Fields", ["y", "x"])
+Registered = jax.tree_util.register_dataclass(dataclasses.make_dataclass("Registered", ["y", "x"]))
+
+
+@pytest.mark.parametrize(
+    ("pack", "want"),
+    [
+        (Pair, (3, 6)),
+        (Fields, {"y": 3, "x": 6}),
+        (Registered, {"y": 3, "x": 6}),
+        (lambda y, x: collections.OrderedDict(y=y, x=[Pair(x, None)]), {"y": 3, "x": [(6, None)]}),
+        (lambda y, x: collections.defaultdict(list, {8: y, 16: x}), {"8": 3, "16": 6}),
+    ],
+)
+def test_outputs_come_in_containers_that_load_anywhere(pack, want):
+    stream = io.BytesIO()
+    mx.export_stablehlo(nn.Lambda(lambda x: pack(x, 2 * x)), stream, nd.ones((2, 3)))
+    # Nothing is registered for serialization here, so only plain containers can pass.
+    got = jax.export.deserialize(bytearray(stream.getvalue())).call(np.ones((1, 3), "float32"))
+    assert jax.tree.map(lambda x: float(x.sum()), got) == want
+
+
+def test_inputs_are_given_in_plain_containers():
+    one, stream = nd.ones((2, 1)), io.BytesIO()
+    net = nn.Lambda(lambda pair, named: pair.y - pair.x * (named["b"] - named["a"]))
+    mx.export_stablehlo(net, stream, Pair(one, one), collections.OrderedDict(b=one, a=one))
+    y, x, b, a = np.array([7, 2, 5, 1], "float32").reshape(4, 1, 1)
+    close(jax.export.deserialize(bytearray(stream.getvalue())).call((y, x), {"a": a, "b": b}), [[-1]])
+
+
+@pytest.mark.parametrize("key", [0, -1, slice(1, None), slice(-2, 9), (1, slice(1, 3)), (slice(None), 0), (None, ...)])
+def test_a_write_through_a_view_reaches_an_array_of_free_size(key):
+    def forward(x):
+        x = x + 1
+        view = x[key]
+        view *= 2
+        x += 1
+        return x, view
+
+    net, x = nn.Lambda(forward), rand(0, 4, 3)
+    exported = mx.export_stablehlo(net, io.BytesIO(), nd.ones((2, 3)))
+    for got, want in zip(exported.call(x), net(nd.array(x)), strict=True):
+        close(got, want)
