@@ -53,25 +53,39 @@ def _is_basic(index: Any) -> bool:
     return index is None or isinstance(index, (int, np.integer, slice))
 
 
+def _is_mask(item: Any) -> bool:
+    return not _is_basic(item) and item is not Ellipsis and item.dtype == np.bool_
+
+
+def _item(item: Any) -> Any:
+    if isinstance(item, (list, tuple, range)):
+        return np.array([x.asscalar() if isinstance(x, Cell._array_type) else x for x in item])
+    if isinstance(item, (Cell, np.ndarray, jax.Array)) or item is Ellipsis or _is_basic(item):
+        return item
+    raise IndexError(f"Cannot index with {item!r}. Use integers, slices, lists, arrays, None or `...`.")
+
+
 def _expand(key: Any, shape: tuple[int, ...]) -> list[Any]:
     """The key as a list with an item for every axis, and with masks turned into positions."""
-    items: list[Any] = []
-    for item in key if isinstance(key, tuple) else (key,):
-        if isinstance(item, (list, tuple, range)):
-            item = np.array([x.asscalar() if isinstance(x, Cell._array_type) else x for x in item])
-        if isinstance(item, (Cell, np.ndarray, jax.Array)):
-            is_mask = (item._type if isinstance(item, Cell) else item).dtype == bool
-            items += np.nonzero(np.asarray(item)) if is_mask else [item]
-        elif item is Ellipsis or _is_basic(item):
-            items.append(item)
-        else:
-            raise IndexError(f"Cannot index with {item!r}. Use integers, slices, lists, arrays, None or `...`.")
-    spare = len(shape) - sum(item is not None and item is not Ellipsis for item in items)
-    dots = [position for position, item in enumerate(items) if item is Ellipsis]
+    given = list(map(_item, key if isinstance(key, tuple) else (key,)))
+    spare = len(shape) - sum(item.ndim if _is_mask(item) else item is not None and item is not ... for item in given)
+    dots = [position for position, item in enumerate(given) if item is Ellipsis]
     if spare < 0 or len(dots) > 1:
         raise IndexError(f"The key has too many indices, or more than one `...`, for an array of shape {shape}.")
-    at = dots[0] if dots else len(items)
-    items[at : at + 1] = [slice(None)] * spare
+    at = dots[0] if dots else len(given)
+    given[at : at + 1] = [slice(None)] * spare
+    items: list[Any] = []
+    for item in given:
+        if not _is_mask(item):
+            items.append(item)
+            continue
+        axis = sum(earlier is not None for earlier in items)
+        if not item.ndim or item.shape != shape[axis : axis + item.ndim]:
+            raise IndexError(
+                f"A mask of shape {item.shape} does not fit an array of shape {shape} from axis {axis} on. "
+                "It needs one truth value for each position on the axes that it covers."
+            )
+        items += np.nonzero(np.asarray(item))
     return items
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -163,9 +164,21 @@ def _sequence_lengths(data: Array, lengths: Array | None, use_lengths: bool, axi
     if lengths is None:
         return None
     batch = data.shape[1 - axis]
-    if lengths.size != batch:
+    if lengths.size != batch or batch not in (1, *lengths.shape):
         raise ValueError(f"sequence_length must have the shape ({batch},): one length for each sequence.")
     return _whole(lengths).reshape([batch if index == 1 - axis else 1 for index in range(data.ndim)])
+
+
+def _check_lengths(
+    name: str, least: int, data: Array, sequence_length: Array | None = None, axis: int = 0, **_: Any
+) -> None:
+    lengths, steps = np.asarray([] if sequence_length is None else sequence_length, "float64"), data.shape[axis]
+    outside = lengths[~((lengths >= least) & (lengths < steps + 1))]
+    if outside.size:
+        raise OperatorError(
+            f"{name}: each sequence_length must be from {least} to the {steps} steps on axis {axis}, "
+            f"not {outside[0]:g}."
+        )
 
 
 def _time_steps(data: Array, axis: int, dtype: DType) -> Array:
@@ -187,7 +200,7 @@ def sequence_mask(
     return jnp.where(_time_steps(data, axis, lengths.dtype) < lengths, data, convert(value, data.dtype))
 
 
-@operator("SequenceLast")
+@operator("SequenceLast", check=functools.partial(_check_lengths, "SequenceLast", 1))
 def sequence_last(
     data: Array, sequence_length: Array | None = None, use_sequence_length: bool = False, axis: int = 0
 ) -> Array:
@@ -198,7 +211,7 @@ def sequence_last(
     return jnp.take_along_axis(data, _within(lengths - 1, data.shape[axis]), axis, mode="clip").squeeze(axis)
 
 
-@operator("SequenceReverse")
+@operator("SequenceReverse", check=functools.partial(_check_lengths, "SequenceReverse", 0))
 def sequence_reverse(
     data: Array, sequence_length: Array | None = None, use_sequence_length: bool = False, axis: int = 0
 ) -> Array:

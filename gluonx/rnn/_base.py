@@ -11,7 +11,7 @@ from .._errors import UsageError
 from ..block import Block, HybridBlock
 from ..nd._state import STATE
 from ..parameter import ParameterDict
-from ._sequences import checked_axis, first_states, in_form, masked
+from ._sequences import checked_axis, first_states, in_form, last_valid, masked
 
 
 class RecurrentCell(Block):
@@ -71,7 +71,7 @@ class RecurrentCell(Block):
         self.reset()
         axis = checked_axis(self, length, inputs, layout)
         states = first_states(self, begin_state, inputs, axis)
-        outputs, history = [], []
+        outputs, history = [], [states]
         for step in in_form(inputs, axis, False, length):
             output, states = self(step, states)
             outputs.append(output)
@@ -79,10 +79,7 @@ class RecurrentCell(Block):
                 history.append(states)
         if valid_length is None:
             return in_form(outputs, axis, merge_outputs), states
-        states = [
-            nd.SequenceLast(nd.stack(*steps), valid_length, use_sequence_length=True)
-            for steps in zip(*history, strict=True)
-        ]
+        states = [last_valid(steps, valid_length) for steps in zip(*history, strict=True)]
         return masked(outputs, axis, valid_length, merge_outputs is None or merge_outputs), states
 
     def _get_activation(self, F: Any, inputs: Any, activation: Any, **kwargs: Any) -> Any:
@@ -145,4 +142,13 @@ def need_states(owner: Any, states: Any, count: int) -> None:
         raise UsageError(
             f"{type(owner).__name__} '{owner.name}' takes a list of {count} states, but got {got}. "
             "Make them with begin_state(batch_size=...)."
+        )
+
+
+def need_batch(owner: Any, inputs: Any, state: Any) -> None:
+    """Refuse the empty state of ``begin_state()``, which broadcasts with one sample to none."""
+    if isinstance(state, nd.NDArray) and isinstance(inputs, nd.NDArray) and state.size == 0 and inputs.size != 0:
+        raise UsageError(
+            f"{type(owner).__name__} '{owner.name}' got states for no samples. "
+            "Make them with begin_state(batch_size=x.shape[0])."
         )

@@ -7,7 +7,7 @@ from typing import Any
 from ..nn._arguments import Init, checking
 from ..ops._layer_inputs import whole
 from ..parameter import Parameter, ParameterDict
-from ._base import HybridRecurrentCell, need_states
+from ._base import HybridRecurrentCell, need_batch, need_states
 
 
 class GatedCell(HybridRecurrentCell):
@@ -79,6 +79,7 @@ class DenseCell(GatedCell):
     ) -> tuple[Any, Any]:
         """The two linear maps, each given as its weight and bias."""
         need_states(self, states, len(self._state_sizes()))
+        need_batch(self, inputs, states[0])
         rows = self._gates * self._hidden_size
         return (
             F.FullyConnected(inputs, *i2h, num_hidden=rows, name=self._label("i2h")),

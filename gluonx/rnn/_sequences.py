@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from .. import nd, symbol
@@ -62,6 +63,14 @@ def masked(sequence: Any, axis: int, valid_length: Any, merge: bool | None = Non
     if valid_length is not None:
         sequence = nd.SequenceMask(in_form(sequence, axis, True), valid_length, use_sequence_length=True, axis=axis)
     return in_form(sequence, axis, merge, length)
+
+
+def last_valid(states: Sequence[Any], valid_length: Any) -> Any:
+    """Each sample's state after its valid steps. ``states`` has the first one, and then the one after each step."""
+    first, *later = states
+    lengths = valid_length.reshape(-1)
+    last = nd.SequenceLast(nd.stack(*later), lengths + (lengths == 0), use_sequence_length=True)
+    return nd.where(lengths, last, nd.broadcast_add(nd.zeros_like(last), first))
 
 
 def reversed_steps(steps: list[Any], valid_length: Any) -> list[Any]:

@@ -1,7 +1,8 @@
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from gluonx import autograd, nd
+from gluonx import autograd, nd, nn
 from tests.common import close, leaf, rand
 
 
@@ -126,3 +127,33 @@ def test_a_slice_that_covers_everything_is_a_view_like_any_other(key):
     assert whole.grad is None
     whole[:] = 4
     close(x, np.full((2, 3), 4))
+
+
+MASKS = {"list": np.ndarray.tolist, "numpy": np.asarray, "jax": jnp.asarray, "nd": lambda x: nd.array(x, dtype="bool")}
+
+
+@pytest.mark.parametrize("kind", MASKS)
+@pytest.mark.parametrize("before", [(), (slice(None),), (None, 1), (...,)], ids=["first", "slice", "none", "dots"])
+def test_a_mask_is_read_and_written_or_refused_as_in_numpy(kind, before):
+    for shape in [(2,), (3,), (4,), (1,), (3, 4), (4, 2), (3, 1), (4, 3), (3, 4, 2, 1)]:
+        want, mask = rand(0, 3, 4, 2), np.arange(np.prod(shape)).reshape(shape) == 0
+        x, key = nd.array(want), (*before, MASKS[kind](mask))
+        try:
+            part = want[(*before, mask)]
+        except IndexError:
+            with pytest.raises(IndexError, match=r"mask of shape|too many"):
+                x[key]
+            with pytest.raises(IndexError, match=r"mask of shape|too many"):
+                x[key] = 0
+        else:
+            close(x[key], part)
+            x[key] = want[(*before, mask)] = 0
+        close(x, want)
+
+
+def test_a_mask_of_another_length_is_refused_when_compiled():
+    net = nn.HybridLambda(lambda F, x: x[[True, False]])
+    net.hybridize()
+    close(net(nd.array([5, 6])), [5])
+    with pytest.raises(IndexError, match="mask of shape"):
+        net(nd.ones(3))

@@ -214,3 +214,19 @@ def test_coordinates_out_of_range(index):
 def test_bad_input_is_explained(call, message):
     with pytest.raises(MXNetError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("name", "lengths"),
+    [
+        ("SequenceLast", [0, 1, 2, 3]),
+        ("SequenceLast", [1, 2, 3, 4]),
+        ("SequenceReverse", [1, 2, 3, 4]),
+        ("SequenceReverse", [-1, 0, 1, 2]),
+        ("SequenceMask", [[1, 2], [1, 2]]),
+        ("SequenceMask", [1]),
+    ],
+)
+def test_lengths_that_do_not_fit_the_sequences_are_refused(name, lengths):
+    with pytest.raises(ValueError, match="sequence_length must"):
+        getattr(nd, name)(nd.ones((3, 4, 2)), nd.array(lengths), use_sequence_length=True)

@@ -177,3 +177,18 @@ def test_names_and_reprs_are_mxnets():
 def test_bad_input_is_explained(call, message):
     with pytest.raises(ValueError, match=message):
         call(nd.ones((2, 3, 32)))
+
+
+def test_a_sequence_of_no_steps_keeps_its_first_states():
+    cell, x, first = rnn.GRUCell(3), nd.array(rand(0, 2, 4, 5)), nd.array(rand(1, 2, 3))
+    cell.initialize()
+    [state] = cell.unroll(4, x, [first], valid_length=nd.array([0, 2]))[1]
+    close(state[0], first[0])
+    close(state[1], cell.unroll(2, x[:, :2], [first])[1][0][1])
+
+
+def test_states_made_without_a_batch_size_are_refused():
+    cell = rnn.LSTMCell(3)
+    cell.initialize()
+    with pytest.raises(ValueError, match=r"begin_state\(batch_size="):
+        cell(nd.ones((1, 2)), cell.begin_state())

@@ -12,7 +12,7 @@ from ...ops._registry import one_of
 from ...ops.convolution import weight_shape
 from ...ops.recurrent import GATES
 from ...parameter import ParameterDict
-from ...rnn._base import need_states
+from ...rnn._base import need_batch, need_states
 from ...rnn._cells import GatedCell
 
 
@@ -92,6 +92,7 @@ class _ConvCell(GatedCell):
             )
 
         need_states(self, states, len(self.state_info()))
+        need_batch(self, inputs, states[0])
         i2h, h2h = convolve("i2h", inputs, i2h_weight, i2h_bias), convolve("h2h", states[0], h2h_weight, h2h_bias)
         if self._mode == "lstm":
             return self._lstm(F, i2h, h2h, states[1], self._channel_axis)
