@@ -83,3 +83,50 @@ def test_a_custom_loss_uses_the_helpers():
 def test_mistakes_are_explained(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "given", "meant"),
+    [
+        ((3,), (3, 1), (3,)),
+        ((3, 1), (3,), (3, 1)),
+        ((3, 2), (3,), (3, 1)),
+        ((3, 2), (2,), (1, 2)),
+        ((3, 2, 4), (3, 1), (3, 1, 1)),
+        ((3, 3), (3, 1), (3, 1)),
+        ((3, 3), (1,), (1, 1)),
+    ],
+)
+def test_a_sample_weight_is_lined_up_with_the_loss(shape, given, meant, hybrid):
+    pred, weight, block = normal(*shape), normal(*given, seed=1), loss.L1Loss()
+    block.hybridize(hybrid)
+    want = (np.abs(pred) * weight.reshape(meant)).reshape(3, -1).mean(1)
+    np.testing.assert_allclose(block(nd.array(pred), nd.zeros(shape), nd.array(weight)).asnumpy(), want, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("block", "shapes", "message"),
+    [
+        (loss.L2Loss(), [(3, 3), (3, 3), (3,)], r"\(3, 1\) for the samples, or else to \(1, 3\)"),
+        (loss.L2Loss(), [(3, 1), (3, 1), (1, 3)], "does not fit"),
+        (loss.L2Loss(), [(1, 2), (1, 2), (3, 1)], "does not fit"),
+        (loss.SoftmaxCELoss(), [(3, 4), (3,), (4,)], "class weights"),
+        (loss.SigmoidBCELoss(), [(3, 1), (3, 1), (3, 1), (3,)], "pos_weight"),
+        (loss.KLDivLoss(), [(3, 1), (3,)], "label"),
+    ],
+)
+def test_an_array_that_would_broadcast_wrongly_is_refused(block, shapes, message):
+    with pytest.raises(ValueError, match=message):
+        block(*map(nd.ones, shapes))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("batch", [1, 2])
+def test_an_exported_loss_weights_each_sample_at_any_batch_size(batch, tmp_path):
+    block = loss.L1Loss()
+    block.hybridize()
+    block(nd.ones((batch, 1)), nd.ones((batch, 1)), nd.ones(batch))
+    block.export(str(tmp_path / "loss"))
+    imported = gluon.SymbolBlock.imports(str(tmp_path / "loss-symbol.json"), ["data0", "data1", "data2"])
+    assert imported(nd.ones((3, 1)), nd.zeros((3, 1)), nd.array([0, 1, 5])).asnumpy().tolist() == [0, 1, 5]

@@ -6,7 +6,8 @@ from typing import Any
 
 from .._errors import UsageError
 from ..nd import NDArray
-from ._base import Loss, _apply_weighting, _reshape_like, with_kept_axis
+from ._base import Loss, _apply_weighting, _reshape_like
+from ._weights import need_fit, with_kept_axis
 
 _TINY = 1e-12  # added to probabilities under a logarithm
 
@@ -20,6 +21,7 @@ def _binary_cross_entropy(
         # A form built on relu and abs would have the wrong gradient at 0.
         if_one, if_zero = F.Activation(-pred, act_type="softrelu"), F.Activation(pred, act_type="softrelu")
     if pos_weight is not None:
+        need_fit("pos_weight", pos_weight, pred)
         if_one = F.broadcast_mul(if_one, pos_weight)
     return if_one * label + if_zero * (1 - label)
 
@@ -126,9 +128,11 @@ class KLDivLoss(Loss):
     def hybrid_forward(self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None) -> NDArray:
         if not self._from_logits:
             pred = F.log_softmax(pred, axis=self._axis)
+        need_fit("label", label, pred)
         # In float16 the tiny term is lost, so a label of 0 is also moved to 1, where its logarithm vanishes.
         loss = label * (F.log(label + _TINY + (label == 0)) - pred)
-        return F.sum(_apply_weighting(F, loss, self._weight, sample_weight), axis=self._batch_axis, exclude=True)
+        weighted = _apply_weighting(F, loss, self._weight, sample_weight, self._batch_axis)
+        return F.sum(weighted, axis=self._batch_axis, exclude=True)
 
 
 class _MarginLoss(Loss):

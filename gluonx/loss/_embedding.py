@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..nd import NDArray
-from ._base import Loss, _apply_weighting, _reshape_like, with_kept_axis
+from ._base import Loss, _apply_weighting, _reshape_like
 from ._classification import KLDivLoss
 
 
@@ -42,7 +42,7 @@ class CosineEmbeddingLoss(Loss):
         cosine = self._cosine_similarity(F, _reshape_like(F, input1, input2), input2)
         label = F.reshape(label, shape=(-1, 1))
         loss = (label == 1) * (1 - cosine) + (label == -1) * F.relu(cosine - self._margin)
-        return _apply_weighting(F, loss, self._weight, with_kept_axis(F, sample_weight, loss, 1))
+        return _apply_weighting(F, loss, self._weight, sample_weight)
 
     def _cosine_similarity(self, F: Any, x: NDArray, y: NDArray, axis: int = -1) -> NDArray:
         lengths = F.maximum(F.norm(x, axis=axis) * F.norm(y, axis=axis), 1e-12)

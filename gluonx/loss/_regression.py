@@ -74,4 +74,4 @@ class PoissonNLLLoss(Loss):
             count = F.maximum(target, 1)  # keeps log(0) out of the terms that are dropped
             stirling = count * (F.log(count) - 1) + F.log(count * (2 * math.pi)) / 2
             loss = loss + stirling * (target > 1)
-        return F.mean(_apply_weighting(F, loss, self._weight, sample_weight))
+        return F.mean(_apply_weighting(F, loss, self._weight, sample_weight, self._batch_axis))
