@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import functools
 import os
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from . import nd
-from ._errors import UsageError
+from ._errors import OperatorError, UsageError
 from .block._hooks import HookHandle
 from .context import Context
 from .formats._download import check_sha1, download
@@ -20,6 +20,7 @@ from .formats._files import Path
 from .nd import NDArray
 from .nd._dispatch import apply
 from .nd._kernel import Kernel, Results, Value
+from .nd._mixed import MIXED
 from .nd._state import state_of
 
 __all__ = [
@@ -68,42 +69,55 @@ def split_and_load(
     return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list, strict=True)]
 
 
-def _sum_of_squares(*arrays: Value) -> Results:
+def _norm(*arrays: Value) -> Results:
     dtype = functools.reduce(jnp.promote_types, [array.dtype for array in arrays], jnp.dtype("float32"))
-    return [jnp.stack([jnp.square(array.astype(dtype)).sum() for array in arrays]).sum(keepdims=True)], ()
+
+    def in_units_of(unit: float) -> Value:
+        squares = jnp.stack([jnp.square(array.astype(dtype) / unit).sum() for array in arrays])
+        return jnp.sqrt(squares.sum(keepdims=True)) * unit
+
+    # Squares overflow long before the norm does, and exploding gradients are what clipping is for.
+    plain, huge = in_units_of(1), 2.0 ** (jnp.finfo(dtype).maxexp * 5 // 8)
+    return [lax.cond(jnp.isinf(plain[0]), lambda: in_units_of(huge), lambda: plain)], ()
 
 
 def _scaled(norm: Value, limit: Value, *arrays: Value) -> Results:
-    scale = jnp.minimum(limit / (norm[0] + 1e-8), 1)
+    scale = jnp.where(jnp.isfinite(norm[0]), jnp.minimum(limit / (norm[0] + 1e-8), 1), 1)
     return [(array * scale).astype(array.dtype) for array in arrays], ()
 
 
-_SUM_OF_SQUARES = Kernel("sum_of_squares", _sum_of_squares)
+_NORM = Kernel("global_norm", _norm)
 _SCALED = Kernel("clip_global_norm", _scaled)
 
 
 def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite: bool = True) -> Any:
     """Scale ``arrays`` in place so that their joint 2-norm is at most ``max_norm``, and give the norm they had.
 
-    It comes as a NumPy scalar, with a warning if it is not finite. With ``check_isfinite=False`` it is an NDArray of
-    shape ``(1,)``, and nothing waits for the device.
+    It comes as a NumPy scalar. A NaN or an infinity leaves the arrays as they were, and raises, except under float16
+    mixed precision, where the Trainer skips such a step. With ``check_isfinite=False`` nothing raises or waits for the
+    device, and the norm is an NDArray of shape ``(1,)``.
     """
     groups: dict[Context, list[NDArray]] = {}
     for array in arrays:
         groups.setdefault(array.context, []).append(array)
     if not groups:
         raise UsageError("clip_global_norm needs at least one array.")
+    if not max_norm >= 0:
+        raise UsageError(f"max_norm must be 0 or more, not {max_norm}.")
     with state_of(recording=False):
-        squares = [apply(_SUM_OF_SQUARES, group, ctx)[0][0] for ctx, group in groups.items()]
-        norm = sum((square.astype(squares[0].dtype) for square in squares[1:]), squares[0]).sqrt()
+        first, *others = (apply(_NORM, group, ctx)[0][0] for ctx, group in groups.items())
+        norm = functools.reduce(nd.broadcast_hypot, [other.astype(first.dtype) for other in others], first)
         for ctx, group in groups.items():
             for array, scaled in zip(group, apply(_SCALED, [norm, float(max_norm), *group], ctx)[0], strict=True):
                 array._write(scaled._value)
     if not check_isfinite:
         return norm
     total = norm.asscalar()
-    if not np.isfinite(total):
-        warnings.warn("The gradients' norm is nan or inf, so the clipped values are meaningless.", stacklevel=2)
+    if not np.isfinite(total) and (MIXED.policy is None or MIXED.policy.low != np.float16):
+        raise OperatorError(
+            f"The arrays' norm is {total}, so they cannot be clipped, and a step with them would ruin the weights. "
+            "Lower the learning rate or check the data. To skip such steps, use check_isfinite=False and test the norm."
+        )
     return total
 
 

@@ -3,6 +3,7 @@ import pytest
 
 import gluonx as mx
 from gluonx import nd
+from gluonx.contrib import amp
 from gluonx.gluon import utils
 from tests.common import close, rand
 
@@ -21,8 +22,27 @@ def test_clip_global_norm_scales_in_place_across_contexts():
     assert utils.clip_global_norm(arrays, 10) == 5
     close(utils.clip_global_norm(arrays, 1, check_isfinite=False), [5])
     close(np.concatenate(arrays), [0.6, 0.8])
-    with pytest.warns(UserWarning, match="nan or inf"):
-        utils.clip_global_norm([nd.array([np.inf])], 1)
+
+
+@pytest.mark.parametrize(("dtype", "unit"), [("float32", 1e30), ("float64", 1e200), ("float16", 1e4)])
+def test_clip_global_norm_clips_values_whose_squares_overflow(dtype, unit):
+    arrays = [nd.array([size * unit], mx.cpu(i), dtype) for i, size in enumerate([3, 4])]
+    close(utils.clip_global_norm(arrays, 5) / unit, 5)
+    close(np.concatenate(arrays), [3, 4])
+
+
+@pytest.mark.parametrize("bad", [np.inf, np.nan])
+def test_clip_global_norm_refuses_what_it_cannot_clip_unless_the_step_will_be_skipped(bad):
+    array = nd.array([bad, 2])
+    with pytest.raises(mx.MXNetError, match="check_isfinite=False"):
+        utils.clip_global_norm([array], 1)
+    assert not np.isfinite(utils.clip_global_norm([array], 1, check_isfinite=False).asscalar())
+    amp.init("float16")
+    try:
+        assert not np.isfinite(utils.clip_global_norm([array], 1))
+    finally:
+        amp.turn_off()
+    np.testing.assert_array_equal(array.asnumpy(), [bad, 2])
 
 
 def test_a_shape_is_known_when_every_size_is():
