@@ -3,14 +3,26 @@ VENV ?= .venv
 # MXNet 1.9.1 needs NumPy 1.23, which has wheels up to Python 3.11.
 MXNET_PYTHON ?= python3.11
 MXNET_VENV ?= .venv-mxnet
+LOWEST_VENV ?= .venv-lowest
+LOWEST_TESTS = tests/test_requirements.py tests/nd/test_ndarray.py tests/contrib/test_flax.py \
+	tests/trainer/test_optax.py tests/image tests/test_recordio.py tests/formats/test_other_formats.py \
+	tests/contrib/estimator/test_logs.py tests/test_visualization.py \
+	tests/model_zoo/test_timm.py::test_the_hub_its_cache_and_its_failures \
+	tests/block/test_stablehlo.py::test_inputs_are_given_in_plain_containers \
+	tests/test_examples.py::test_the_demo_learns_the_digits_and_reloads
 
-.PHONY: bench bench-memory demo docs test lint parity zoo interop wheel-check
+.PHONY: bench bench-memory demo docs test lowest lint parity zoo interop wheel-check
 
 demo: $(VENV)/.examples
 	$(VENV)/bin/python examples/train_classifier.py $(ARGS)
 
 test: $(VENV)/.test
 	$(VENV)/bin/python -m pytest -n 2 --dist worksteal $(ARGS)
+
+# Quick tests of each dependency, and the site's build, on the oldest versions that pyproject.toml allows.
+lowest: $(LOWEST_VENV)/.installed
+	$(LOWEST_VENV)/bin/python -m pytest -n 2 --dist worksteal $(LOWEST_TESTS) $(ARGS)
+	$(LOWEST_VENV)/bin/sphinx-build --fresh-env --quiet --fail-on-warning docs $(LOWEST_VENV)/site
 
 lint: $(VENV)/.lint
 	$(VENV)/bin/ruff check .
@@ -53,6 +65,12 @@ $(VENV)/bin/python:
 # One marker file for each extra of pyproject.toml.
 $(VENV)/.%: pyproject.toml | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+$(LOWEST_VENV)/.installed: pyproject.toml scripts/lowest_versions.py
+	$(PYTHON) -m venv $(LOWEST_VENV)
+	$(PYTHON) scripts/lowest_versions.py > $(LOWEST_VENV)/pins.txt
+	$(LOWEST_VENV)/bin/python -m pip install --quiet --constraint $(LOWEST_VENV)/pins.txt --editable ".[test,docs]"
 	touch $@
 
 $(MXNET_VENV)/.installed:

@@ -1,7 +1,6 @@
 import re
 
 import numpy as np
-import pytest
 from PIL import Image
 
 from gluonx import nd
@@ -9,7 +8,6 @@ from tests.common import python
 
 
 def test_finetuning_learns_an_image_folder_and_saves_the_result(tmp_path):
-    pytest.importorskip("safetensors")
     from tests.model_zoo.checkpoints import seeded, write
 
     rng = np.random.default_rng(0)

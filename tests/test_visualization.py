@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from xml.etree import ElementTree
 
+import graphviz
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -12,7 +13,6 @@ import pytest
 import gluonx as mx
 from gluonx import Block, SymbolBlock, nd, nn, rnn, sym, viz
 
-graphviz = pytest.importorskip("graphviz")
 MXNET = os.environ.get("GLUONX_MXNET_PYTHON")
 NETWORK = """
 x = mx.sym.Convolution(mx.sym.var("data"), kernel=(3, 3), stride=(2, 2), num_filter=8, num_group=2, name="conv")

@@ -3,6 +3,7 @@
 import pickle
 import random
 
+import h5py
 import numpy as np
 import pytest
 
@@ -62,7 +63,6 @@ def test_time_major_data_keeps_its_context_and_dtype():
 
 
 def test_an_hdf5_dataset(tmp_path):
-    h5py = pytest.importorskip("h5py")
     with h5py.File(tmp_path / "a.h5", "w") as file:
         for batch in NDArrayIter(file.create_dataset("x", data=np.arange(5)), np.arange(5), 7, shuffle=True):
             np.testing.assert_array_equal(batch.data[0].asnumpy(), batch.label[0].asnumpy(), strict=True)

@@ -3,6 +3,7 @@ import itertools
 import jax
 import numpy as np
 import pytest
+from matplotlib import figure
 
 import gluonx as mx
 from gluonx import autograd, nd, nn
@@ -55,7 +56,6 @@ def test_the_table_has_block_names_and_totals(smallest):
 
 
 def test_the_plot_marks_the_plan(smallest):
-    figure = pytest.importorskip("matplotlib.figure")
     plan = smallest[2]
     point = plan.plot(figure.Figure().subplots()).lines[2].get_xydata()
     np.testing.assert_allclose(point, [[100 * plan.extra_flops, plan.peak_bytes / 2**20]])

@@ -11,17 +11,13 @@ import threading
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file, save_file
 
 import gluonx as mx
 from gluonx import nd
 from gluonx.model_zoo import vision
 from gluonx.model_zoo.vision._drop_block import DropBlock
 from tests.common import close, python, rand
-
-pytest.importorskip("safetensors")
-
-from safetensors.numpy import load_file, save_file
-
 from tests.model_zoo import checkpoints
 from tests.model_zoo.checkpoints import write
 
@@ -51,7 +47,6 @@ def resnet18(tmp_path_factory):
 
 @pytest.mark.parametrize("name", checkpoints.PUBLISHED)
 def test_published_weights_give_pytorchs_logits(name):
-    pytest.importorskip("huggingface_hub")
     if "resnet50" in name and not os.getenv("GLUONX_LARGE_DOWNLOADS"):
         pytest.skip("set GLUONX_LARGE_DOWNLOADS=1 to download 100 MB")
     # In a process of its own, which can be stopped whatever the network and the library's timeouts do.
@@ -265,13 +260,10 @@ def hub_serving(root):
 
 
 ASK_THE_HUB = """
-import sys, huggingface_hub
+import sys
 from gluonx.model_zoo import vision
 
-for name in "me/whole", "me/pickled", "me/absent", "offline", "hf-hub:me/whole", "me/other":
-    if name == "offline":
-        huggingface_hub.constants.HF_HUB_OFFLINE = True
-        continue
+for name in sys.argv[2:]:
     try:
         print(vision.get_model(name, root=sys.argv[1]).output.bias.data().asnumpy().tolist())
     except OSError as error:
@@ -280,14 +272,19 @@ for name in "me/whole", "me/pickled", "me/absent", "offline", "hf-hub:me/whole",
 
 
 def test_the_hub_its_cache_and_its_failures(tmp_path):
-    pytest.importorskip("huggingface_hub")
     write(tmp_path / "hub/me/whole", "basic")
     (write(tmp_path / "hub/me/pickled", "basic") / "model.safetensors").unlink()
     with hub_serving(tmp_path / "hub") as address:
         own = {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "home"), "no_proxy": "127.0.0.1"}
         env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")} | own
-        lines = python("-c", ASK_THE_HUB, tmp_path / "cache", env=env, timeout=120).stdout.splitlines()
-    downloaded, pickled, absent, cached, offline = lines
+
+        def ask(*names, **more):
+            return python(
+                "-c", ASK_THE_HUB, tmp_path / "cache", *names, env=env | more, timeout=120
+            ).stdout.splitlines()
+
+        downloaded, pickled, absent = ask("me/whole", "me/pickled", "me/absent")
+        cached, offline = ask("hf-hub:me/whole", "me/other", HF_HUB_OFFLINE="1")
     close(json.loads(downloaded), checkpoints.seeded("fc.bias", (5,)), 0)
     assert cached == downloaded and (tmp_path / "cache/models--me--whole").is_dir()
     assert "the repository has no model.safetensors" in pickled
