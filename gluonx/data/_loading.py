@@ -15,6 +15,10 @@ from .dataset import _whole_batch
 NO_SAMPLE = -1
 
 
+class UnsentError(RuntimeError):
+    """A batch needs something that a module holds, and that could not be copied to the worker."""
+
+
 class _Worker(threading.local):
     dataset: Any = None
     batchify_fn: Any = None

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import functools
 import multiprocessing
 import os
 import pickle
@@ -40,13 +41,13 @@ class Task:
         self.progress: Any = [NO_SAMPLE]
         self.cancelled = False
         self.started = threading.Event()
-        self._samples = list(samples)
+        self.samples = list(samples)
         self._finish = finish
         self._outcome: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
 
     def where(self) -> str:
         """The sample being loaded."""
-        return describe(self._samples, self.progress[0])
+        return describe(self.samples, self.progress[0])
 
     def settle(self, reply: Any = None, error: BaseException | None = None) -> None:
         """Hand over the reply or the error."""
@@ -103,9 +104,7 @@ class _Crew:
             except BaseException as error:
                 task.settle(error=error)
 
-    def feed(self, process: Any) -> None:
-        from ._process import outcome_of
-
+    def feed(self, process: Any, outcome_of: Callable[[bytes], Any]) -> None:
         failure = cause = None
         try:
             outcome_of(process.ready())
@@ -187,23 +186,22 @@ class ProcessPool(Pool):
     """Worker processes that each call ``initializer(*args)`` first. Raises PicklingError if that cannot be sent."""
 
     def __init__(self, count: int, initializer: Callable[..., None] | None, args: Sequence[Any]) -> None:
-        from . import _shipping
+        from . import _snapshot
 
         if os.name != "posix":
             raise NotImplementedError("Worker processes need Linux or macOS. Give DataLoader thread_pool=True.")
-        try:
-            self._file, self._spans = _shipping.store((initializer, args))
-        except (TypeError, ValueError, RuntimeError, AttributeError) as error:
-            raise pickle.PicklingError(str(error)) from error
-        with self._file:
+        self._packer, self._spans = _snapshot.take((initializer, args))
+        with self._packer.file:
+            self._packer.file.flush()
             super().__init__(count)
 
     def _start(self, count: int) -> None:
-        from ._process import Process
+        from ._process import Process, outcome_of
 
+        self._outcome_of = functools.partial(outcome_of, self._packer.originals)
         for _ in range(count):
-            self._crew.processes.append(Process(self._file, self._spans))
-            self._crew.add(self._crew.feed, self._crew.processes[-1])
+            self._crew.processes.append(Process(self._packer.file, self._spans))
+            self._crew.add(self._crew.feed, self._crew.processes[-1], self._outcome_of)
 
     def begin_epoch(self) -> None:
         """Derive the workers' seeds from this process's three generators, leaving what those draw next unchanged.
@@ -216,9 +214,6 @@ class ProcessPool(Pool):
         self._sent = 0
 
     def _task(self, function: Callable[..., Any], args: Sequence[Any]) -> Task:
-        from ._process import outcome_of
-        from ._shipping import dumps
-
         self._sent += 1
         seeds = [digest((entropy, self._sent)) for entropy in self._entropy]
-        return Task(args[0], dumps((function, args, seeds)), outcome_of)
+        return Task(args[0], self._packer.dumps((function, args, seeds)), self._outcome_of)

@@ -7,7 +7,6 @@ import importlib
 import mmap
 import multiprocessing
 import os
-import pickle
 import random
 import signal
 import sys
@@ -25,7 +24,8 @@ from loky.backend.process import LokyProcess
 
 from .._streams import STREAMS
 from . import _shipping
-from ._loading import NO_SAMPLE, WORKER
+from ._loading import NO_SAMPLE, WORKER, UnsentError
+from ._replica import Replica, Unsent
 
 _NO_GPU = {"JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu", "CUDA_VISIBLE_DEVICES": ""}
 _STARTING = threading.Lock()
@@ -69,20 +69,21 @@ def _counter(descriptor: int) -> Any:
 
 @contextlib.contextmanager
 def _inheritance() -> Iterator[None]:
-    """Let a new process find gluonx even if it is not installed, and not hear Ctrl-C, which is its owner's job."""
+    """Let a new process find this gluonx even if it is not installed, and not hear Ctrl-C, which is its owner's job."""
     home = str(Path(__file__).parents[2])
     with _STARTING:
-        sys.path.append(home)
+        place = len(sys.path) if home in sys.path else 0
+        sys.path.insert(place, home)
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
             yield
         finally:
-            del sys.path[-1 - sys.path[::-1].index(home)]
+            del sys.path[place]
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 class Process:
-    """The owner's side. ``file`` and ``spans`` hold a function and its arguments, which the worker calls first."""
+    """The owner's side. ``file`` and ``spans`` hold a ``Snapshot``, whose call the worker makes first."""
 
     def __init__(self, file: IO[bytes], spans: list[tuple[int, int]]) -> None:
         self._pipe, far_end = multiprocessing.Pipe()
@@ -132,9 +133,9 @@ class Process:
         return f"died of signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
 
 
-def outcome_of(reply: bytes) -> Any:
+def outcome_of(originals: dict[int, Any], reply: bytes) -> Any:
     """Return what the worker's function returned, or raise what it raised."""
-    value, trace = pickle.loads(reply)
+    value, trace = _shipping.loads(reply, originals.__getitem__)
     if trace is None:
         return value
     try:
@@ -149,10 +150,15 @@ def _serve(pipe: Any, counter: int, file: int, spans: list[tuple[int, int]], ali
     WORKER.progress = _counter(counter)
     if aliased:
         importlib.import_module("gluonx.compat").install()
+    replica = Replica(file, spans)
     with contextlib.suppress(EOFError, ConnectionError):
-        pipe.send_bytes(_attempt(_set_up, file, spans))
+        reply = _attempt(replica, _set_up)
+        pipe.send_bytes(reply if Unsent.used is None else replica.dumps((None, None)))
         while True:
-            pipe.send_bytes(_attempt(_run, pipe.recv_bytes()))
+            request = pipe.recv_bytes()
+            # Once a worker has lacked something, what it has worked out since cannot be trusted.
+            reply = _attempt(replica, _run, request) if Unsent.used is None else b""
+            pipe.send_bytes(reply if Unsent.used is None else replica.dumps((UnsentError(Unsent.used), "")))
 
 
 def _follow(owner: int) -> None:
@@ -162,32 +168,32 @@ def _follow(owner: int) -> None:
     os._exit(1)
 
 
-def _set_up(file: int, spans: list[tuple[int, int]]) -> None:
-    initializer, args = _shipping.restore(file, spans)
+def _set_up(replica: Replica) -> None:
+    initializer, args = replica.start()
     if initializer is not None:
         initializer(*args)
 
 
-def _run(request: bytes) -> Any:
-    function, args, (python_seed, numpy_seed, own_seed) = pickle.loads(request)
+def _run(replica: Replica, request: bytes) -> Any:
+    function, args, (python_seed, numpy_seed, own_seed) = replica.loads(request)
     random.seed(python_seed)
     np.random.seed(divmod(numpy_seed, 2**32))
     STREAMS.seed(own_seed)
     return function(*args)
 
 
-def _attempt(function: Callable[..., Any], *args: Any) -> bytes:
+def _attempt(replica: Replica, function: Callable[..., Any], *args: Any) -> bytes:
     try:
-        return _shipping.dumps((function(*args), None))
+        return replica.dumps((function(replica, *args), None))
     except Exception as error:
         trace = "".join(traceback.format_exception(error))
         # Pickle calls the class with the error's args, which many classes refuse or turn into another message.
         for form in (error, _Unconstructed(error)):
             with contextlib.suppress(Exception):
-                reply = _shipping.dumps((form, trace))
-                if str(pickle.loads(reply)[0]) == str(error):
+                reply = replica.dumps((form, trace))
+                if str(replica.echo(reply)[0]) == str(error):
                     return reply
-        return _shipping.dumps((RuntimeError("".join(traceback.format_exception_only(error)).strip()), trace))
+        return replica.dumps((RuntimeError("".join(traceback.format_exception_only(error)).strip()), trace))
     finally:
         # Workers are killed, which would lose what they printed.
         for stream in filter(None, (sys.stdout, sys.stderr)):

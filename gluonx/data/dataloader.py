@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import pickle
 import sys
 import warnings
@@ -12,14 +13,24 @@ from typing import Any
 
 from .._errors import UsageError
 from ..context import cpu_pinned
+from ._loading import UnsentError, default_batchify_fn, default_mp_batchify_fn, keep, load_batch
 from ._loading import as_in_context as _as_in_context
-from ._loading import default_batchify_fn, default_mp_batchify_fn, keep, load_batch
 from ._pool import Pool, ProcessPool, Task, WorkerTimeoutError
 from .sampler import BatchSampler, RandomSampler, SequentialSampler
 
 __all__ = ["DataLoader", "DataLoaderV1", "default_batchify_fn", "default_mp_batchify_fn"]
 
 _stand_ins: weakref.WeakKeyDictionary[Any, ProcessPool] = weakref.WeakKeyDictionary()
+_CURE = "Open files and locks in the data set on first use, or pass thread_pool=True."
+
+
+def _warn_of_slowness(error: Exception) -> None:
+    warnings.warn(
+        f"DataLoader is loading without workers, because something that its data set or batchify_fn uses cannot be "
+        f"sent to another process: {error}. {_CURE}",
+        RuntimeWarning,
+        stacklevel=5,
+    )
 
 
 def _without_forking(pool: Any) -> Any:
@@ -47,6 +58,7 @@ class _MultiWorkerIter:
         dataset: Any = None,
         data_loader: Any = None,
         timeout: float | None = 120,
+        load_here: Callable[[Any], Any] | None = None,
     ) -> None:
         self._data_buffer: dict[int, Any] = {}
         self._worker_pool = _without_forking(worker_pool)
@@ -58,6 +70,7 @@ class _MultiWorkerIter:
         self._dataset = dataset
         self._data_loader = data_loader
         self._timeout = timeout
+        self._load_here = load_here
         self._rcvd_idx = self._sent_idx = 0
         self._iter = iter(batch_sampler)
         if isinstance(self._worker_pool, Pool):
@@ -78,7 +91,7 @@ class _MultiWorkerIter:
             if self._rcvd_idx == self._sent_idx:
                 raise StopIteration
             self._rcvd_idx += 1
-            batch = self._data_buffer.pop(self._rcvd_idx - 1).get(self._timeout)
+            batch = self._result(self._data_buffer.pop(self._rcvd_idx - 1))
         except BaseException as error:
             pool = self._worker_pool
             if isinstance(pool, Pool) and (
@@ -89,6 +102,15 @@ class _MultiWorkerIter:
         if self._worker_fn is not load_batch and isinstance(batch, bytes):  # worker functions written for MXNet
             batch = pickle.loads(batch)
         return _as_in_context(batch, cpu_pinned(self._pin_device_id)) if self._pin_memory else batch
+
+    def _result(self, task: Any) -> Any:
+        try:
+            return task.get(self._timeout)
+        except UnsentError as error:
+            if self._load_here is None:
+                raise UnsentError(f"A DataLoader worker cannot be sent {error}. {_CURE}") from None
+            _warn_of_slowness(error)
+        return self._load_here(task.samples)
 
     def next(self) -> Any:
         return self.__next__()
@@ -212,6 +234,7 @@ class DataLoader:
             prefetch=self._prefetch,
             dataset=self._dataset if self._thread_pool else None,
             timeout=self._timeout,
+            load_here=functools.partial(load_batch, batchify_fn=self._batchify_fn, dataset=self._dataset),
         )
 
     def _in_this_thread(self) -> Iterator[Any]:
@@ -226,12 +249,7 @@ class DataLoader:
         try:
             self._worker_pool = ProcessPool(self._num_workers, keep, (self._dataset, self._batchify_fn))
         except pickle.PicklingError as error:
-            warnings.warn(
-                f"DataLoader is loading without workers, because its data set or batchify_fn cannot be sent to "
-                f"another process: {error}. Open files and locks on first use, or pass thread_pool=True.",
-                RuntimeWarning,
-                stacklevel=4,
-            )
+            _warn_of_slowness(error)
             self._num_workers = 0
 
 
