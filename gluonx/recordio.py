@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import io
+import itertools
 import numbers
 import os
 import struct
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,12 +15,13 @@ import numpy as np
 from ._errors import OperatorError, UsageError
 from .formats._files import Path, name_of
 from .formats._images import decode_image
-from .formats._records import RecordFile, create, encode_record, read_index
+from .formats._records import RecordFile, append, create, encode_record, read_index
 from .formats._stored_images import decode_as_stored, encode_image
 
 __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img"]
 
 _HEADER = struct.Struct("<IfQQ")
+_RENUMBER = "Give each line a key of its own, or delete the file to have the index rebuilt from the records."
 
 
 class MXRecordIO:
@@ -59,8 +60,7 @@ class MXRecordIO:
         encoded = encode_record(_as_bytes(buf))
         with self._lock:
             self._require("w")
-            self._file.write(encoded)
-            self._file.flush()
+            append((self._file, encoded))
             self._position += len(encoded)
 
     def read(self) -> bytes | None:
@@ -105,6 +105,9 @@ class MXIndexedRecordIO(MXRecordIO):
     records' ``IRHeader`` if all have one and they differ, and otherwise 0, 1, 2 and so on.
     """
 
+    # The keys that several records have. Only their places in ``keys`` tell those apart.
+    _repeated: frozenset[Any] = frozenset()
+
     def __init__(self, idx_path: Path, uri: Path, flag: str, key_type: Callable[[Any], Any] = int) -> None:
         self.idx_path = os.fspath(idx_path)
         self.key_type = key_type
@@ -120,7 +123,7 @@ class MXIndexedRecordIO(MXRecordIO):
         super().open()
         entries: list[tuple[Any, int]] = []
         if self.writable:
-            self.fidx = io.TextIOWrapper(create(self.idx_path), "utf-8", newline="\n")
+            self.fidx = create(self.idx_path)
         elif os.path.lexists(self.idx_path):
             entries = read_index(self.idx_path, self.key_type)
             try:  # a partial download should fail now, not hours into an epoch
@@ -132,6 +135,8 @@ class MXIndexedRecordIO(MXRecordIO):
             entries = [(self.key_type(key), offset) for key, offset in _rebuild_index(self._file)]
         self.keys = [key for key, _ in entries]
         self.idx = dict(entries)
+        self._repeated = frozenset(key for key, offset in entries if self.idx[key] != offset)
+        self._offsets = [offset for _, offset in entries] if self._repeated else []
 
     def close(self) -> None:
         """Close both files."""
@@ -160,18 +165,44 @@ class MXIndexedRecordIO(MXRecordIO):
         key = self.key_type(idx)
         if len(str(key).strip().splitlines()) != 1 or str(key) != str(key).strip():
             raise UsageError(f"A key must be one line with no space at its ends, and {key!r} is not.")
+        encoded = encode_record(_as_bytes(buf))
         with self._lock:
-            offset = self._position
-            self.write(buf)
-            self.fidx.write(f"{key}\t{offset}\n")
-            self.fidx.flush()
-            self.idx[key] = offset
+            self._require("w")
+            append((self._file, encoded), (self.fidx, f"{key}\t{self._position}\n".encode()))
+            self.idx[key] = self._position
             self.keys.append(key)
+            self._position += len(encoded)
 
     def _offset(self, key: Any) -> int:
         if key not in self.idx:
             raise KeyError(f"{name_of(self.uri)} has no record with the key {key!r}")
+        if key in self._repeated:
+            raise OperatorError(f"{name_of(self.idx_path)} has several records with the key {key!r}. {_RENUMBER}")
         return self.idx[key]
+
+    def _read_at(self, place: int) -> bytes:
+        self._require("r")
+        return self._file.read(self._offsets[place])[0] if self._repeated else self.read_idx(self.keys[place])
+
+    def _entries(self) -> list[tuple[Any, int]]:
+        """Each key and offset, for a pass over the data. An index that would double or lose records is refused."""
+        offsets = self._offsets if self._repeated else [self.idx[key] for key in self.keys]
+        listed, fault = set(offsets), None
+        if len(listed) < len(offsets):
+            fault = "it lists a record twice"
+        # An index may choose some records, but the file's own index that has just the first ones was cut short.
+        elif (
+            os.path.splitext(self.idx_path)[0] == os.path.splitext(self.uri)[0]
+            and self._file.has_record(self._file.locate(max(listed))[1])
+            and all(offset in listed for offset, _ in itertools.islice(self._file.scan(0), len(listed)))
+        ):
+            fault = f"it ends after {len(listed)} records, and {name_of(self.uri)} has more"
+        if fault:
+            raise OperatorError(
+                f"Cannot load {name_of(self.idx_path)}: {fault}. Delete it to have the index rebuilt from the "
+                "records. To choose among them, use the data set's take() or sample()."
+            )
+        return list(zip(self.keys, offsets, strict=True))
 
 
 def _rebuild_index(file: RecordFile) -> list[tuple[int, int]]:
@@ -184,19 +215,34 @@ def _rebuild_index(file: RecordFile) -> list[tuple[int, int]]:
     return list(zip(ids if len(set(ids)) == len(offsets) else range(len(offsets)), offsets, strict=True))
 
 
-def _image_keys(reader: MXIndexedRecordIO) -> list[Any]:
-    """The keys of the images. In InsightFace's files record 0 has none, and its first label is the key after theirs."""
-    first = reader._file.read(reader.idx[0], _HEADER.size + 9)[0] if 0 in reader.idx else b""
-    if not _is_range(first):
-        return list(reader.keys)
-    # float32 rounds a key beyond 2**24, so those near the end are looked at.
-    end = float(unpack(first)[0].label[0])
-    doubt = end * 2**-23 if end >= 2**24 else 0
-    return [
-        key
-        for key in reader.keys
-        if 0 < key < end - doubt or (0 < key < end + doubt and not _is_range(reader.read_idx(key)))
-    ]
+def _image_entries(reader: MXIndexedRecordIO) -> list[tuple[Any, int]]:
+    """The keys and offsets of the images, less the records in which InsightFace keeps a range of keys."""
+    entries = reader._entries()
+
+    def start(offset: int) -> bytes:
+        return reader._file.read(offset, _HEADER.size + 9)[0]
+
+    if reader._repeated:
+        end = 0.0
+    elif 0 in reader.idx and _is_range(first := start(reader.idx[0])):
+        # This label is the key after the images', which saves looking at them. float32 may have rounded it up.
+        end = float(unpack(first)[0].label[0]) * (1 - 2**-23)
+    else:
+        return entries
+    return [(key, offset) for key, offset in entries if 0 < key < end or not _is_range(start(offset))]
+
+
+def _check_ids(records: Iterable[tuple[RecordFile, int]], path: Path, labels: Path) -> None:
+    """Refuse records that a list of labels cannot tell apart."""
+    seen = set()
+    for file, offset in records:
+        number = int.from_bytes(file.read(offset, _HEADER.size)[0][8:16], "little")
+        if number in seen:
+            raise OperatorError(
+                f"Several records of {name_of(path)} have the id {number}, so {name_of(labels)} cannot give each its "
+                "labels. Pack them with ids of their own, or leave path_imglist out."
+            )
+        seen.add(number)
 
 
 def _image_offsets(file: RecordFile) -> Iterator[int]:

@@ -1,5 +1,6 @@
 """RecordIO files, against bytes that MXNet 1.9.1 wrote."""
 
+import io
 import pickle
 import random
 import struct
@@ -63,10 +64,35 @@ def test_swapped_paths_do_not_empty_the_files(paths):
     assert paths[1].read_bytes() == MXNET_REC
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_reformatted_index(paths, encoding):
     paths[0].write_bytes("\r\n0 0\r\n\r\n  1   12 \r\n2\t56\t\r\n3\t64".encode(encoding))
     assert list(RecordFileDataset(paths[1])) == RECORDS
+
+
+def test_an_index_may_choose_records_and_a_shared_key_names_none(paths):
+    paths[0].write_text("7\t56\n7\t0\n")
+    assert list(RecordFileDataset(paths[1])) == [RECORDS[2], RECORDS[0]]
+    with pytest.raises(MXNetError, match=r"a\.idx.*key 7"):
+        MXIndexedRecordIO(*paths, "r").read_idx(7)
+
+
+@pytest.mark.parametrize("full", ["_file", "fidx"])
+def test_a_write_that_fails_leaves_no_trace(paths, full):
+    class Full(io.FileIO):
+        def write(self, data):
+            super().write(data[:2])
+            raise OSError("No space left on device")
+
+    with MXIndexedRecordIO(*paths, "w") as writer:
+        file = getattr(writer, full)
+        for key, record in enumerate(RECORDS):
+            setattr(writer, full, Full(file.fileno(), "w", closefd=False))
+            with pytest.raises(OSError, match="No space"):
+                writer.write_idx(9, b"lost")
+            setattr(writer, full, file)
+            writer.write_idx(key, record)
+    assert [path.read_bytes() for path in paths] == [MXNET_IDX, MXNET_REC]
 
 
 def test_a_missing_index_is_rebuilt(paths):
@@ -86,6 +112,9 @@ def test_a_missing_index_is_rebuilt(paths):
         *[(which, b"<!DOCTYPE html>\n<html>", "web page") for which in (0, 1)],
         *[(which, b"version https://git-lfs.github.com/spec/v1\n", "Git LFS") for which in (0, 1)],
         (0, b"0\t-4\n", "line 1"),
+        (0, "Müller\t0\nMöller\t12\n".encode("cp1252"), "not UTF-8"),
+        (0, MXNET_IDX + b"4\t0\n", "twice"),
+        (0, b"0\t0\n1\t12\n", "ends after 2 records"),
         (0, b"0\t0\n1\t" + b"4" * 30, "truncated"),
         (0, b"0\t0\n1\t20\n", "damaged"),
         (0, b"3\t64\n1\t4", "damaged"),

@@ -103,12 +103,13 @@ class RecordFileDataset(Dataset):
         self.filename = os.fspath(filename)
         self.idx_file = os.path.splitext(self.filename)[0] + ".idx"
         self._record = recordio.MXIndexedRecordIO(self.idx_file, self.filename, "r")
+        self._record._entries()  # to refuse a bad index now
 
     def __len__(self) -> int:
         return len(self._record.keys)
 
     def __getitem__(self, idx: Any) -> Any:
-        return self._record.read_idx(self._record.keys[idx])
+        return self._record._read_at(idx)
 
 
 class _LazyTransformDataset(Dataset):

@@ -11,6 +11,7 @@ import numpy as np
 from ._text import bad_line, lines_of, refusal
 
 _CHARACTERS_PER_VALUE = 64
+_LONG_COUNT = 32
 # A file, the number of a line, and its text.
 _Line = tuple[str, int, str]
 
@@ -21,7 +22,20 @@ class Table:
     def __init__(self, paths: Sequence[str], shape: tuple[int, ...], dtype: np.dtype) -> None:
         self._paths, self._shape, self._dtype = paths, shape, dtype
         self._width = math.prod(shape)
-        self._length = sum(1 for _ in _rows(paths, self._width))
+        self._length = 0
+        # The rows that come after an empty one.
+        self.gaps: list[int] = []
+        before: _Line = ("", 0, "")
+        for line in _rows(paths, self._width):
+            if line[1] > (before[1] if line[0] == before[0] else 0) + 1:
+                self.gaps.append(self._length)
+            if before[1] == 1 and _is_header(before[2], line[2]):
+                raise refusal(
+                    before[0],
+                    "line 1 counts up from 0, as the header does that pandas writes. Save the file with header=False, "
+                    "or if that line is data, write its 0 as 0.0",
+                )
+            before, self._length = line, self._length + 1
         if not self._length:
             raise refusal(paths[0], "it has no numbers")
         self._rest, self._position = _rows(paths, self._width), 0
@@ -60,6 +74,13 @@ class Table:
             return np.array(whole, self._dtype)
         except (ValueError, OverflowError):
             raise bad_line(path, number, text, f"a row of {self._dtype} numbers, with no header or gap") from None
+
+
+def _is_header(first: str, second: str) -> bool:
+    """Whether a line numbers the columns, where chance does not explain that: it is long, or unlike the next."""
+    width = first.count(",") + 1
+    unlikely = width > _LONG_COUNT or (width > 1 and second.count(".") == width)
+    return unlikely and first == ",".join(map(str, range(width)))
 
 
 def _rows(paths: Sequence[str], width: int) -> Iterator[_Line]:

@@ -6,6 +6,7 @@ multiple of 4. A record is cut wherever it holds the magic word at such a multip
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import struct
@@ -26,9 +27,24 @@ _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 def create(path: str) -> IO[bytes]:
     """An empty file to add records or index lines to. What has been written stays readable if the writer dies."""
     try:
-        return open(path, "wb")
+        return open(path, "wb", buffering=0)
     except FileNotFoundError:
         raise MissingFileError(errno.ENOENT, "Create the folder before writing to", path) from None
+
+
+def append(*additions: tuple[IO[bytes], bytes]) -> None:
+    """Add bytes to files from ``create``. If any write fails, as on a full disk, all are left as they were."""
+    ends = [(file, file.tell()) for file, _ in additions if file.seekable()]
+    try:
+        for file, data in additions:
+            rest = memoryview(data)
+            while rest:
+                rest = rest[file.write(rest) :]
+    except BaseException:
+        for file, end in ends:
+            with contextlib.suppress(OSError):  # a device
+                file.truncate(file.seek(end))
+        raise
 
 
 def encode_record(data: bytes) -> bytes:
@@ -103,6 +119,14 @@ class RecordFile:
         for start, size in self._parts(offset):
             total, following = total + 4 + size, _padded(start + size)
         return total, following
+
+    def has_record(self, offset: int) -> bool:
+        """Whether a whole record starts here, rather than the file's end or what a killed writer left."""
+        try:
+            self.locate(offset)
+        except OperatorError:
+            return False
+        return True
 
     def read(self, offset: int, count: int = MAX_RECORD) -> tuple[bytes, int]:
         """The record at ``offset``, or at most ``count`` of its first bytes, and the next one's offset."""

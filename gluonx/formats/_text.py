@@ -1,10 +1,9 @@
-"""Text files with an entry on each line, however an editor saved them."""
+"""UTF-8 text files with an entry on each line."""
 
 from __future__ import annotations
 
 import codecs
 import errno
-import io
 import os
 from collections.abc import Generator
 
@@ -19,15 +18,17 @@ def lines_of(path: str, limit: int) -> Generator[tuple[int, str], None, None]:
     if not os.path.exists(path):
         raise MissingFileError(errno.ENOENT, "No such file to load", path)
     empty = True
-    with open(path, "rb") as file:
-        encoding = "utf-16" if file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        with io.TextIOWrapper(file, encoding, errors="replace") as text:
+    try:
+        with open(path, encoding="utf-8-sig") as text:
             for number, line in enumerate(iter(lambda: text.readline(limit), ""), 1):
                 if len(line) == limit:
                     raise bad_line(path, number, line, f"shorter than {limit} characters")
                 if line := line.strip():
                     empty = False
                     yield number, line
+    except UnicodeDecodeError as error:
+        found = error.object[error.start : error.end]
+        raise refusal(path, f"it has {found!r}, so it is not UTF-8 text{_likeness(path)}. Save it as UTF-8") from None
     if empty:
         raise refusal(path, "it is empty")
 
@@ -39,7 +40,11 @@ def refusal(path: str, cause: str) -> OperatorError:
 
 def bad_line(path: str, number: int, line: str, wanted: str) -> OperatorError:
     """The error for a line that is not what is ``wanted``, with what the file seems to be instead."""
+    return refusal(path, f"line {number} is not {wanted}, but {line[:40]!r}{_likeness(path)}")
+
+
+def _likeness(path: str) -> str:
     with open(path, "rb") as file:
         start = file.read(256)
     kind = kind_of(start) or kind_of(start.removeprefix(codecs.BOM_UTF8).lstrip())
-    return refusal(path, f"line {number} is not {wanted}, but {line[:40]!r}{f'; it looks like {kind}' if kind else ''}")
+    return f"; it looks like {kind}" if kind else ""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import random
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from .. import nd, recordio
 from .._errors import OperatorError, UsageError
+from ..base import MXNetError
 from ..formats._files import Path, name_of
 from ..formats._image_lists import read_image_list
 from ..io import DataBatch, DataDesc, DataIter
@@ -39,7 +39,7 @@ class ImageIter(DataIter):
         imglist: Or a list of ``[label, path]``, where the label is a number, several numbers or an array.
         path_root: The folder that those paths start from.
         shuffle: Reorder the images at each ``reset``, by Python's ``random``.
-        num_parts, part_index: Read only one of so many parts of equal size.
+        num_parts, part_index: Read only one of so many consecutive parts, whose sizes differ by one at most.
         aug_list: The augmenters. By default they are ``CreateAugmenter(data_shape, **kwargs)``.
         dtype: What a list's labels are read as.
         last_batch_handle: ``"pad"``, ``"discard"`` or ``"roll_over"``, as for ``io.NDArrayIter``.
@@ -69,6 +69,8 @@ class ImageIter(DataIter):
         check_part(num_parts, part_index)
         if not (path_imgrec or path_imglist or imglist is not None):
             raise UsageError("ImageIter needs path_imgrec, path_imglist or imglist.")
+        if path_imglist and imglist is not None:
+            raise UsageError("Give ImageIter path_imglist or imglist, not both.")
         if np.dtype(dtype).name not in ("int32", "int64", "float32", "float64"):
             raise UsageError(f"dtype must be int32, int64, float32 or float64, not {dtype}.")
         super().__init__(batch_size)
@@ -81,17 +83,22 @@ class ImageIter(DataIter):
         self.provide_data = [DataDesc(data_name, (batch_size, *data_shape))]
         self.provide_label = [DataDesc(label_name, (batch_size, label_width) if label_width > 1 else (batch_size,))]
         self.auglist = CreateAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
-        if aug_list is not None and kwargs:
-            warnings.warn(f"ImageIter makes no use of {', '.join(kwargs)} with aug_list.", stacklevel=2)
+        if aug_list is not None and (unused := [name for name, value in kwargs.items() if np.any(value)]):
+            raise UsageError(f"ImageIter cannot use {', '.join(unused)} with aug_list. Add augmenters to that instead.")
         self.imglist: Any = _listed(path_imglist, imglist, dtype)
         self.imgrec: Any = None
         self.imgidx: Any = None
         if path_imgrec:
             self.imgrec = recordio.MXIndexedRecordIO(path_imgidx or "", path_imgrec, "r")
-            self.imgidx = recordio._image_keys(self.imgrec)
+            entries = recordio._image_entries(self.imgrec)
+            self.imgidx = [key for key, _ in entries]
+            for key in self.imgrec._repeated:
+                self.imgrec.seek(key)  # to refuse it now
+            if path_imglist and not os.path.lexists(self.imgrec.idx_path):  # the ids are the keys
+                recordio._check_ids(((self.imgrec._file, offset) for _, offset in entries), path_imgrec, path_imglist)
         keys = self.imgidx if path_imgrec else list(self.imglist or ())
-        self.num_image = len(keys) // num_parts
-        self.seq = keys[self.num_image * part_index :][: self.num_image]
+        self.seq = keys[len(keys) * part_index // num_parts : len(keys) * (part_index + 1) // num_parts]
+        self.num_image = len(self.seq)
         self.cur = 0
         self._ended = False
         self._held: list[_Sample] = []
@@ -142,8 +149,9 @@ class ImageIter(DataIter):
             image = self.imdecode(encoded)
             try:
                 self.check_valid_image(image)
-            except RuntimeError as error:
-                warnings.warn(f"Skipping {self._source}: {error}", stacklevel=3)
+            except MXNetError:  # a failure, rather than a subclass's verdict
+                raise
+            except RuntimeError:
                 continue
             samples.append(self._checked(self.postprocess_data(self.augmentation_transform(image)), label))
         return len(samples) > before
@@ -155,9 +163,9 @@ class ImageIter(DataIter):
                 "Add one that crops or resizes."
             )
         labels = np.asarray(label).reshape(-1)
-        if len(labels) not in (1, self.label_width):
+        if len(labels) != self.label_width:
             raise OperatorError(f"label_width is {self.label_width}, but {self._source} has {len(labels)} labels.")
-        return np.asarray(image), np.broadcast_to(labels, self.label_width)
+        return np.asarray(image), labels
 
     def next(self) -> DataBatch:
         """The next batch."""
@@ -182,11 +190,11 @@ class ImageIter(DataIter):
             raise ValueError(f"data_shape must be (3, height, width), not {data_shape}.")
 
     def check_valid_image(self, data: Any) -> None:
-        """Raise ``RuntimeError`` to have a decoded image skipped."""
+        """A subclass may raise ``RuntimeError`` here to have a decoded image skipped."""
         if isinstance(data, (list, tuple)):
             data = data[0]
         if not data.size:
-            raise RuntimeError("it has no pixels.")
+            raise BrokenImageError(f"There are no pixels in {self._source}. Mend it or take it out.")
 
     def imdecode(self, s: bytes) -> NDArray:
         """An encoded image as uint8 ``(height, width, 3)``."""
@@ -216,12 +224,7 @@ class ImageIter(DataIter):
 def _listed(path: Path | None, entries: Sequence[Any] | None, dtype: Any) -> dict[Any, tuple[np.ndarray, Any]] | None:
     """The labels and the path of each image, by its key."""
     if path:
-        listed: dict[Any, tuple[np.ndarray, Any]] = {}
-        for key, labels, name in read_image_list(os.fspath(path)):
-            if key in listed:
-                raise OperatorError(f"Cannot load {name_of(path)}: two lines have the key {key}. Number them anew.")
-            listed[key] = labels.astype(dtype), name
-        return listed
+        return {key: (labels.astype(dtype), name) for key, (labels, name) in read_image_list(os.fspath(path)).items()}
     if entries is None:
         return None
     return {str(key): (np.array(labels, dtype).ravel(), name) for key, (*labels, name) in enumerate(entries, 1)}

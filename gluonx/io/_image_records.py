@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import warnings
 import weakref
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -71,9 +70,12 @@ class _ImageOptions(Augmentation):
             raise OperatorError(f"dtype must be a float type, uint8 or int8, not {self.dtype}.")
         if zeros := [name for name in _STDS[: self.data_shape[0]] if not getattr(self, name)]:
             raise OperatorError(f"The pixels are divided by {zeros[0]}, so it cannot be 0.")
+        for reason, names in self._overruled().items():
+            if unused := self.changed(*names):
+                raise OperatorError(f"ImageRecordIter cannot use {', '.join(unused)} {reason}. Leave that out.")
 
-    def overruled(self) -> dict[str, list[str]]:
-        """The options that are set but have no effect, as in MXNet, by the reason."""
+    def _overruled(self) -> dict[str, tuple[str, ...]]:
+        """The options that would have no effect, by the reason."""
         unused: dict[str, tuple[str, ...]] = {}
         if self.dtype not in FLOATS:
             unused[f"with dtype {self.dtype}"] = _FOR_FLOATS + ((*_MEANS, "mean_img") if self.dtype == np.uint8 else ())
@@ -81,7 +83,13 @@ class _ImageOptions(Augmentation):
             unused["with mean_img"] = _MEANS
         if not self.random_resized_crop:
             unused["without random_resized_crop"] = ("min_random_area", "max_random_area")
-        return {reason: self.changed(*names) for reason, names in unused.items() if self.changed(*names)}
+        if self.rotate_list:
+            unused["with rotate_list"] = ("rotate", "max_rotate_angle")
+        elif self.rotate > 0:
+            unused["with rotate"] = ("max_rotate_angle",)
+        if self.mirror:
+            unused["with mirror"] = ("rand_mirror",)
+        return unused
 
 
 class _Images:
@@ -93,45 +101,48 @@ class _Images:
         self._files = [RecordFile(path) for path in self._paths]
         # Records are known by their offsets in all the files laid end to end.
         self._starts = np.cumsum([0] + [file.size for file in self._files])
-        self.offsets = self._indexed_part() if options.path_imgidx else self._scanned_part()
+        whole, self.offsets = self._indexed() if options.path_imgidx else self._scanned()
         if not len(self.offsets):
             part = f"part {options.part_index} of {options.num_parts}"
             raise OperatorError(f"Cannot load {name_of(options.path_imgrec)}: there is no image in {part}.")
         self._labels = None
         if options.path_imglist:
-            self._labels = {key: labels for key, labels, _ in read_image_list(options.path_imglist)}
+            self._labels = read_image_list(options.path_imglist, options.label_width)
+            records = ((self._files[number], offset) for number, offset in map(self._locate, whole))
+            recordio._check_ids(records, options.path_imgrec, options.path_imglist)
         channels = options.data_shape[0]
         self._mean, self._std = (
             np.array([getattr(options, name) for name in names[:channels]], np.float32)[:, None, None]
             for names in (_MEANS, _STDS)
         )
         if options.mean_img and options.dtype != np.uint8:
-            self._mean = self._mean_image(options.mean_img)
+            self._mean = self._mean_image(options.mean_img, whole)
 
-    def _indexed_part(self) -> np.ndarray:
+    def _indexed(self) -> tuple[np.ndarray, np.ndarray]:
+        """The offsets of all the images, and of those in this part."""
         if len(self._paths) > 1:
             raise OperatorError(
                 f"path_imgidx indexes one file, and path_imgrec names {len(self._paths)}. Leave it out."
             )
         with recordio.MXIndexedRecordIO(self.options.path_imgidx, self._paths[0], "r") as reader:
-            offsets = np.sort([reader.idx[key] for key in recordio._image_keys(reader)])
+            offsets = np.sort([offset for _, offset in recordio._image_entries(reader)])
         share = -(-len(offsets) // self.options.num_parts)
-        return offsets[share * self.options.part_index :][:share]
+        return offsets, offsets[share * self.options.part_index :][:share]
 
-    def _scanned_part(self) -> np.ndarray:
+    def _scanned(self) -> tuple[np.ndarray, np.ndarray]:
         files = zip(self._starts[:-1], self._files, strict=True)
         offsets = np.concatenate(
             [start + np.fromiter(recordio._image_offsets(file), np.int64) for start, file in files]
         )
         share = 4 * -(-self._starts[-1] // (4 * self.options.num_parts))  # MXNet shares out bytes, not records
-        return offsets[offsets // share == self.options.part_index]
+        return offsets, offsets[offsets // share == self.options.part_index]
 
-    def _mean_image(self, path: str) -> np.ndarray:
+    def _mean_image(self, path: str, offsets: np.ndarray) -> np.ndarray:
         if not os.path.exists(path):
             rng, total = np.random.default_rng(0), np.zeros(self.options.data_shape)
-            for offset in self.offsets:
+            for offset in offsets:
                 total += self._decode(offset, rng)[0]
-            nd.save(path, {"mean_img": nd.array(total / len(self.offsets))})
+            nd.save(path, {"mean_img": nd.array(total / len(offsets))})
         stored = nd.load(path)
         arrays = list(stored.values() if isinstance(stored, dict) else stored)
         if [array.shape for array in arrays] != [self.options.data_shape]:
@@ -141,10 +152,13 @@ class _Images:
             )
         return np.asarray(arrays[0], np.float32)
 
+    def _locate(self, offset: int) -> tuple[int, int]:
+        number = int(np.searchsorted(self._starts, offset, "right")) - 1
+        return number, int(offset - self._starts[number])
+
     def _decode(self, offset: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, int]:
         """Augmented bytes ``(channels, height, width)``, the labels and the id."""
-        number = int(np.searchsorted(self._starts, offset, "right")) - 1
-        offset = int(offset - self._starts[number])
+        number, offset = self._locate(offset)
         record, _ = self._files[number].read(offset)
         try:
             header, encoded = recordio.unpack(record)
@@ -160,6 +174,8 @@ class _Images:
         pixels = decode_as_stored(encoded, "the image")
         if pixels.shape[2:] != (4,):
             raise OperatorError("data_shape has 4 channels, and the image has no alpha channel.")
+        if pixels.dtype != np.uint8:
+            raise OperatorError("With 4 channels the image must have 8 bits. Read 16 bits with recordio.unpack_img.")
         return pixels[..., [2, 1, 0, 3]]
 
     def _labels_of(self, header: recordio.IRHeader) -> np.ndarray:
@@ -168,7 +184,7 @@ class _Images:
             source = name_of(self.options.path_imglist)
             if header.id not in self._labels:
                 raise OperatorError(f"{source} has no line for its id, {header.id}.")
-            labels = self._labels[header.id][: self.options.label_width]
+            labels = self._labels[header.id][0]
         if len(labels) != self.options.label_width:
             raise OperatorError(f"label_width is {self.options.label_width}, but {source} has {len(labels)} labels.")
         return labels
@@ -219,8 +235,6 @@ class ImageRecordIter(MXDataIter):
         given = _ImageOptions.parse(name, {"dtype": self._dtype} | options)
         if self._dtype and given.dtype != self._dtype:
             raise OperatorError(f"{name} gives {self._dtype}. For the dtype {given.dtype}, use ImageRecordIter.")
-        for reason, unused in given.overruled().items():
-            warnings.warn(f"{name} makes no use of {', '.join(unused)} {reason}.", stacklevel=2)
         self._images = _Images(given)
         self._orders: dict[int, np.ndarray] = {}
         self._ahead: dict[int, tuple[Rows, list[Future[None]]]] = {}

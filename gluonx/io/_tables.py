@@ -45,10 +45,16 @@ class CSVIter(MXDataIter):
         self._labels = None
         if given.label_csv != "NULL":
             self._labels = Table(files_at(given.label_csv), given.label_shape, given.dtype)
-            if len(self._labels) < len(self._data):
+            labels, data = name_of(given.label_csv), name_of(given.data_csv)
+            if len(self._labels) != len(self._data):
                 raise OperatorError(
-                    f"Cannot load {name_of(given.label_csv)}: it has {len(self._labels)} rows of labels, "
-                    f"and {name_of(given.data_csv)} has {len(self._data)} of data."
+                    f"Cannot load {labels}: it has {len(self._labels)} rows of labels, and {data} has "
+                    f"{len(self._data)} of data. Give each a row for every sample, and no header."
+                )
+            if self._labels.gaps and self._data.gaps and self._labels.gaps != self._data.gaps:
+                raise OperatorError(
+                    f"Cannot load {labels}: it and {data} have empty rows in different places, so labels might go to "
+                    "the wrong samples. Fill those rows in, or delete them."
                 )
         super().__init__(given, len(self._data), given.round_batch)
 

@@ -115,6 +115,9 @@ def test_shifting_in_hls_agrees_with_colorsys():
         ({"num_parts": 2, "part_index": 2}, "part_index"),
         ({"num_parts": 99, "part_index": 1}, "no image in part 1"),
         ({"std_g": 0}, "std_g"),
+        ({"dtype": "uint8", "mean_r": 9, "scale": 2}, "scale, mean_r with dtype uint8"),
+        ({"min_random_area": 0.5}, "min_random_area without random_resized_crop"),
+        ({"rotate": 5, "max_rotate_angle": 9}, "max_rotate_angle with rotate"),
     ],
 )
 def test_bad_options_are_named(path, options, message):
@@ -122,14 +125,53 @@ def test_bad_options_are_named(path, options, message):
         records(path, **options)
 
 
-def test_an_option_that_another_overrules_gets_a_warning(path):
-    with pytest.warns(UserWarning, match="scale, mean_r with dtype uint8"):
-        batch = io.ImageRecordUInt8Iter(
-            path_imgrec=path, data_shape=(3, 12, 16), batch_size=1, mean_r=9, scale=2
-        ).next()
-    np.testing.assert_array_equal(batch.data[0].asnumpy()[0], PIXELS.transpose(2, 0, 1), strict=True)
-    with pytest.warns(UserWarning, match="rand_crop with aug_list"):
-        image.ImageIter(1, (3, 12, 16), path_imgrec=path, aug_list=[], rand_crop=True)
+def test_image_iter_refuses_what_it_would_not_use(path):
+    with pytest.raises(ValueError, match="use rand_crop with aug_list"):
+        image.ImageIter(1, (3, 12, 16), path_imgrec=path, aug_list=[], rand_crop=True, rand_mirror=False)
+    with pytest.raises(MXNetError, match=r"label_width is 2.*has 1"):
+        image.ImageIter(1, (3, 12, 16), 2, path_imgrec=path).next()
+
+
+def test_parts_hold_every_image_once_and_share_a_mean_image(tmp_path):
+    grey = {key: recordio.pack_img((0, key, key, 0), np.full((8, 8), key), img_fmt=".png") for key in range(11)}
+    path = write(tmp_path / "a.rec", grey)
+    for make in (io.ImageRecordIter, image.ImageIter):
+        for index in (None, path.with_suffix(".idx")):
+            options = {"path_imgrec": path, "path_imgidx": index, "batch_size": 1, "data_shape": (3, 8, 8)}
+            parts = [epoch(make(**options, num_parts=3, part_index=part)) for part in range(3)]
+            assert np.concatenate(parts).tolist() == [*range(11)]
+    assert records(path, num_parts=3, mean_img=tmp_path / "mean").next().data[0][0].mean() == -5
+
+
+def test_records_that_share_a_key_or_an_id_are_kept_apart_or_refused(tmp_path):
+    path, index, listing = (tmp_path / f"a.{extension}" for extension in ("rec", "idx", "lst"))
+    with recordio.MXIndexedRecordIO(index, path, "w") as writer:
+        for label in range(6):
+            writer.write_idx(label % 3, packed(label % 3, label))
+    assert epoch(records(path, path_imgidx=index, batch_size=6)).tolist() == [*range(6)]
+    assert [label for _, label in ImageRecordDataset(path)] == [*range(6)]
+    with pytest.raises(MXNetError, match=r"a\.idx.*several records with the key"):
+        image.ImageIter(1, (3, 8, 8), path_imgrec=path, path_imgidx=index)
+    listing.write_text("".join(f"{key}\t{key}\tx.png\n" for key in range(6)))
+    for make in (io.ImageRecordIter, image.ImageIter):
+        with pytest.raises(MXNetError, match=r"a\.rec.*the id 0"):
+            make(batch_size=1, data_shape=(3, 8, 8), path_imgrec=path, path_imglist=listing)
+
+
+def test_image_record_iter_reads_only_the_labels_of_a_list(tmp_path):
+    path, listing = write(tmp_path / "a.rec", {key: packed(key) for key in range(2)}), tmp_path / "a.lst"
+    for text, wanted in {"1\t6\n0\t5": [5, 6], "0\t5\t7\n1\t6\t8": [[5, 7], [6, 8]], "0 5 a b\n1 6 c": [5, 6]}.items():
+        listing.write_text(text)
+        iterator = records(path, path_imglist=listing, batch_size=2, label_width=np.size(wanted[0]))
+        assert epoch(iterator).tolist() == wanted
+    for text, cause in {
+        "0\t5\n1\t6\n0\t7": "line 3 has the key 0",
+        f"0\t{2**24 + 1}": "float32",
+        "0": "line 1",
+    }.items():
+        listing.write_text(text)
+        with pytest.raises(MXNetError, match=rf"a\.lst.*{cause}"):
+            records(path, path_imglist=listing)
 
 
 def test_a_folder_of_record_files(path):
@@ -159,7 +201,7 @@ def test_insightfaces_records_of_ranges_are_passed_over(tmp_path, index):
     ranges = {0: [4, 6], 4: [1, 3], 5: [3, 4]}
     path = write(
         tmp_path / "train.rec",
-        {key: packed(key, [key // 3, 1]) for key in (1, 2, 3)}
+        {key: packed(key, [key // 3, 1]) for key in (1, 2, 3, 9)}
         | {key: recordio.pack((0, label, key, 0), b"") for key, label in ranges.items()},
     )
     if index == "missing":
@@ -169,9 +211,9 @@ def test_insightfaces_records_of_ranges_are_passed_over(tmp_path, index):
         records(path, batch_size=1, **options),
         image.ImageIter(1, (3, 8, 8), path_imgrec=path, **options),
     ):
-        assert epoch(iterator).tolist() == [[0, 1], [0, 1], [1, 1]]
+        assert epoch(iterator).tolist() == [[0, 1], [0, 1], [1, 1], [3, 1]]
     with pytest.raises(MXNetError, match=r"record 0 .*InsightFace"):
-        ImageRecordDataset(path)[3]
+        ImageRecordDataset(path)[4]
 
 
 def test_the_threads_end_with_the_iterator(path):

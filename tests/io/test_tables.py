@@ -12,7 +12,7 @@ def read_csv(path, **options):
     return [batch.data[0].asnumpy()[0].tolist() for batch in batches]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_csv_file_as_a_spreadsheet_saves_it(tmp_path, encoding):
     (tmp_path / "a.csv").write_bytes('1, 2.5,\r\n\r\n,,\r\n"3",-4e1'.encode(encoding))
     assert read_csv(tmp_path / "a.csv") == [[1, 2.5], [3, -40]]
@@ -44,11 +44,34 @@ def test_a_bad_csv_file_is_named(tmp_path, text, cause):
         read_csv(tmp_path / "a.csv")
 
 
-def test_too_few_labels(tmp_path):
-    (tmp_path / "x.csv").write_text("1,2\n3,4")
-    (tmp_path / "y.csv").write_text("1")
-    with pytest.raises(MXNetError, match=r"y\.csv.*1 rows"):
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_text_that_is_not_utf_8_is_named(tmp_path, encoding):
+    (tmp_path / "a.csv").write_bytes("1,2\n3,\xa04".encode(encoding))
+    with pytest.raises(MXNetError, match=r"a\.csv.*Save it as UTF-8"):
+        read_csv(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("data", "labels", "message"),
+    [
+        ("1,1\n2,2", "1", r"y\.csv.*1 rows"),
+        ("1,1\n2,2", "0\n1\n2", r"y\.csv.*3 rows.*header"),
+        ("1,1\n,\n3,3", "1\n2\n3", r"3 rows.*x\.csv"),
+        ("1,1\n,\n3,3\n4,4", "1\n2\n\n4", r"y\.csv.*empty rows"),
+        ("0,1\n1.0,1.5", "0\n1", r"x\.csv.*header=False"),
+    ],
+)
+def test_rows_that_may_not_pair_up_are_refused(tmp_path, data, labels, message):
+    (tmp_path / "x.csv").write_text(data)
+    (tmp_path / "y.csv").write_text(labels)
+    with pytest.raises(MXNetError, match=message):
         read_csv(tmp_path / "x.csv", label_csv=tmp_path / "y.csv")
+
+
+def test_a_first_row_may_count_up_and_one_file_may_be_double_spaced(tmp_path):
+    (tmp_path / "x.csv").write_text("0,1\n2,3\n")
+    (tmp_path / "y.csv").write_bytes(b"0\r\r\n1\r\r\n")
+    assert read_csv(tmp_path / "x.csv", label_csv=tmp_path / "y.csv") == [[0, 1], [2, 3]]
 
 
 @pytest.fixture

@@ -71,7 +71,7 @@ def _lines(path: str) -> Iterator[str]:
         with open(path, encoding="utf-8-sig") as file:
             yield from file
     except UnicodeDecodeError as error:
-        raise damaged(path, "it is not UTF-8 text") from error
+        raise damaged(path, "it is not UTF-8 text. Save it as UTF-8 if it is your own") from error
 
 
 class WikiText2(_WikiText):

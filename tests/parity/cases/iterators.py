@@ -157,7 +157,7 @@ CASES = [
     *[from_images(handle, **INDEXED, last_batch_handle=handle) for handle in HANDLES],
     *[from_images(f"shuffled-{handle}", **INDEXED, last_batch_handle=handle, shuffle=True) for handle in HANDLES[:2]],
     from_images("sequential", path_imgrec="a.rec", rand_crop=True, rand_mirror=True, mean=True, std=True),
-    from_images("part", **INDEXED, num_parts=2, part_index=1),
+    from_images("part", **INDEXED, num_parts=3, part_index=1),
     from_images("list", path_imglist="a.lst", path_root=".", label_width=2, dtype="float64"),
     from_images("relabelled", **INDEXED, path_imglist="a.lst", label_width=2),
     from_images("in-memory", imglist=[[3, "0.png"], [np.array([4]), "1.png"]], path_root="."),
