@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,7 +21,7 @@ class NDArrayIter(DataIter):
 
     Args:
         data: An array, a list of them, or a dict of them, which is taken in the order of its sorted names. NumPy arrays
-            become float32. An ``h5py.Dataset`` is read a batch at a time.
+            become float32, unless that would round integers. An ``h5py.Dataset`` is read a batch at a time.
         label: Likewise, or None.
         shuffle: Reorder the samples at each ``reset``, by ``np.random``. As in MXNet, NDArrays then become float32 too.
         last_batch_handle: What becomes of samples that do not fill a batch. ``"pad"`` adds the first ones again,
@@ -160,7 +159,19 @@ class NDArrayIter(DataIter):
 
 
 def _like(rows: np.ndarray, source: Any) -> NDArray:
-    return nd.array(rows, source.context, source.dtype) if isinstance(source, NDArray) else nd.array(rows)
+    if isinstance(source, NDArray):
+        return nd.array(rows, source.context, source.dtype)
+    if _would_round(rows):
+        raise UsageError(
+            f"NDArrayIter makes the HDF5 data set {source.name} float32, which would round its integers. "
+            "Give it as an array, which dataset[:] is, or use gluon.data.DataLoader."
+        )
+    return nd.array(rows)
+
+
+def _would_round(values: np.ndarray) -> bool:
+    """Whether there are integers beyond 2**24, where float32 no longer has them all."""
+    return values.dtype.kind in "iu" and values.size > 0 and max(int(values.max()), -int(values.min())) > 2**24
 
 
 def _named(arrays: Any, name: str, shuffle: bool) -> _Named:
@@ -177,23 +188,20 @@ def _named(arrays: Any, name: str, shuffle: bool) -> _Named:
 
 def _as_source(name: str, array: Any, shuffle: bool) -> Any:
     if not (type(array).__module__.startswith("h5py.") or (isinstance(array, NDArray) and not shuffle)):
-        array = _as_float32(name, array)
+        array = _converted(name, array)
     if not array.shape:
         raise TypeError(f"{name} is one number. A list is taken as several arrays, so give np.array(values).")
     return array
 
 
-def _as_float32(name: str, array: Any) -> NDArray:
+def _converted(name: str, array: Any) -> NDArray:
     ctx = array.context if isinstance(array, NDArray) else current_context()
     try:
         values = np.asarray(array.toarray() if hasattr(array, "toarray") else array)  # SciPy's sparse matrices
-        converted = nd.array(values, ctx)
+        if not _would_round(values):
+            return nd.array(values, ctx)
+        # Arrays have no wide unsigned types. Beyond int64, such a type is refused.
+        signed = values.dtype.kind == "u" and int(values.max()) < 2**63
+        return nd.array(values, ctx, np.int64 if signed else values.dtype)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be an array of numbers, and is a {type(array).__name__}: {error}") from None
-    if values.dtype.kind in "iu" and values.size and max(int(values.max()), -int(values.min())) > 2**24:
-        warnings.warn(
-            f"NDArrayIter makes {name} float32, which rounds its integers beyond 2**24. "
-            "To keep them, give an NDArray with shuffle=False, or use gluon.data.DataLoader.",
-            stacklevel=2,
-        )
-    return converted

@@ -58,14 +58,22 @@ def test_time_major_data_keeps_its_context_and_dtype():
     _, last = iterator
     np.testing.assert_array_equal(last.data[0].asnumpy(), data[:, [2, 0]], strict=True)
     assert (last.data[0].context, last.label[0].asnumpy().tolist()) == (mx.cpu(1), [2, 0])
-    with pytest.warns(UserWarning, match="rounds its integers"):
-        NDArrayIter(data)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64"])
+def test_integers_that_float32_would_round_are_kept(dtype):
+    ids = np.arange(3, dtype=dtype) + 2**24
+    for given in (ids, mx.nd.array(ids, dtype="int32")):
+        [batch] = NDArrayIter(given, np.arange(3), 3, shuffle=True)
+        assert (batch.data[0].asnumpy() - 2**24).tolist() == batch.label[0].asnumpy().tolist()
 
 
 def test_an_hdf5_dataset(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         for batch in NDArrayIter(file.create_dataset("x", data=np.arange(5)), np.arange(5), 7, shuffle=True):
             np.testing.assert_array_equal(batch.data[0].asnumpy(), batch.label[0].asnumpy(), strict=True)
+        with pytest.raises(ValueError, match="/ids float32"):
+            NDArrayIter(file.create_dataset("ids", data=[2**24 + 1])).next()
 
 
 @pytest.mark.parametrize(
