@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import shutil
 import tarfile
@@ -10,7 +11,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Collection, Generator, Sequence
-from typing import IO
+from typing import IO, Any
 
 from .. import utils
 from .._errors import OperatorError
@@ -45,21 +46,39 @@ def fetch(root: str, namespace: str, file: Published, foreign: Collection[str] =
 
 def fetch_members(root: str, namespace: str, archive: Published, files: Sequence[Published]) -> list[str]:
     """The paths of files that are published in an archive. No other member is written, and none outside ``root``."""
-    missing = {name for name, _ in files if not os.path.exists(os.path.join(root, name))}
-    if missing:
-        path = fetch(root, namespace, archive)
+    paths = {name: os.path.join(root, name) for name, _ in files}
+    missing = {name for name, path in paths.items() if not os.path.exists(path)}
+    others = {name for name, sha1 in files if name not in missing and not utils.check_sha1(paths[name], sha1)}
+    packed = os.path.join(root, archive[0])
+    if missing or (others and os.path.exists(packed)):
+        fetch(root, namespace, archive)
         try:
-            with contextlib.closing(_members(path)) as members:
+            with contextlib.closing(_members(packed)) as members:
                 for name, source in members:
                     if name in missing:
-                        with atomic_write(os.path.join(root, name)) as target:
+                        with atomic_write(paths[name]) as target:
                             shutil.copyfileobj(source, target)
                         missing.remove(name)
+                    elif name in others and not utils.check_sha1(paths[name], _sha1(source)):
+                        raise _changed(paths[name], f"its original in '{packed}'")
         except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
-            raise damaged(path, f"it is truncated or is not an archive ({error})") from error
+            raise damaged(packed, f"it is truncated or is not an archive ({error})") from error
         if missing:
-            raise damaged(path, f"it lacks {', '.join(sorted(missing))}")
-    return [fetch(root, namespace, file) for file in files]
+            raise damaged(packed, f"it lacks {', '.join(sorted(missing))}")
+    elif 0 < len(others) < len(files):
+        raise _changed(paths[min(others)], "the published file, unlike the others there")
+    return [fetch(root, namespace, file) if file[0] in others else paths[file[0]] for file in files]
+
+
+def _sha1(file: Any) -> str:
+    return hashlib.file_digest(file, "sha1").hexdigest()
+
+
+def _changed(path: str, original: str) -> OperatorError:
+    return OperatorError(
+        f"Cannot load '{path}': it differs from {original}, so it was cut short or changed. "
+        "Delete it to have it restored, or keep files of your own in a root of their own."
+    )
 
 
 def _members(path: str) -> Generator[tuple[str, IO[bytes]], None, None]:

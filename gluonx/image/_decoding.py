@@ -12,6 +12,7 @@ from .. import nd
 from .._errors import OperatorError
 from ..context import cpu
 from ..formats._files import MissingFileError, Path, name_of
+from ..formats._image_metadata import is_jfif
 from ..formats._images import decode_image
 from ..nd import NDArray
 from ..nd._call import _write_out
@@ -32,12 +33,14 @@ def imread(filename: Path, flag: int = 1, to_rgb: bool = True, out: NDArray | No
 
 
 def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
-    """An encoded image as uint8 ``(height, width, 3)`` on the CPU, turned upright as its EXIF data asks.
+    """An encoded image as uint8 ``(height, width, 3)`` on the CPU.
+
+    As in MXNet, a JPEG is turned as its EXIF data asks, unless it starts with a JFIF segment.
 
     Args:
         buf: Bytes, or an array of them.
         flag: 1 for colour, or 0 for grey with one channel. Transparency is dropped, and 16 bits become 8. Add 128 to
-            leave a photograph as it is stored.
+            leave every JPEG as it is stored.
         to_rgb: False gives the channels in OpenCV's order, BGR.
         out: An array to write the result to.
     """
@@ -52,6 +55,6 @@ def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None =
 def _decode(encoded: bytes, name: str, flag: int, to_rgb: bool, out: NDArray | None) -> NDArray:
     if flag not in (0, 1, _IGNORE_ORIENTATION, _IGNORE_ORIENTATION + 1):
         raise OperatorError(f"flag must be 0 for grey or 1 for colour, plus 128 to ignore EXIF data, not {flag!r}.")
-    pixels = decode_image(encoded, flag % 2 == 1, name, upright=flag < _IGNORE_ORIENTATION)
+    pixels = decode_image(encoded, flag % 2 == 1, name, upright=flag < _IGNORE_ORIENTATION and not is_jfif(encoded))
     image = nd.array(pixels if to_rgb else pixels[..., ::-1], cpu(), "uint8")
     return image if out is None else _write_out("imdecode", [image], out)

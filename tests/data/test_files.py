@@ -78,28 +78,41 @@ def test_cifar_takes_only_its_own_files_from_the_archive(tmp_path, mirror, monke
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mirror", "root"]
     with pytest.raises(ValueError, match=r"lacks train\.bin"):
         vision.CIFAR100(root)
+    publish(root / "test.bin", bytes([5]) + record[1:])
+    with pytest.raises(ValueError, match=r"test\.bin.*its original in"):
+        vision.CIFAR100(root, train=False)
     for number in range(1, 6):
         publish(root / f"data_batch_{number}.bin", bytes([number]) + planes.tobytes())
     assert [label for _, label in vision.CIFAR10(root)] == [1, 2, 3, 4, 5]
+    first = publish(root / "data_batch_1.bin", bytes(3073))
+    monkeypatch.setattr(vision.CIFAR10, "_train_data", (first, *vision.CIFAR10._train_data[1:]))
+    with pytest.raises(ValueError, match=r"data_batch_2\.bin.*cut short"):
+        vision.CIFAR10(root)
 
 
 def test_an_image_folder_as_people_keep_it(tmp_path):
     for name in ("猫/._a.jpg", "猫/.DS_Store", ".DS_Store", ".ipynb_checkpoints/a.png", "dog/notes.txt", "dog/z.jpg"):
         publish(tmp_path / name, b"not an image")
-    exif = Image.Exif()
-    exif[274] = 6
     Image.new("CMYK", (4, 2), (0, 255, 255, 0)).save(tmp_path / "dog/A.JPG")
     Image.new("L", (4, 2), 9).save(tmp_path / "dog/grey.png")
     Image.new("RGBA", (4, 2), (1, 2, 3, 4)).save(tmp_path / "猫/alpha.PNG")
-    Image.new("RGB", (2, 4), (0, 0, 255)).save(tmp_path / "猫/é.jpeg", exif=exif)
-    with pytest.warns(UserWarning, match=r"Ignoring \S*notes\.txt\. "):
-        dataset = vision.ImageFolderDataset(tmp_path)
+    (tmp_path / "猫/more").mkdir()
+    Image.new("RGB", (4, 2), (0, 0, 255)).save(tmp_path / "猫/more/é.bmp")
+    dataset = vision.ImageFolderDataset(tmp_path)
     assert dataset.synsets == ["dog", "猫"] and len(dataset) == 5
     [(images, labels)] = DataLoader(dataset, batch_sampler=[[0, 1, 3, 4]])
     assert images.shape == (4, 2, 4, 3) and labels.asnumpy().tolist() == [0, 0, 1, 1]
     np.testing.assert_allclose(images.asnumpy()[:, 0, 0], [[255, 0, 0], [9, 9, 9], [1, 2, 3], [0, 0, 255]], atol=2)
     with pytest.raises(ValueError, match=r"z\.jpg.*sample 2"):
         list(DataLoader(dataset, 5))
+    for name in ("stray.png", "dog/phone.heic", "dog/download"):
+        Image.new("L", (4, 2)).save(tmp_path / name, "PNG")
+        with pytest.raises(ValueError, match=name):
+            vision.ImageFolderDataset(tmp_path)
+        (tmp_path / name).unlink()
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(ValueError, match="no images"):
+        vision.ImageFolderDataset(tmp_path / "empty")
 
 
 def test_wikitext(tmp_path):

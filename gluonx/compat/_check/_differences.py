@@ -117,11 +117,6 @@ RULES = [
     ),
     _differs("nd.contrib.adamw_update", "", "It leaves the gradient as it was."),
     _differs("F.mp_lamb_update_phase2", "", "It moves the master weight too."),
-    _differs(
-        "image.imread image.imdecode",
-        "",
-        "It turns a photograph upright by its EXIF data. For boxes drawn on the stored pixels, pass flag=129.",
-    ),
     _differs("F.image.random_saturation", "", "It mixes with a pixel's true grey, where MXNet uses the blue channel."),
     _differs(
         "gluon.data.DataLoader",

@@ -5,9 +5,9 @@ Each takes a ``transform(image, label)`` that gives the sample to use instead.
 
 from __future__ import annotations
 
+import mimetypes
 import os
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from ... import base, image, recordio
 from ..._errors import OperatorError
 from ...formats._files import Path
+from ...formats._images import is_image
 from ...formats._mnist import read_mnist
 from .._fetching import Published, damaged, fetch, fetch_members
 from .._rows import adopt
@@ -23,6 +24,8 @@ from ..dataset import Dataset, RecordFileDataset, _DownloadedDataset
 __all__ = ["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "ImageFolderDataset", "ImageRecordDataset"]
 
 _Transform = Callable[[Any, Any], Any] | None
+_EXTENSIONS = ".jpg .jpeg .jpe .jfif .png .bmp .gif .tif .tiff .webp .jp2 .ppm .pgm .pbm .pnm .ras".split()
+_LITTER = ("__MACOSX", "Thumbs.db", "@eaDir")
 _HOME = os.path.join(base.data_dir(), "datasets")
 _MNIST_ROOT, _FASHION_ROOT, _CIFAR10_ROOT, _CIFAR100_ROOT = (
     os.path.join(_HOME, name) for name in ("mnist", "fashion-mnist", "cifar10", "cifar100")
@@ -150,37 +153,36 @@ class ImageRecordDataset(RecordFileDataset):
 class ImageFolderDataset(Dataset):
     """The images in ``root/<class>/``, in RGB or with ``flag=0`` grey.
 
-    ``synsets`` has the class names in sorted order, and ``items`` each ``(path, label)``. Hidden files and folders are
-    passed over. Anything else that is not a JPEG or PNG file in a class's folder is skipped with a warning.
+    ``synsets`` has the class names in sorted order, and ``items`` each ``(path, label)``. A class's folder may have
+    folders in it. Hidden files and folders, and files that are not images, are passed over.
     """
 
     def __init__(self, root: Path, flag: int = 1, transform: _Transform = None) -> None:
         self._root = os.path.expanduser(root)
         self._flag = flag
         self._transform = transform
-        self._exts = [".jpg", ".jpeg", ".png"]
+        self._exts = list(_EXTENSIONS)
         self._list_images(self._root)
 
     def _list_images(self, root: str) -> None:
         self.synsets: list[str] = []
         self.items: list[tuple[str, int]] = []
-        skipped = []
-        for folder in _visible(root):
-            if not folder.is_dir():
-                skipped.append(folder.path)
-                continue
-            for file in _visible(folder.path):
-                if os.path.splitext(file.name)[1].lower() in self._exts and not file.is_dir():
-                    self.items.append((file.path, len(self.synsets)))
-                else:
-                    skipped.append(file.path)
-            self.synsets.append(folder.name)
-        layout = f"Images belong in {os.path.join(root, '<class>', '')} and end in {', '.join(self._exts)}."
-        if skipped:
-            more = f" and {len(skipped) - 3} more" if len(skipped) > 3 else ""
-            warnings.warn(f"Ignoring {', '.join(skipped[:3])}{more}. {layout}", stacklevel=3)
-        elif not self.items:
-            warnings.warn(f"Found no images. {layout}", stacklevel=3)
+        for entry in _visible(root):
+            for path in _files_in(entry):
+                extension = os.path.splitext(path)[1].lower()
+                if entry.is_dir() and extension in self._exts:
+                    self.items.append((path, len(self.synsets)))
+                elif extension in self._exts:
+                    raise OperatorError(f"'{path}' has no class. Move it into a class's folder, or out of '{root}'.")
+                elif extension not in _EXTENSIONS and _seems_an_image(path):
+                    raise OperatorError(
+                        f"'{path}' is an image, but does not end in one of {', '.join(self._exts)}. "
+                        f"Rename or convert it, or move it out of '{root}'."
+                    )
+            if entry.is_dir():
+                self.synsets.append(entry.name)
+        if not self.items:
+            raise OperatorError(f"Found no images in '{root}'. They belong in a folder there for each class.")
 
     def __len__(self) -> int:
         return len(self.items)
@@ -191,8 +193,21 @@ class ImageFolderDataset(Dataset):
         return sample if self._transform is None else self._transform(*sample)
 
 
+def _seems_an_image(path: str) -> bool:
+    kind = mimetypes.guess_type(path)[0]
+    return kind.startswith("image/") if kind else is_image(path)
+
+
+def _files_in(entry: os.DirEntry[str]) -> Iterator[str]:
+    if not entry.is_dir():
+        yield entry.path
+        return
+    for inner in _visible(entry.path):
+        yield from _files_in(inner)
+
+
 def _visible(folder: str) -> list[os.DirEntry[str]]:
     """A folder's entries by name, less what editors and operating systems leave there."""
     with os.scandir(folder) as entries:
-        kept = [entry for entry in entries if entry.name[0] != "." and entry.name not in ("__MACOSX", "Thumbs.db")]
+        kept = [entry for entry in entries if entry.name[0] != "." and entry.name not in _LITTER]
     return sorted(kept, key=lambda entry: entry.name)
