@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from . import nd
-from ._errors import OperatorError, UsageError
+from ._errors import UsageError
 from .block._hooks import HookHandle
 from .context import Context
 from .formats._download import check_sha1, download
@@ -20,7 +21,6 @@ from .formats._files import Path
 from .nd import NDArray
 from .nd._dispatch import apply
 from .nd._kernel import Kernel, Results, Value
-from .nd._mixed import MIXED
 from .nd._state import state_of
 
 __all__ = [
@@ -93,9 +93,9 @@ _SCALED = Kernel("clip_global_norm", _scaled)
 def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite: bool = True) -> Any:
     """Scale ``arrays`` in place so that their joint 2-norm is at most ``max_norm``, and give the norm they had.
 
-    It comes as a NumPy scalar. A NaN or an infinity leaves the arrays as they were, and raises, except under float16
-    mixed precision, where the Trainer skips such a step. With ``check_isfinite=False`` nothing raises or waits for the
-    device, and the norm is an NDArray of shape ``(1,)``.
+    It comes as a NumPy scalar. If it is NaN or infinite the arrays stay as they were, and there is a warning, so that
+    the caller can skip the step. With ``check_isfinite=False`` it is an NDArray of shape ``(1,)``, and nothing waits
+    for the device.
     """
     groups: dict[Context, list[NDArray]] = {}
     for array in arrays:
@@ -113,11 +113,8 @@ def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite:
     if not check_isfinite:
         return norm
     total = norm.asscalar()
-    if not np.isfinite(total) and (MIXED.policy is None or MIXED.policy.low != np.float16):
-        raise OperatorError(
-            f"The arrays' norm is {total}, so they cannot be clipped, and a step with them would ruin the weights. "
-            "Lower the learning rate or check the data. To skip such steps, use check_isfinite=False and test the norm."
-        )
+    if not np.isfinite(total):
+        warnings.warn("The gradients' norm is nan or inf, so they are not clipped. Skip this step.", stacklevel=2)
     return total
 
 

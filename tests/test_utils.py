@@ -3,7 +3,6 @@ import pytest
 
 import gluonx as mx
 from gluonx import nd
-from gluonx.contrib import amp
 from gluonx.gluon import utils
 from tests.common import close, rand
 
@@ -32,16 +31,11 @@ def test_clip_global_norm_clips_values_whose_squares_overflow(dtype, unit):
 
 
 @pytest.mark.parametrize("bad", [np.inf, np.nan])
-def test_clip_global_norm_refuses_what_it_cannot_clip_unless_the_step_will_be_skipped(bad):
+def test_clip_global_norm_reports_what_it_cannot_clip(bad):
     array = nd.array([bad, 2])
-    with pytest.raises(mx.MXNetError, match="check_isfinite=False"):
-        utils.clip_global_norm([array], 1)
-    assert not np.isfinite(utils.clip_global_norm([array], 1, check_isfinite=False).asscalar())
-    amp.init("float16")
-    try:
+    with pytest.warns(UserWarning, match="nan or inf"):
         assert not np.isfinite(utils.clip_global_norm([array], 1))
-    finally:
-        amp.turn_off()
+    assert not np.isfinite(utils.clip_global_norm([array], 1, check_isfinite=False).asscalar())
     np.testing.assert_array_equal(array.asnumpy(), [bad, 2])
 
 
