@@ -130,3 +130,10 @@ def test_an_exported_loss_weights_each_sample_at_any_batch_size(batch, tmp_path)
     block.export(str(tmp_path / "loss"))
     imported = gluon.SymbolBlock.imports(str(tmp_path / "loss-symbol.json"), ["data0", "data1", "data2"])
     assert imported(nd.ones((3, 1)), nd.zeros((3, 1)), nd.array([0, 1, 5])).asnumpy().tolist() == [0, 1, 5]
+
+
+def test_transposed_labels_are_refused_and_flat_ones_are_not():
+    pred = nd.arange(6).reshape(2, 3)
+    with pytest.raises(ValueError, match="Transpose"):
+        loss.L2Loss()(pred, pred.T)
+    assert loss.L2Loss()(pred, pred.reshape(-1)).sum().asscalar() == 0

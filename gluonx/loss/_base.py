@@ -8,7 +8,7 @@ from .._errors import UsageError
 from ..base import numeric_types
 from ..block import HybridBlock
 from ..nd import NDArray
-from ._weights import lined_up
+from ._weights import lined_up, refuse_transposed
 
 
 def _apply_weighting(
@@ -28,6 +28,7 @@ def _apply_weighting(
 
 def _reshape_like(F: Any, x: NDArray, y: NDArray) -> NDArray:
     """``x`` with the shape of ``y``."""
+    refuse_transposed(x, y)
     return F.reshape_like(x, y)
 
 

@@ -31,6 +31,14 @@ def need_fit(name: str, array: Any, pred: Any) -> None:
         raise OperatorError(f"{name} has shape {given}, and must broadcast to that of pred, {whole}. Reshape it.")
 
 
+def refuse_transposed(label: Any, pred: Any) -> None:
+    """Refuse labels whose axes are those of ``pred`` in another order, which reshaping would scramble."""
+    given, whole = _shape(label), _shape(pred)
+    ours, theirs = ([size for size in shape or () if size != 1] for shape in (given, whole))
+    if ours != theirs and sorted(ours) == sorted(theirs):
+        raise OperatorError(f"The labels have shape {given}, and the predictions {whole}. Transpose one of them.")
+
+
 def with_kept_axis(F: Any, sample_weight: Any, loss: Any, axis: int) -> Any:
     """``sample_weight`` with the unit axis that ``loss`` kept, if it lacks just that."""
     if (given := _shape(sample_weight)) is None or (whole := _shape(loss)) is None:
