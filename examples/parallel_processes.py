@@ -39,7 +39,7 @@ def main():
     for images, labels in batches(*training, options):
         step(images[rank::count], labels[rank::count])
 
-    if options.save:
+    if options.save and rank == 0:
         net.save_parameters(options.save)
     if rank == 0:
         print(f"held-out accuracy from {count} processes: {accuracy(net, *testing, ctxs[0]):.2%}")
