@@ -27,7 +27,7 @@ class Sample(NamedTuple):
 def free_sizes(example: Sample, sample: Callable[[Shapes], Sample]) -> None:
     """Put codes in place of the sizes that a ``Reshape`` took from the example. Raise if others have been kept."""
     others = []
-    for inputs in _other_shapes(example.inputs):
+    for inputs in dict.fromkeys(map(tuple, _other_shapes(example.inputs))):
         other = None
         with contextlib.suppress(Exception):  # the network itself does not take these shapes
             other = sample(inputs)

@@ -57,7 +57,9 @@ def keyed_like(block: Block, values: Mapping[str, Any], source: str, allow_missi
     """The parameters under the scheme that fits most keys: paths, full names, or names less the block's prefix."""
     attributes = block._collect_params_with_prefix()
     others = {key: each for key, each in by_path(block).items() if key not in attributes}
-    paths = attributes | {each.name if each.name in values else key: each for key, each in others.items()}
+    # A dict may have those under their full names.
+    spare = values.keys() - attributes.keys() - others.keys()
+    paths = attributes | {each.name if each.name in spare else key: each for key, each in others.items()}
     names = dict(block.collect_params().items())
     short_names = {key.removeprefix(block.prefix): parameter for key, parameter in names.items()}
     best = max(paths, names, short_names, key=lambda scheme: len(scheme.keys() & values.keys()))

@@ -97,4 +97,4 @@ def store(leaf: Leaf, value: Value) -> None:
     if leaf.grad_req == "add":
         [(value, _)] = execute_traced(_ADD, ((leaf.grad._local()._read(), None), (value, None)))
     leaf.grad._write(value)
-    leaf.fresh = True
+    leaf.fresh, leaf.is_summed = True, False

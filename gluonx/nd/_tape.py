@@ -21,13 +21,14 @@ _clock = itertools.count()
 class Leaf:
     """Where gradients end: an array's gradient buffer and how to fill it."""
 
-    __slots__ = ("grad", "grad_req", "fresh")
+    __slots__ = ("grad", "grad_req", "fresh", "is_summed")
     freed = False
 
     def __init__(self, grad: Any, grad_req: str) -> None:
         self.grad = grad
         self.grad_req = grad_req
         self.fresh = False
+        self.is_summed = False  # over the contexts, since backward wrote it
 
 
 # Where a value came from: a node and which of its outputs, or a leaf and 0.

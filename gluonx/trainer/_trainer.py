@@ -68,7 +68,7 @@ class Trainer:
     # Each parameter's path in the block that collected it, and those that the block left out.
     _paths: list[str] | None = None
     _passed_over: Sequence[tuple[str, Parameter]] = ()
-    _plan = _Plan(1, "sum", None)
+    _plan: _Plan | None = None
 
     def __init__(
         self,
@@ -196,12 +196,24 @@ class Trainer:
             loss: What ``backward`` was called on, as an array or a list of them, for an Optax transformation that
                 needs it. That gets their sum divided by ``batch_size``.
         """
-        self._plan = _Plan(_divisor(batch_size), "sum", loss)
-        if self._overrides("_allreduce_grads"):  # as the trainers of Horovod and BytePS do
+        batch_size, gradients = _divisor(batch_size), "sum"
+        if self._summed and all(leaf.is_summed for leaf in self._leaves() if leaf.fresh):
+            gradients = "first"  # summing them again would multiply them
+        elif self._overrides("_allreduce_grads"):  # as the trainers of Horovod and BytePS do
             self._summed = False
             self._allreduce_grads()
-            self._plan = self._plan._replace(gradients="first" if self._summed else "mean")
-        self._update(ignore_stale_grad)
+            gradients = "first" if self._summed else "mean"
+        self._carry_out(_Plan(batch_size, gradients, loss), ignore_stale_grad)
+
+    def _carry_out(self, plan: _Plan, ignore_stale_grad: bool) -> None:
+        self._plan = plan
+        try:
+            self._update(ignore_stale_grad)
+        finally:
+            self._plan = None
+
+    def _leaves(self) -> list[Any]:
+        return [cell._leaf for param in self._params for cell in param._data or () if cell._leaf is not None]
 
     def _step_with(self, batch_size: float, losses: Any, *ignore_stale_grad: bool) -> None:
         """``step``, with the losses only where they are needed, since a subclass may not take them."""
@@ -231,17 +243,21 @@ class Trainer:
                 given = [parts.get(index) or _no_gradient(self._params[index]) for index in indices]
                 spread(combine(given, ctx, everywhere=self._distributed), [param.list_grad() for param in params])
         self._summed = True
+        for leaf in self._leaves():
+            leaf.is_summed = True
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False, *, loss: Any = None) -> None:
         """The rest of ``step`` after ``allreduce_grads``: update from the first context's gradients.
 
         Without ``allreduce_grads``, the contexts' gradients are taken to be summed already, and their mean is used.
         """
-        self._plan = _Plan(_divisor(batch_size), "first" if self._summed else "mean", loss)
-        self._update(ignore_stale_grad)
+        self._carry_out(_Plan(_divisor(batch_size), "first" if self._summed else "mean", loss), ignore_stale_grad)
 
     def _update(self, ignore_stale_grad: bool = False) -> None:
-        (batch_size, gradients, loss), self._plan = self._plan, self._plan._replace(loss=None)
+        # A subclass that calls this by itself has set the optimizer's factor, as MXNet's `step` does.
+        batch_size, gradients, loss = self._plan or _Plan(
+            self._scale / self.optimizer.rescale_grad, "first" if self._summed else "mean", None
+        )
         self._end_step()
         self._refuse_passed_over(lambda param: any(cell._fresh_grad for cell in param._data))
         indices = self._in_any_process(self._due(ignore_stale_grad))

@@ -55,6 +55,18 @@ def test_gradients_can_be_edited_between_allreduce_and_update(descent):
     assert values(param) == [-3, 2]
 
 
+@pytest.mark.parametrize("again", [False, True])
+def test_a_step_after_allreduce_sums_only_new_gradients(descent, again):
+    param = parameter(ctx=CPUS)
+    trainer = descent([param])
+    give_gradient(param, 1, 3)
+    trainer.allreduce_grads()
+    if again:
+        give_gradient(param, 2, 3)
+    trainer.step(1)
+    assert values(param)[0] == (-4 if again else -3)
+
+
 def test_update_after_a_sum_by_hand(descent):
     param = parameter(ctx=CPUS)
     give_gradient(param, 4, 4)
