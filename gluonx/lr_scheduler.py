@@ -36,8 +36,11 @@ class LRScheduler:
             raise ValueError(f"warmup_begin_lr ({warmup_begin_lr}) cannot exceed base_lr ({base_lr}).")
         if warmup_mode not in ("linear", "constant"):
             raise ValueError(f"warmup_mode must be 'linear' or 'constant', not {warmup_mode!r}.")
-        self._was_given_rate = not isinstance(base_lr, Default)
-        self.base_lr = self.warmup_final_lr = base_lr if self._was_given_rate else float(base_lr)
+        if base_lr is _BASE_LR:
+            base_lr = float(base_lr)
+        elif base_lr == _BASE_LR:
+            self._was_given_rate = True  # any other rate says so itself
+        self.base_lr = self.warmup_final_lr = base_lr
         self.warmup_steps = warmup_steps
         self.warmup_begin_lr = warmup_begin_lr
         self.warmup_mode = warmup_mode

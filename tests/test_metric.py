@@ -149,3 +149,9 @@ def test_an_empty_shard_adds_no_error():
     score = metric.MAE()
     score.update([np.ones(2), np.ones(0)], [np.zeros(2), np.ones(0)])
     assert score.get()[1] == 1
+
+
+def test_the_pixels_of_labels_may_be_flattened():
+    score = metric.Accuracy()
+    score.update(np.ones((2, 12)), np.arange(2.0).reshape(1, 2, 1, 1) * np.ones((2, 2, 3, 4)))
+    assert score.get()[1] == 1

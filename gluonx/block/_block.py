@@ -6,9 +6,9 @@ import contextlib
 import itertools
 import re
 import warnings
-import weakref
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any, Self
 
 import jax
@@ -32,6 +32,7 @@ from ._recompute import KEEP, Budgeted, Remat
 from ._summary import Summary, summarize
 
 _NO_SCOPE = contextlib.nullcontext()
+_CONTAINERS = (list, tuple, dict, deque, SimpleNamespace, ParameterDict)
 
 
 def indented(text: str) -> str:
@@ -151,9 +152,11 @@ class Block:
         found = ParameterDict(self._params.prefix)
         for group in (own, *({p.name: p} for p in self._reg_params.values() if id(p) not in listed)):
             found.update({key: p for key, p in group.items() if not select or re.match(select, key)})
+        height = 0
         for child in self._children.values():
-            found.update(child.collect_params(select=select))
-        found._block = weakref.ref(self)
+            found.update(inner := child.collect_params(select=select))
+            height = max(height, getattr(inner, "_height", 0) + 1)
+        found._collected_by(self, height)
         return found
 
     def _warn_of_unregistered(self) -> None:
@@ -168,7 +171,7 @@ class Block:
     def _contained(self, kind: type) -> Iterator[tuple[str, Any]]:
         """What its lists, tuples and dicts hold of this kind, with paths such as ``layers.0``."""
         for key, value in vars(self).items():
-            if isinstance(value, (list, tuple, dict)) and key not in ("_children", "_reg_params"):
+            if isinstance(value, _CONTAINERS) and key not in ("_children", "_reg_params", "_params"):
                 yield from _items_in(value, kind, key)
 
     def _reachable(self) -> list[tuple[str, Block]]:
@@ -360,8 +363,9 @@ def _as_arrays(output: Any, args: tuple[Any, ...]) -> Any:
 
 
 def _items_in(container: Any, kind: type, path: str) -> Iterator[tuple[str, Any]]:
-    for key, item in container.items() if isinstance(container, dict) else enumerate(container):
+    container = vars(container) if isinstance(container, SimpleNamespace) else container
+    for key, item in container.items() if isinstance(container, (dict, ParameterDict)) else enumerate(container):
         if isinstance(item, kind):
             yield f"{path}.{key}", item
-        elif isinstance(item, (list, tuple, dict)):
+        elif isinstance(item, _CONTAINERS):
             yield from _items_in(item, kind, f"{path}.{key}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,9 +11,10 @@ import numpy as np
 
 from .._errors import OperatorError
 from ..formats._graphs import Node
+from ..symbol._text import options_of
 
 Shapes = Sequence[tuple[int, ...]]
-_COPY, _INFER = 0, -1  # the codes of `reshape`
+_COPY, _INFER, _MERGE, _SPLIT = 0, -1, -3, -4  # the codes of `reshape`
 
 
 class Sample(NamedTuple):
@@ -31,7 +33,7 @@ def free_sizes(example: Sample, sample: Callable[[Shapes], Sample]) -> None:
         other = None
         with contextlib.suppress(Exception):  # the network itself does not take these shapes
             other = sample(inputs)
-        if other is not None:
+        if other is not None and not _unrolls_other_steps(example, other):
             _compare(example, other)
             others.append(other)
     for position, node in enumerate(example.nodes):
@@ -54,6 +56,14 @@ def _other_shapes(shapes: Shapes) -> Iterator[Shapes]:
                 tuple(resize(size) if (index, axis, size) in group else size for axis, size in enumerate(shape))
                 for index, shape in enumerate(shapes)
             ]
+
+
+def _unrolls_other_steps(example: Sample, other: Sample) -> bool:
+    """Whether the graphs part where a sequence is taken apart. Each refuses another length there, as a weight would."""
+    for node, twin in zip(example.nodes, other.nodes, strict=False):
+        if (node.op, node.options) != (twin.op, twin.options) and node.op != "Reshape":
+            return node.op == twin.op == "SliceChannel" and bool(options_of(node).get("squeeze_axis"))
+    return False
 
 
 def _compare(example: Sample, other: Sample) -> None:
@@ -79,15 +89,36 @@ def _source_shape(sample: Sample, node: Node) -> tuple[int, ...]:
 
 def _codes(reshapes: list[tuple[tuple[int, ...], tuple[int, ...]]]) -> tuple[int, ...] | None:
     """The one ``shape`` argument that takes each of these shapes to its partner, if there is one."""
-    if len({len(after) for _, after in reshapes}) > 1:
+    if len({(len(before), len(after)) for before, after in reshapes}) > 1:
         return None
-    codes = []
-    for axis, size in enumerate(reshapes[0][1]):
-        if all(after[axis] == size for _, after in reshapes):
-            codes.append(size)
-        else:
-            codes.append(_COPY if all(x[axis : axis + 1] == y[axis : axis + 1] for x, y in reshapes) else _INFER)
-    return tuple(codes) if codes.count(_INFER) <= 1 else None
+    # For each axis, its size in every sample.
+    old, new = (np.array(shapes, object).T.tolist() for shapes in zip(*reshapes, strict=True))
+
+    def fixed(sizes: list[int]) -> int:
+        return sizes[0] if len(set(sizes)) == 1 else _INFER
+
+    def joined(axes: list[list[int]]) -> list[list[int]]:
+        return [[a * b for a, b in zip(*axes, strict=True)]] if len(axes) == 2 else [[]]
+
+    @functools.cache
+    def rest(i: int, j: int, may_infer: bool) -> tuple[int, ...] | None:
+        """The codes that make the axes from ``j`` on out of those from ``i`` on."""
+        if j == len(new):
+            return ()
+        size, pair = fixed(new[j]), tuple(map(fixed, new[j : j + 2]))
+        moves = [
+            (size != _INFER, (size,), 1, 1),
+            (old[i : i + 1] == [new[j]], (_COPY,), 1, 1),
+            (size == _INFER and may_infer, (_INFER,), 1, 1),
+            (joined(old[i : i + 2]) == [new[j]], (_MERGE,), 2, 1),
+            (joined(new[j : j + 2]) == old[i : i + 1] and pair != (_INFER, _INFER), (_SPLIT, *pair), 1, 2),
+        ]
+        for fits, codes, taken, made in moves:
+            if fits and (tail := rest(i + taken, j + made, may_infer and codes != (_INFER,))) is not None:
+                return codes + tail
+        return None
+
+    return rest(0, 0, True)
 
 
 def _frozen(example: Sample, other: Sample, what: str) -> OperatorError:

@@ -24,6 +24,7 @@ ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 CORE = frozenset({"gluonx", "mxnet", "jax", "jaxlib", "numpy", "PIL", "loky", "cloudpickle"})
 _METHODS = (types.MethodType, types.BuiltinMethodType)
 _MADE_BY_PYTHON = (types.GetSetDescriptorType, types.MemberDescriptorType)
+_OF_EVERY_MODULE = frozenset({"__file__", "__cached__", "__builtins__", *vars(types.ModuleType(""))})
 _LARGEST_SETTING = 2_000
 
 
@@ -44,10 +45,18 @@ def contents(holder: Any) -> dict[str, Any]:
         name: value
         for name, value in list(namespace(holder).items())
         if type(name) is str
-        and (not name.startswith("__") or (is_a(holder, type) and type(value) is types.FunctionType))
+        and not _is_pythons(holder, name, value)
         and not (is_a(value, _MADE_BY_PYTHON) or name == "_abc_impl")
         and not (is_a(value, types.ModuleType) and sys.modules.get(submodule + name) is value)
     }
+
+
+def _is_pythons(holder: Any, name: str, value: Any) -> bool:
+    if not (name.startswith("__") and name.endswith("__")):
+        return False
+    if is_a(holder, type):
+        return type(value) is not types.FunctionType
+    return name in _OF_EVERY_MODULE or type(value) not in ATOMS
 
 
 def ancestry(holder: Any) -> list[str]:

@@ -19,6 +19,7 @@ import jax
 import numpy as np
 
 from . import _shipping
+from ._import_guard import ImportGuard
 from ._modules import ancestry, contents, is_a, namespace, outline
 from ._snapshot import Entry, Snapshot
 
@@ -43,6 +44,11 @@ class Unsent:
     __truediv__ = __rtruediv__ = __matmul__ = __rmatmul__ = __lt__ = __gt__ = __le__ = __ge__ = _refuse
 
 
+def _refuse_import(reason: str) -> None:
+    Unsent.used = reason
+    raise pickle.PicklingError(reason)
+
+
 class Replica:
     """Loads what a ``Packer`` wrote, and watches imports. All workers share arrays' pages until they write to them."""
 
@@ -53,6 +59,7 @@ class Replica:
         self._keys: dict[int, tuple[int, Any]] = {}
         self._loaded: dict[int, Any] = {}
         self._depth = 0
+        self._guard = ImportGuard(_refuse_import)
         self._waiting: list[str] = []
         self._libraries: list[str] = []
         # For each module and class of the program, the contents that are not in it at present.
@@ -129,9 +136,11 @@ class Replica:
         with self._importing():
             try:
                 if type(loader) is not Loader:
-                    loader.exec_module(module)
+                    with self._guard.importing(name if name in self._snapshot.own else None):
+                        loader.exec_module(module)
             except Exception as error:
-                if name in self._snapshot.own:  # it may need a setting that was made before it was imported
+                if name in self._snapshot.own and not isinstance(error, pickle.PicklingError):
+                    # It may need a setting that was made before it was imported.
                     Unsent.used = f"the module {name}, whose import raises {type(error).__name__}: {error}"
                 raise
             self._set_atoms(name)  # now, for the modules that are importing it

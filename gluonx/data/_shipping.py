@@ -29,6 +29,7 @@ Spans = list[tuple[int, int]]
 
 # XLA uses a buffer in place only if it is aligned so.
 _ALIGNMENT = 64
+_MANY_ITEMS = 10_000
 _REGISTRY_LOCK = threading.RLock()
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
 _CACHED = type(functools.cache(int))
@@ -55,6 +56,13 @@ class _ReplyPickler(_Pickler):
 
     def persistent_id(self, value: Any) -> Any:
         return self.keys[id(value)][0] if id(value) in self.keys else None
+
+
+class _PlainPickler(pickle.Pickler):
+    """Takes built-in containers, numbers and strings alone, and so runs no Python for each."""
+
+    def reducer_override(self, value: Any) -> Any:
+        raise pickle.PicklingError
 
 
 class _Unpickler(pickle.Unpickler):
@@ -97,6 +105,10 @@ class Packer:
 
     def dumps(self, value: Any, buffers: list[Any] | None = None, in_module: bool = False) -> bytes:
         """A pickle of the value, and of the code that was copied for it by the ids that it has here."""
+        if in_module and type(value) in (dict, list, tuple, set, frozenset) and len(value) > _MANY_ITEMS:
+            with contextlib.suppress(pickle.PicklingError, RecursionError):
+                _PlainPickler(stream := io.BytesIO(), protocol=5).dump((value, {}))
+                return stream.getvalue()
         stream = io.BytesIO()
         pickler = _SendingPickler(stream, protocol=5, buffer_callback=None if buffers is None else buffers.append)
         pickler.packer, pickler.root, pickler.in_module, pickler.copied = self, value, in_module, {}

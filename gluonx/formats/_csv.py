@@ -23,6 +23,8 @@ class Table:
         self._paths, self._shape, self._dtype = paths, shape, dtype
         self._width = math.prod(shape)
         self._length = 0
+        # Whether the first row counts up from 0, as pandas' header does, and whether the second goes on counting.
+        self.may_have_header = self.counts_on = False
         # The rows that come after an empty one.
         self.gaps: list[int] = []
         before: _Line = ("", 0, "")
@@ -35,6 +37,9 @@ class Table:
                     "line 1 counts up from 0, as the header does that pandas writes. Save the file with header=False, "
                     "or if that line is data, write its 0 as 0.0",
                 )
+            if self._length == 1:
+                self.may_have_header = before[2] == _count(0, self._width)
+                self.counts_on = line[2] == _count(self._width, self._width)
             before, self._length = line, self._length + 1
         if not self._length:
             raise refusal(paths[0], "it has no numbers")
@@ -80,7 +85,11 @@ def _is_header(first: str, second: str) -> bool:
     """Whether a line numbers the columns, where chance does not explain that: it is long, or unlike the next."""
     width = first.count(",") + 1
     unlikely = width > _LONG_COUNT or (width > 1 and second.count(".") == width)
-    return unlikely and first == ",".join(map(str, range(width)))
+    return unlikely and first == _count(0, width)
+
+
+def _count(start: int, width: int) -> str:
+    return ",".join(map(str, range(start, start + width)))
 
 
 def _rows(paths: Sequence[str], width: int) -> Iterator[_Line]:

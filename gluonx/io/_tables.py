@@ -51,6 +51,12 @@ class CSVIter(MXDataIter):
                     f"Cannot load {labels}: it has {len(self._labels)} rows of labels, and {data} has "
                     f"{len(self._data)} of data. Give each a row for every sample, and no header."
                 )
+            is_wide = math.prod(given.data_shape) > 1
+            if self._labels.may_have_header and self._data.may_have_header and is_wide and not self._data.counts_on:
+                raise OperatorError(
+                    f"Cannot load {labels}: it and {data} both start by counting up from 0, as the headers do that "
+                    "pandas writes. Save them with header=False, or if those lines are data, write a 0 as 0.0."
+                )
             if self._labels.gaps and self._data.gaps and self._labels.gaps != self._data.gaps:
                 raise OperatorError(
                     f"Cannot load {labels}: it and {data} have empty rows in different places, so labels might go to "

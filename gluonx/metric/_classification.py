@@ -25,10 +25,14 @@ def classes(metric: EvalMetric, label: np.ndarray, pred: np.ndarray, axis: int =
                 "with `pred > 0.5`."
             )
         label, pred = label.argmax(axis), pred.argmax(axis)
-    shapes = label.squeeze().shape, pred.squeeze().shape
-    if pred.size != label.size or (shapes[0] != shapes[1] and min(map(len, shapes)) > 1):
+    if pred.size != label.size or _is_transposed(label.shape, pred.shape):
         raise mismatch(metric, label, pred, f"a class, or scores along axis {axis}, for each label")
     return label.astype(np.int64).ravel(), pred.astype(np.int64).ravel()
+
+
+def _is_transposed(*shapes: Any) -> bool:
+    first, second = ([size for size in shape if size != 1] for shape in shapes)
+    return first != second and sorted(first) == sorted(second)
 
 
 def _has_fractions(values: np.ndarray) -> bool:
@@ -93,7 +97,7 @@ def _chances(metric: EvalMetric, label: np.ndarray, pred: np.ndarray, axis: int,
     if not -pred.ndim <= axis < pred.ndim or label.size * pred.shape[axis] != pred.size:
         raise mismatch(metric, label, pred, _ROW_EACH)
     count = pred.shape[axis]
-    if label.squeeze().ndim > 1 and label.squeeze().shape != pred.take(0, axis).squeeze().shape and pred.ndim > 2:
+    if _is_transposed(label.shape, np.delete(pred.shape, axis)):
         raise mismatch(metric, label, pred, _ROW_EACH)
     rows = np.arange(label.size) if ignored is None else np.flatnonzero(label != ignored)
     truth = label.ravel()[rows].astype(np.int64)

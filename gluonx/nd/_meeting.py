@@ -46,20 +46,29 @@ _INCOMPLETE: weakref.WeakSet[Meetings] = weakref.WeakSet()
 class Meeting(Task):
     """One call of a layer on each context. ``statistics`` are the parameters that must stay equal on all of them."""
 
-    def __init__(self, owner: Meetings, statistics: Sequence[Any], resolve: Resolver) -> None:
+    def __init__(self, label: str, owner: Meetings, statistics: Sequence[Any], resolve: Resolver) -> None:
         super().__init__()
-        self.owner = owner
+        self.label, self.owner = label, owner
         self.statistics = statistics
         self.group: list[Context] = statistics[0].list_ctx()
         self.resolve = resolve
         self.across_processes = True
         self.members: dict[Context, tuple[Member, Port]] = {}
         self.attendance = Attendance()
+        # Contexts that joined an older meeting while this one was open. Their call may have been meant for this.
+        self.overtaken: set[Context] = set()
 
     def close_early(self) -> None:
         self.owner.missed.update(ctx for ctx in self.group if ctx not in self.members)
         _INCOMPLETE.add(self.owner)
+        doubtful, label = self.overtaken - self.members.keys(), self.label
         self.go_ahead()
+        if doubtful:
+            raise MXNetError(
+                f"{_layer(label)} was called less often on {doubtful.pop()} than on another context, so it cannot "
+                "tell which shards belong together. Call it on every context, with an empty shard on an idle one, or "
+                "read a result of the short batch before the next."
+            )
 
     def go_ahead(self) -> None:
         """Close it. Absent contexts take their running statistics from one that is present."""
@@ -129,8 +138,10 @@ class Meetings:
                 if ctx in self.missed:
                     self.missed.clear()
                     raise _too_late(label, ctx)
-                meeting, self.parameters = Meeting(self, statistics, resolve), parameters
+                meeting, self.parameters = Meeting(label, self, statistics, resolve), parameters
                 self._open.append(meeting)
+            for later in self._open[self._open.index(meeting) + 1 :]:
+                later.overtaken.add(ctx)
             port = Port([entry for _, entry in traced], len(types[0]), meeting.attendance)
             meeting.attendance.size += 1
             meeting.members[ctx] = Member(ctx, traced, detail), port
@@ -146,10 +157,13 @@ class Meetings:
         return arrays, [current(update) for update in updates]
 
 
+def _layer(label: str) -> str:
+    return label if label.startswith("SyncBatchNorm") else f"The SyncBatchNorm of {label}"
+
+
 def _too_late(label: str, ctx: Context) -> MXNetError:
-    layer = label if label.startswith("SyncBatchNorm") else f"The SyncBatchNorm of {label}"
     return MXNetError(
-        f"{layer} has already gone ahead without {ctx} in this step, because a result was read before that context "
+        f"{_layer(label)} has gone ahead without {ctx} in this step, because a result was read before that context "
         "was called. Call the network on every context first, and read values such as the loss afterwards. "
         "A step ends at trainer.step()."
     )

@@ -140,9 +140,15 @@ def _advance(goal: Task) -> None:
     before = _linked([goal], "needs")
     if blockers := [task for task in before if task.is_open]:
         # What waits behind them belongs to the same batch, and must not pair with the next one.
+        errors = []
         for task in sorted(task for task in _linked(blockers, "waiters") if task.is_open):
-            if task.is_open:
-                task.close_early()
+            try:
+                if task.is_open:
+                    task.close_early()
+            except MXNetError as refusal:  # the rest must close too
+                errors.append(refusal)
+        if errors:
+            raise errors[0]
     elif ready := [task for task in before if not task.needs and not task.started]:
         _drain(min(ready))
     else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections import OrderedDict
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
@@ -26,6 +27,7 @@ class ParameterDict:
 
     # A weak reference to the block that collected them, from which a Trainer learns their paths.
     _block: Any = None
+    _height = 0
 
     def __init__(self, prefix: str = "", shared: ParameterDict | None = None) -> None:
         self._prefix = prefix
@@ -43,6 +45,14 @@ class ParameterDict:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_block": None}
+
+    def _collected_by(self, block: Any, height: int) -> None:
+        """Note that they are from a block with this many levels below it. Each remembers the highest such block."""
+        self._block, self._height = weakref.ref(block), height
+        for parameter in self.values():
+            known, level = parameter._collector
+            if level <= height or known() is None:
+                parameter._collector = self._block, height
 
     def __getitem__(self, key: str) -> Parameter:
         return self._params[key]

@@ -77,6 +77,8 @@ class Parameter:
     _from_first_process = False
     _made_frozen = False
     _has_trainer = False
+    # A weak reference to the highest block that has collected it, and that block's height.
+    _collector: tuple[Any, int] = (None, -1)
 
     def __init__(
         self,
@@ -392,9 +394,19 @@ class Parameter:
         self._compile_epoch += 1
 
     def _cast_with_block(self, dtype: Any) -> None:
-        """``cast``, unless that would make floats of indices, counts or a mask."""
-        if as_dtype(self._dtype) in FLOATS or as_dtype(dtype) not in FLOATS:
+        """``cast``, unless that would make floats of indices, counts or a mask, or round them."""
+        if as_dtype(dtype) not in FLOATS or (as_dtype(self._dtype) in FLOATS and not self._has_indices_beyond(dtype)):
             self.cast(dtype)
+
+    def _has_indices_beyond(self, dtype: Any) -> bool:
+        # As in MXNet, indices are often kept as float32.
+        source = self._data[0] if self._data else getattr(self, "value", None)
+        if self._grad_req != "null" or source is None:
+            return False
+        values = np.asarray(source)
+        with np.errstate(over="ignore"):
+            are_indices = ((values >= 0) & (values <= 2**24) & (values == np.floor(values))).all()
+            return bool(are_indices and (values.astype(as_dtype(dtype)) != values).any())
 
     def _load_problem(self, data: Any, cast_dtype: bool) -> str | None:
         """Why ``data`` cannot be its value, if it cannot."""
@@ -445,7 +457,7 @@ class Parameter:
         return variable
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_trainer": None, "_var": None}
+        return vars(self) | {"_trainer": None, "_var": None, "_collector": (None, -1)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -460,24 +472,12 @@ class Parameter:
 class Constant(Parameter):
     """A parameter that always starts at ``value`` and is never trained. It is saved with the others."""
 
-    _is_whole = False
-
     def __init__(self, name: str, value: Any) -> None:
-        self._is_whole = not isinstance(value, NDArray) and np.asarray(value).dtype.kind in "iu"
         self.value = value if isinstance(value, NDArray) else nd.array(value)
         super().__init__(name, "null", self.value.shape, self.value.dtype, init=_Fixed(self.value))
 
     def __repr__(self) -> str:
         return f"Constant {self.name} (shape={self.shape}, dtype={self.dtype})"
-
-    def _cast_with_block(self, dtype: Any) -> None:
-        # As in MXNet, integers from NumPy or a list are kept as float32. They must not be rounded.
-        if self._is_whole:
-            values = self.value.asnumpy()
-            with np.errstate(over="ignore"):
-                if (values.astype(as_dtype(dtype)) != values).any():
-                    return
-        super()._cast_with_block(dtype)
 
     @property
     def grad_req(self) -> str:

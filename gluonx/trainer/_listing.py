@@ -48,8 +48,16 @@ def _held_by_collector(params: Any) -> tuple[Any, dict[str, Parameter]]:
 
 
 def paths_of(params: Any, listed: list[Parameter]) -> list[str] | None:
-    """The path of each of ``listed``, if a block's ``collect_params`` gave them all as ``params``."""
-    return paths_in(_held_by_collector(params)[1], listed)
+    """The path of each of ``listed`` in the block that collected it, if all have one of their own."""
+    if paths := paths_in(_held_by_collector(params)[1], listed):
+        return paths
+    blocks = [known and known() for known, _ in (param._collector for param in listed)]
+    if any(block is None for block in blocks):
+        return None
+    held: dict[str, Parameter] = {}
+    for block in {id(block): block for block in blocks}.values():
+        held |= block._all_params()
+    return paths_in(held, listed)
 
 
 def paths_in(known: Mapping[str, Parameter], listed: list[Parameter]) -> list[str] | None:

@@ -14,8 +14,8 @@ from ..optimizer import MismatchError
 _NUMBERED = re.compile(r"(\D*)(\d+)")
 
 
-def positions_of(saved: dict[str, Any], own: dict[str, Any]) -> list[int]:
-    """The position that each saved parameter has now. Both have ``parameters``, and may have the rest of a snapshot."""
+def positions_of(saved: dict[str, Any], own: dict[str, Any], of_blocks: bool) -> list[int]:
+    """The position that each saved parameter has now. ``of_blocks`` says that the names may be automatic."""
     count = len(own["parameters"])
     if len(saved["parameters"]) != count:
         raise MismatchError(f"it was saved for {len(saved['parameters'])} parameters, and this Trainer has {count}")
@@ -29,7 +29,10 @@ def positions_of(saved: dict[str, Any], own: dict[str, Any]) -> list[int]:
     for kind, spelled in attempts:
         before, now = spelled(saved[kind]), {name: position for position, name in enumerate(spelled(own[kind]))}
         if len(now) == len(before) == count and now.keys() == set(before):
-            return [now[name] for name in before]
+            positions = [now[name] for name in before]
+            if kind != "paths" and of_blocks:
+                _refuse_if_only_numbers_differ(saved[kind], own[kind], positions)
+            return positions
     if kinds and (kinds[0] == "paths" or set(saved[kinds[0]]) & set(own[kinds[0]])):
         old, new = saved[kinds[0]], own[kinds[0]]
         lost, gained = ([name for name in one if name not in other][:4] for one, other in ((old, new), (new, old)))
@@ -38,6 +41,17 @@ def positions_of(saved: dict[str, Any], own: dict[str, Any]) -> list[int]:
             f"give the Trainer a dict of them under the saved names, which start {saved['keys'][:2]}"
         )
     return list(range(count))  # no name says anything
+
+
+def _refuse_if_only_numbers_differ(old: Sequence[str], new: Sequence[str], positions: list[int]) -> None:
+    """Blocks are numbered as they are made, so they may have been made or listed in another order."""
+    stems = [[_NUMBERED.sub(r"\1", name) for name in names] for names in (old, new)]
+    if positions != sorted(positions) and stems[0] == stems[1]:
+        first = next(name for position, name in enumerate(new) if positions[position] != position)
+        raise MismatchError(
+            f"'{first}' and others have changed places or numbers, and which of the two is unclear. Make and list the "
+            "blocks in the saved order, or put them into one Block and give the Trainer its collect_params()"
+        )
 
 
 def _unwrapped(old: Sequence[str], new: Sequence[str], paths: Sequence[str]) -> list[str]:

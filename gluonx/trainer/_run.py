@@ -28,7 +28,6 @@ from ..parameter import Parameter
 from ..parameter._parameter import as_contexts, merge_shapes
 from . import _random_state
 from ._listing import paths_in
-from ._matching import positions_of
 from ._trainer import Trainer
 
 _Item = TypeVar("_Item")
@@ -102,7 +101,7 @@ def load_run(
         _check_keys(in_nets, [key for key in saved["parameters"] if not key.startswith("trainer#")])
         paths = [paths_in(in_nets, each._params) for each in trainers]
         in_order = [
-            [each._params[position] for position in positions_of(states, each._identities(own))]
+            [each._params[position] for position in each._positions_of(states, own)]
             for each, states, own in zip(trainers, saved["trainers"], paths, strict=False)
         ]
         parameters = _with_trainers(in_nets, in_order)

@@ -395,6 +395,11 @@ class Trainer:
             "names": [param.name for param in self._params],
         }
 
+    def _positions_of(self, saved: dict[str, Any], paths: list[str] | None) -> list[int]:
+        named = zip(self._names, self._params, strict=True)
+        of_blocks = all(param._collector[0] and param.name == key for key, param in named)
+        return positions_of(saved, self._identities(paths), of_blocks)
+
     def _snapshot(self, paths: list[str] | None = None) -> dict[str, Any]:
         saved = {**self._identities(paths), "rescale_grad": self._scale, **self._method.snapshot()}
         loss_scale = self._loaded_loss_scale if self._amp_loss_scaler is None else self._amp_loss_scaler._state
@@ -404,7 +409,7 @@ class Trainer:
         self, saved: dict[str, Any], contexts: list[Context] | None = None, paths: list[str] | None = None
     ) -> Callable[[], None]:
         """Check a snapshot, and give the function that puts it in place."""
-        saved = moved(saved, positions_of(saved, self._identities(paths)))
+        saved = moved(saved, self._positions_of(saved, paths))
         _check_shapes(self._params, saved["parameters"])
         scale, loss_scale = float(saved["rescale_grad"]), saved.get("loss_scale")
         if loss_scale is not None:

@@ -99,7 +99,11 @@ class Transformation:
 
         def first(weights: list[Any], grads: list[Any], loss: Any) -> Any:
             state, extras = self._state(members, weights), {"value": loss} if with_loss else {}
-            return self.optimizer.update(self._wide(members, grads), state, self._wide(members, weights), **extras)
+            wide = self._wide(members, weights)
+            changes, state = self.optimizer.update(self._wide(members, grads), state, wide, **extras)
+            if misfits := [name for name, weight in wide.items() if jnp.shape(changes[name]) != weight.shape]:
+                raise ValueError(f"its change for '{misfits[0]}' has another shape, as if gradients came by sample")
+            return changes, state
 
         types = [jax.ShapeDtypeStruct(member.shape, member.dtype) for member in members]
         with precision_for(member.dtype for member in members):

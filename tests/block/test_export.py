@@ -43,12 +43,31 @@ def test_a_plain_forward_with_constants_and_repeated_names_exports_for_any_batch
     [
         lambda F, x: x.reshape(x.shape[0], -1),
         lambda F, x: x.reshape(x.shape[0], x.shape[1], 2, x.shape[2] // 2).sum(axis=2),
+        lambda F, x: x.reshape(x.shape[0], x.shape[1], 2, x.shape[2] // 2).swapaxes(2, 3).reshape(x.shape),
+        lambda F, x: x.reshape(x.shape[0] * x.shape[1], x.shape[2]),
+        lambda F, x: F.concat(x, x, dim=0).reshape(x.shape[0], 2, x.shape[1], x.shape[2]),
         lambda F, x: x * len(x.shape),
     ],
 )
 def test_sizes_that_a_forward_reads_stay_free(forward, tmp_path):
     loaded, x = exported(nn.HybridLambda(forward), tmp_path, nd.ones((4, 4, 4))), nd.array(rand(0, 3, 5, 6))
     close(loaded(x), forward(nd, x))
+
+
+def test_an_unrolled_cell_keeps_its_steps_and_takes_any_batch(tmp_path):
+    class Unrolled(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.cell = gluon.rnn.RNNCell(2)
+
+        def forward(self, x):
+            return self.cell.unroll(x.shape[1], x, merge_outputs=True)[0]
+
+    net, x = Unrolled(), nd.array(rand(0, 5, 3, 2))
+    loaded = exported(net, tmp_path, nd.ones((2, 3, 2)))
+    close(loaded(x), net(x))
+    with pytest.raises(mx.MXNetError):
+        loaded(nd.ones((2, 6, 2)))
 
 
 def test_a_size_that_the_weights_settle_may_be_read(tmp_path):

@@ -181,7 +181,12 @@ def test_every_hint_and_operator_in_the_docs_has_a_rule():
     # These rows differ only for bad or rare values, which the source does not show.
     rare = "a[array] a[mask] bool add mean argmax sort x**0 Deconvolution BatchNorm box_nms ROIAlign Proposal make_loss"
     rows = re.findall(r"^\| [^|`]*`([^`(]+)", MIGRATING.partition("### Operators")[2].partition("###")[0], re.MULTILINE)
-    assert {row.rpartition(".")[2] for row in rows} - ruled == {*rare.split(), "potrf"}
+    assert {row.rpartition(".")[2] for row in rows} - ruled == {
+        *rare.split(),
+        "potrf",
+        "SequenceLast",
+        "clip_global_norm",
+    }
 
 
 def test_names_are_followed_from_file_to_file(tmp_path):

@@ -95,8 +95,8 @@ def test_an_image_folder_as_people_keep_it(tmp_path):
         publish(tmp_path / name, b"not an image")
     Image.new("CMYK", (4, 2), (0, 255, 255, 0)).save(tmp_path / "dog/A.JPG")
     Image.new("L", (4, 2), 9).save(tmp_path / "dog/grey.png")
-    Image.new("RGBA", (4, 2), (1, 2, 3, 4)).save(tmp_path / "猫/alpha.PNG")
     (tmp_path / "猫/more").mkdir()
+    Image.new("RGBA", (4, 2), (1, 2, 3, 4)).save(tmp_path / "猫/more/alpha.PNG")
     Image.new("RGB", (4, 2), (0, 0, 255)).save(tmp_path / "猫/more/é.bmp")
     dataset = vision.ImageFolderDataset(tmp_path)
     assert dataset.synsets == ["dog", "猫"] and len(dataset) == 5
@@ -110,6 +110,9 @@ def test_an_image_folder_as_people_keep_it(tmp_path):
         with pytest.raises(ValueError, match=name):
             vision.ImageFolderDataset(tmp_path)
         (tmp_path / name).unlink()
+    Image.new("L", (4, 2)).save(tmp_path / "猫/photo.png")
+    with pytest.raises(ValueError, match=r"more', which may hold masks"):
+        vision.ImageFolderDataset(tmp_path)
     (tmp_path / "empty").mkdir()
     with pytest.raises(ValueError, match="no images"):
         vision.ImageFolderDataset(tmp_path / "empty")

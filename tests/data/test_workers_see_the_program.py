@@ -200,3 +200,34 @@ def test_a_module_that_a_setting_shaped_is_used_in_this_process(tmp_path, monkey
     with pytest.warns(RuntimeWarning, match="module shaped.*IndexError"):
         assert [int(batch) for batch in DataLoader(dataset, 1, num_workers=1)] == [1, 2]
     del sys.modules["chosen"], sys.modules["shaped"]
+
+
+DESTRUCTIVE = """
+import importlib, pathlib, warnings
+from gluonx.gluon import data
+
+warnings.simplefilter("always")
+for name in ("removing", "emptying", "shelling", "harmless"):
+    module = importlib.import_module(name)
+    vars(module).update(__private=5, __scale__=2, table=dict.fromkeys(range(20_000), 1))
+    pathlib.Path(name, "saved").write_text("kept")
+    with warnings.catch_warnings(record=True) as caught:
+        (batch,) = data.DataLoader(data.SimpleDataset([1]).transform(module.scaled), 1, num_workers=1)
+    print(batch.asscalar(), pathlib.Path(name, "saved").read_text(), any(name in str(w.message) for w in caught))
+"""
+
+
+def test_importing_the_programs_modules_in_a_worker_destroys_no_file(tmp_path):
+    effects = {
+        "removing": "shutil.rmtree(__name__, ignore_errors=True); os.mkdir(__name__)",
+        "emptying": "open('emptying/saved', 'w').close()",
+        "shelling": "os.system('rm -f shelling/saved')",
+        "harmless": "open('harmless/saved', 'a').close(); tempfile.TemporaryFile().close()",
+    }
+    for name, effect in effects.items():
+        (tmp_path / name).mkdir()
+        code = f"import os, shutil, tempfile\n{effect}\nscaled = lambda x: x * __private * __scale__ * table[7]\n"
+        (tmp_path / f"{name}.py").write_text(code)
+    (tmp_path / "train.py").write_text(DESTRUCTIVE)
+    done = subprocess.run([sys.executable, "train.py"], cwd=tmp_path, capture_output=True, text=True, timeout=200)
+    assert done.stdout.splitlines() == ["10 kept True"] * 3 + ["10 kept False"], done.stderr

@@ -98,3 +98,11 @@ def test_bad_mnist_options_and_an_absurd_size(mnist):
     mnist["image"].write_bytes(struct.pack(">4I", 0x803, *[2**32 - 1] * 3))
     with pytest.raises(MXNetError, match=r"x\.gz.*declares"):
         MNISTIter(**mnist)
+
+
+def test_pandas_headers_on_both_files_of_whole_numbers_are_refused(tmp_path):
+    (tmp_path / "data.csv").write_text("0,1,2\n7,7,7\n8,8,8\n")
+    (tmp_path / "labels.csv").write_text("0\n1\n1\n")
+    files = {"data_csv": str(tmp_path / "data.csv"), "label_csv": str(tmp_path / "labels.csv")}
+    with pytest.raises(ValueError, match="header=False"):
+        CSVIter(**files, data_shape=(3,), batch_size=1)

@@ -213,6 +213,20 @@ def test_a_context_that_arrives_after_an_early_read_is_an_error(hybridize, calls
 
 
 @both_modes
+def test_a_short_batch_never_takes_a_shard_of_the_next_unseen(hybridize):
+    layer, parts = layer_on(cpus(2), hybridize), [rand(i, 4, 3) for i in range(2)]
+    trainer, xs = mx.Trainer(layer.collect_params(), "sgd"), load(parts, cpus(2))
+    for shards in (xs[:1], xs):
+        with autograd.record():
+            outputs = [layer(x) for x in shards]
+        autograd.backward(outputs)
+    with pytest.raises(mx.MXNetError, match=r"less often on cpu\(1\)"):
+        trainer.step(12)
+    with autograd.record():
+        all_close([layer(x) for x in xs], batchnorm(parts))
+
+
+@both_modes
 def test_contexts_may_take_turns_at_being_idle(hybridize):
     layer, parts = layer_on(cpus(2), hybridize), [rand(i, 4, 3) for i in range(2)]
     trainer = mx.Trainer([layer.gamma], "sgd", {"learning_rate": 0})

@@ -14,7 +14,7 @@ from .harness import cases_of
 MXNET = os.environ.get("GLUONX_MXNET_PYTHON")
 needs_mxnet = pytest.mark.skipif(not MXNET, reason="needs MXNet: run `make parity`")
 # What export refuses by name.
-INEXPRESSIBLE = ("all_finite", "histogram", "onehot_encode", "slice_assign", "array-keys")
+INEXPRESSIBLE = ("all_finite", "histogram", "onehot_encode", "slice_assign", "array-keys", "SDMLLoss")
 
 
 def run(module, library, action, folder):

@@ -172,6 +172,8 @@ def test_a_transformation_that_needs_the_loss_gets_the_mean(route):
 def test_a_transformation_that_needs_more_is_refused():
     with pytest.raises(ValueError, match=r"cannot run.*value_fn"):
         trained(optax.lbfgs())
+    with pytest.raises(ValueError, match="another shape"):
+        trained(optax.contrib.dpsgd(0.1, 1.0, 0.0, 0))
     with pytest.raises(ValueError, match=r"does not fit.*\['w'\]"):
         trained(optax.adamw(0.1, mask={"weight": True}))
 

@@ -228,6 +228,12 @@ def wrapped(order):
     return made, net.collect_params(), net
 
 
+def listed(order):
+    made, params, net = by_path(order, "same_")
+    net.p.collect_params()  # as in freezing a layer
+    return made, list(params.values()), net
+
+
 def numbered(first, order):
     made = {name: parameter(f"dense{first + 'pq'.index(name)}_weight", [0]) for name in order}
     return made, list(made.values())
@@ -239,6 +245,7 @@ REORDERED = {
     "prefixes": (lambda: by_name("pq", "one_"), lambda: by_name("qp", "other_")),
     "numbers": (lambda: numbered(8, "pq"), lambda: numbered(9, "qp")),
     "paths": (lambda: by_path("pq", "same_"), lambda: by_path("qp", "same_")),  # the layers' names change places
+    "listed": (lambda: listed("pq"), lambda: listed("qp")),
     "wrapped": (lambda: by_path("pq"), lambda: wrapped("qp")),
 }
 
@@ -268,6 +275,15 @@ def test_the_states_of_other_parameters_are_refused():
     net = Pair("pq")
     first, second = (Trainer(net.collect_params(f".*dense{number}"), "sgd") for number in range(2))
     with pytest.raises(MXNetError, match=r"p\.weight.*q\.weight"):
+        second.load_states(io.BytesIO(saved(first)))
+
+
+def test_networks_whose_automatic_names_have_changed_places_are_refused():
+    nets = [Pair("p"), Pair("p")]
+    first, second = (
+        Trainer([p for net in each for p in net.collect_params().values()], "sgd") for each in (nets, nets[::-1])
+    )
+    with pytest.raises(MXNetError, match="changed places or numbers"):
         second.load_states(io.BytesIO(saved(first)))
 
 

@@ -37,6 +37,9 @@ def measure(path: str, monitor: Any, estimator: Any) -> float:
             "Rename that file to keep it, and resume again."
         )
     rolled_over = loader_state(loader)["rolled over"]
+    if any(each._deferred_init for each in estimator.net.collect_params().values()):
+        # Or the file's values would become the first ones.
+        estimator.batch_processor.evaluate_batch(estimator, next(iter(loader)), estimator.batch_axis)
     save_run(before, estimator.net, None)
     try:
         estimator.net.load_parameters(path)

@@ -229,6 +229,8 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd, Resumable):
         if not found:
             self.trained_epoch = self.trained_batch = -1
             estimator.logger.info(f"CheckpointHandler: No checkpoint found, training from scratch for {total} {unit}")
+            if getattr(estimator, "_run", None):
+                self._take_up_best(estimator)
             return
         resumption = self._load_latest(estimator, found)
         done = resumption.epoch if unit == "epochs" else resumption.batch
@@ -275,6 +277,10 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd, Resumable):
 
     def _resumed(self, estimator: Any) -> None:
         self.current_epoch, self.current_batch = estimator.current_epoch, estimator.current_batch
+        self._take_up_best(estimator)
+
+    def _take_up_best(self, estimator: Any) -> None:
+        """Make ``best`` the score of the model that the folder has."""
         if not self.save_best:
             return
         path, present = self._path(f"{self.model_prefix}-best.params"), self._digest_of_best()

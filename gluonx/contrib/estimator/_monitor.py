@@ -21,7 +21,9 @@ _ERRORS = (
 )
 _SCORES = (metric.Accuracy, metric.TopKAccuracy, metric.F1, metric.MCC, metric.PCC, metric.PearsonCorrelation)
 _ERROR_NAME = re.compile("loss|error|entropy|perplexity|(?<![a-z])(err|mae|r?mse|nll|ppl)(?![a-z])")
-_SCORE_NAME = re.compile("accuracy|precision|recall|iou|(?<![a-z])(acc|f1|m?ap|auc|bleu|dice|psnr|ssim)(?![a-z])")
+_SCORE_NAME = re.compile(
+    "accuracy|precision|recall|iou(?![a-z])|(?<![a-z])(acc|f1|m?ap|auc|bleu|dice|psnr|ssim)(?![a-z])"
+)
 
 
 class Score(NamedTuple):
@@ -98,7 +100,7 @@ def over_processes(batch: int, value: float, weight: float) -> Score:
 def follows_validation(monitor: Any, estimator: Any) -> bool:
     """Whether the fit knows when this metric gets a new value."""
     run = getattr(estimator, "_run", None)
-    return bool(run and (run.validates or run.validated) and among(monitor, estimator.val_metrics))
+    return bool(run and (run.validates or run.validated) and among(monitor, [run.watched[i] for i in run.followed]))
 
 
 def new_score(handler: Any, estimator: Any) -> Score | None:
@@ -106,7 +108,7 @@ def new_score(handler: Any, estimator: Any) -> Score | None:
     monitor, run = handler.monitor, getattr(estimator, "_run", None)
     if follows_validation(monitor, estimator) and run is not None:
         batch, readings = run.validated or (-1, None)
-        position = [each is monitor for each in estimator.val_metrics].index(True)
+        position = [each is monitor for each in run.watched].index(True)
         score = over_processes(batch, *(readings or {}).get(position, (math.nan, 0)))
         if score.batch <= handler._seen:
             return None

@@ -85,6 +85,7 @@ class Resumption:
     def restore_counts(self, run: Run) -> None:
         run.estimator.current_epoch, run.estimator.current_batch = self.epoch, self.batch
         run.trained, run.validated = self.batch, self._own.get("validated")
+        run.followed |= {position for position in (run.validated or (0, ()))[1] if position < len(run.watched)}
         if self._own:
             run.history.rows[:], run.history._aliases = self._own["history"], self._own["losses"]
             roll_over(run.loader, self._own["loader"]["rolled over"])

@@ -9,11 +9,12 @@ from typing import Any
 
 from ... import _processes
 from ..._errors import UsageError
+from ...metric import EvalMetric
 from ...trainer._run import _from_every_process
 from ._events import EVENTS, all_ours, closing, is_ours
 from ._handlers import GradientUpdateHandler, ValidationHandler
 from ._history import BATCHES, EPOCH, RATE, SECONDS, SPEED, History
-from ._monitor import reading_of
+from ._monitor import among, reading_of
 from ._pooling import add_sums
 from ._resuming import Resumption, loader_state
 from ._settings import Settings
@@ -44,6 +45,11 @@ class Run:
         self.trained = 0
         self.validated: tuple[int, dict[int, tuple[float, float]]] | None = None
         self.pools_validation = self._validates_in_step = False
+        # The metrics that validation may update, and the positions of those that it is known to.
+        monitors = [each.monitor for each in handlers if isinstance(getattr(each, "monitor", None), EvalMetric)]
+        own = [each for each in monitors if not among(each, [*estimator.train_metrics, *estimator.val_metrics])]
+        self.watched = [*estimator.val_metrics, *own]
+        self.followed = set(range(len(estimator.val_metrics)))
         validates_within = any(each.batch_period for each in self.validators)
         self._may_change = validates_within or not all_ours(handlers, "batch_begin", "batch_end")
 
@@ -172,13 +178,15 @@ class Run:
     def validating(self) -> Iterator[None]:
         """Record what a ValidationHandler finds. Its function may update the metrics without ``evaluate``."""
         self.pools_validation = self._validates_in_step
+        before = {i: repr(reading_of(each)) for i, each in enumerate(self.watched) if i not in self.followed}
         try:
             yield
         finally:
             self.pools_validation = False
         self.row.update((self._evaluated or {}) | scores(VALIDATION, self.estimator.val_metrics))
         self._evaluated, self._validated = None, True
+        self.followed |= {i for i, reading in before.items() if repr(reading_of(self.watched[i])) != reading}
         self._keep_readings()
 
     def _keep_readings(self) -> None:
-        self.validated = self.trained, dict(enumerate(map(reading_of, self.estimator.val_metrics)))
+        self.validated = self.trained, {i: reading_of(self.watched[i]) for i in self.followed}

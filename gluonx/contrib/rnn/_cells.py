@@ -164,7 +164,9 @@ def dynamic_unroll(
             output, after = cell(given[0], states)
             return output, [nd.where(given[1], new, old) for new, old in zip(after, states, strict=True)]
 
-        live = masked(nd.ones(inputs.shape[:2], inputs.context), 0, valid_length)
+        # Without reading the shape, so that an export takes any batch and length.
+        column = inputs.reshape((0, 0, -1)).slice_axis(axis=2, begin=0, end=1).reshape((0, 0))
+        live = masked(column.astype("float32").ones_like(), 0, valid_length)
         outputs, states = nd.contrib.foreach(step, [inputs, live], states)
     outputs = masked(_drop_alike(outputs, drop_outputs, 0), 0, valid_length)
     return nd.swapaxes(outputs, 0, 1) if axis else outputs, states

@@ -153,8 +153,8 @@ class ImageRecordDataset(RecordFileDataset):
 class ImageFolderDataset(Dataset):
     """The images in ``root/<class>/``, in RGB or with ``flag=0`` grey.
 
-    ``synsets`` has the class names in sorted order, and ``items`` each ``(path, label)``. A class's folder may have
-    folders in it. Hidden files and folders, and files that are not images, are passed over.
+    ``synsets`` has the class names in sorted order, and ``items`` each ``(path, label)``. A class's images may instead
+    be in folders within its own. Hidden files and folders, and files that are not images, are passed over.
     """
 
     def __init__(self, root: Path, flag: int = 1, transform: _Transform = None) -> None:
@@ -168,6 +168,7 @@ class ImageFolderDataset(Dataset):
         self.synsets: list[str] = []
         self.items: list[tuple[str, int]] = []
         for entry in _visible(root):
+            first = len(self.items)
             for path in _files_in(entry):
                 extension = os.path.splitext(path)[1].lower()
                 if entry.is_dir() and extension in self._exts:
@@ -179,6 +180,12 @@ class ImageFolderDataset(Dataset):
                         f"'{path}' is an image, but does not end in one of {', '.join(self._exts)}. "
                         f"Rename or convert it, or move it out of '{root}'."
                     )
+            folders = {os.path.dirname(path) for path, _ in self.items[first:]}
+            if entry.path in folders and len(folders) > 1:
+                raise OperatorError(
+                    f"'{entry.path}' has images, and so has '{max(folders)}', which may hold masks or thumbnails. "
+                    "Move that folder out, or its images up."
+                )
             if entry.is_dir():
                 self.synsets.append(entry.name)
         if not self.items:

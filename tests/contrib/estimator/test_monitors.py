@@ -109,3 +109,27 @@ def test_the_best_parameters_and_states_are_of_one_epoch_after_ctrl_c(owner, met
         )
     for kind in ("params", "states"):
         assert (tmp_path / f"model-best.{kind}").read_bytes() == (tmp_path / f"model-epoch0batch4.{kind}").read_bytes()
+
+
+def test_resuming_keeps_the_best_model_of_a_fit_that_reached_no_checkpoint(tmp_path):
+    def fit(epochs):
+        net = nn.Dense(1, use_bias=False, weight_initializer="zeros")  # its shape is deferred
+        est = e.Estimator(
+            net, gluon.loss.L2Loss(), trainer=gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0.05})
+        )
+        saver = e.CheckpointHandler(tmp_path, "model", est.val_metrics[0], 0, True, "min", 10, None, 5, True)
+        est.fit(points(), points(), epochs=epochs, event_handlers=saver)
+        return net.weight.data().asscalar()
+
+    close([fit(3), fit(1), best_in(tmp_path)], [weight_after(3), weight_after(1), weight_after(3)])
+
+
+@pytest.mark.filterwarnings("ignore:.*is not updated")
+def test_a_metric_that_the_users_own_validation_updates_is_judged_once_each_time():
+    def validate(**arguments):
+        own.reset()
+        own.update(nd.ones(1), est.net(nd.ones((1, 1))))
+
+    est, own = line(), mx.metric.MAE()
+    handlers = [e.ValidationHandler(None, validate, epoch_period=3), e.EarlyStoppingHandler(own, patience=1)]
+    assert len(est.fit(points(), epochs=9, event_handlers=handlers)["epoch"]) == 9
