@@ -1,11 +1,21 @@
 """Runs on MXNet and on gluonx: ``write FOLDER`` makes record files, and ``read FOLDER OUT`` saves what they hold."""
 
+import struct
 import sys
+import zlib
 
 import mxnet as mx
 import numpy as np
 
 MAGIC = b"\x0a\x23\xd7\xce"
+
+
+def png(pixels):
+    """A format that every build of MXNet decodes."""
+    header = struct.pack(">IIBBBBB", *pixels.shape[1::-1], 8, 2, 0, 0, 0)
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels)), b"IEND"
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 
 
 def write(folder):
@@ -22,7 +32,7 @@ def write(folder):
         if can_encode:
             record = mx.recordio.pack_img((0, [key, 1], key, 0), pixels, 9, ".png" if key % 2 else ".jpg")
         else:
-            record = mx.recordio.pack((0, [key, 1], key, 0), b"P6 %d %d 255 " % pixels.shape[1::-1] + pixels.tobytes())
+            record = mx.recordio.pack((0, [key, 1], key, 0), png(pixels))
         writer.write_idx(key, record)
     writer.close()
 
