@@ -1,5 +1,7 @@
+import cProfile
 import csv
 import io
+import pstats
 import re
 import sys
 
@@ -170,3 +172,20 @@ def test_odd_names_get_their_own_tags_and_are_plotted_as_text(tmp_path, monkeypa
     history = est.fit(loader(8), epochs=2, event_handlers=e.TensorBoardHandler(tmp_path))
     assert sorted(value for tag, value in tags.items() if "recall" in tag) == [0, 1]
     assert [axes.get_title() for axes in history.plot(tmp_path / "history.png").axes] == ["loss", *names]
+
+
+def test_the_work_of_an_epoch_grows_no_faster_than_its_number_of_scores():
+    class ByClass(mx.metric.Loss):
+        def get(self):
+            return [f"class {i}" for i in range(self.classes)], [0.0] * self.classes
+
+    def calls(classes):
+        est = build(train_metrics=ByClass())
+        est.train_metrics[0].classes = classes
+        est.logger.setLevel("ERROR")
+        est.fit(loader(8), epochs=1)
+        with cProfile.Profile() as profile:
+            est.fit(loader(8), epochs=1)
+        return pstats.Stats(profile).total_calls
+
+    assert calls(2000) < 10 * calls(200)
