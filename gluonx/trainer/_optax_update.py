@@ -101,16 +101,18 @@ class OptaxUpdate(Transformation):
 
     def _present(self) -> tuple[_Member, ...]:
         values = {i: param._data[0]._type for i, param in enumerate(self._params) if param._data is not None}
-        return self._seen_of({i: _Member(i, value.shape, value.dtype) for i, value in values.items()})
+        key = tuple([(i, x.shape, x.dtype, self._params[i].grad_req == "null") for i, x in values.items()])
+        return self._cached(key, lambda: self._seen_of({each[0]: _Member(*each[:3]) for each in key}))
 
     def needs_loss(self) -> bool:
         """Whether the operands of ``prepare`` have a ``loss`` to fill in."""
-        return self._takes_loss(self._present())
+        return self._cached("needs loss", lambda: self._takes_loss(self._present()))
 
     def owed(self, indices: list[int]) -> list[int]:
         """The parameters, besides these, that must take part because gradients of earlier steps wait for them."""
-        trainable = {i for i, param in enumerate(self._params) if param.grad_req != "null" and param._data}
-        idle = trainable.difference(indices) if indices else None
+        if not indices or len(indices) == len(self._params):
+            return []
+        idle = {i for i, param in enumerate(self._params) if param.grad_req != "null" and param._data} - set(indices)
         gathered = [path for path in self._leaves if _GATHERED.search(path) and _owner(path) in idle] if idle else []
         return sorted({_owner(path) or 0 for path in gathered if np.asarray(self._leaves[path]).any()})
 

@@ -62,25 +62,22 @@ class Transformation:
 
     def _seen_of(self, known: dict[int, _Member]) -> tuple[_Member, ...]:
         """The members: the trainable parameters and, if a mask or labels name them, frozen ones too."""
-        trainable = [position for position in known if self._params[position].grad_req != "null"]
+        trainable = {position for position in known if self._params[position].grad_req != "null"}
         earlier = {*trainable, *(member.position for member in self._members)}
-        choices = [tuple(known[i] for i in known if i in chosen) for chosen in (set(trainable), earlier, known)]
-
-        def choose() -> tuple[_Member, ...]:
-            errors = []
-            for members in dict.fromkeys(choices):
-                try:
-                    with precision_for(member.dtype for member in members):
-                        jax.eval_shape(functools.partial(self._state, members, None))
-                    return members
-                except _UNSUITED as error:
-                    errors.append(error)
-            raise UsageError(
-                f"The Optax transformation does not fit a dict of the parameters, whose keys start "
-                f"{self._names[:3]}: {errors[0]}"
-            ) from errors[0]
-
-        return self._cached(("members", choices[0], choices[2]), choose)
+        errors = []
+        for members in dict.fromkeys(
+            tuple(known[i] for i in known if i in each) for each in (trainable, earlier, known)
+        ):
+            try:
+                with precision_for(member.dtype for member in members):
+                    jax.eval_shape(functools.partial(self._state, members, None))
+                return members
+            except _UNSUITED as error:
+                errors.append(error)
+        raise UsageError(
+            f"The Optax transformation does not fit a dict of the parameters, whose keys start {self._names[:3]}: "
+            f"{errors[0]}"
+        ) from errors[0]
 
     def _wide(self, members: tuple[_Member, ...], weights: list[Any] | None) -> dict[str, Any]:
         weights = weights or [jnp.zeros(member.shape, member.dtype) for member in members]
