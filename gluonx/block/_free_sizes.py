@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -28,14 +27,7 @@ class Sample(NamedTuple):
 
 def free_sizes(example: Sample, sample: Callable[[Shapes], Sample]) -> None:
     """Put codes in place of the sizes that a ``Reshape`` took from the example. Raise if others have been kept."""
-    others = []
-    for inputs in dict.fromkeys(map(tuple, _other_shapes(example.inputs))):
-        other = None
-        with contextlib.suppress(Exception):  # the network itself does not take these shapes
-            other = sample(inputs)
-        if other is not None and not _unrolls_other_steps(example, other):
-            _compare(example, other)
-            others.append(other)
+    others = [other for group in _groups(example.inputs) for other in _resized(example, group, sample)]
     for position, node in enumerate(example.nodes):
         twins = [(each, each.nodes[position]) for each in (example, *others)]
         if differing := [each for each, twin in twins if twin.options != node.options]:
@@ -45,17 +37,33 @@ def free_sizes(example: Sample, sample: Callable[[Shapes], Sample]) -> None:
             node.options = {"shape": str(codes)}
 
 
-def _other_shapes(shapes: Shapes) -> Iterator[Shapes]:
-    """The shapes with one size changed: at one place, on that axis of each input, or wherever it occurs."""
+def _groups(shapes: Shapes) -> list[frozenset[tuple[int, int, int]]]:
+    """The sizes that may change together: the one at a place, on that axis of each input, or wherever it occurs."""
     places = [(index, axis, size) for index, shape in enumerate(shapes) for axis, size in enumerate(shape)]
-    groups = {frozenset(each for each in places if each[n:] == place[n:]): None for place in places for n in range(3)}
+    groups = (frozenset(each for each in places if each[n:] == place[n:]) for place in places for n in range(3))
+    return list(dict.fromkeys(groups))
+
+
+def _resized(example: Sample, group: frozenset[Any], sample: Callable[[Shapes], Sample]) -> Iterator[Sample]:
+    """The graphs for other sizes at these places, each checked against the example's."""
+    size, is_free = min(group)[2], False
     # Twice the size keeps what it is divisible by, and the extremes reach other branches.
-    for resize in (lambda n: n + 1, lambda n: 2 * n, lambda n: 1, lambda n: 256 * n):
-        for group in groups:
-            yield [
-                tuple(resize(size) if (index, axis, size) in group else size for axis, size in enumerate(shape))
-                for index, shape in enumerate(shapes)
-            ]
+    for new in dict.fromkeys((size + 1, 2 * size, 1, 256 * size)):
+        if new == size or (new > 2 * size and not is_free):
+            continue
+        inputs = [
+            tuple(new if (index, axis, old) in group else old for axis, old in enumerate(shape))
+            for index, shape in enumerate(example.inputs)
+        ]
+        try:
+            other = sample(inputs)
+        except Exception:  # the network itself does not take these shapes
+            continue
+        if _unrolls_other_steps(example, other):
+            return
+        _compare(example, other)
+        is_free = is_free or new > size
+        yield other
 
 
 def _unrolls_other_steps(example: Sample, other: Sample) -> bool:

@@ -22,7 +22,10 @@ CALLS_BACK = threading.Event()
 
 def paced(results: Any) -> Any:
     """A kernel's results, waited for if it may call back. Later work would fill XLA's queue and lock that call out."""
-    return jax.block_until_ready(results) if CALLS_BACK.is_set() else results
+    if CALLS_BACK.is_set():
+        # Asked to wait, a tracer writes an error that searches the whole trace, and JAX then drops it.
+        jax.block_until_ready([x for x in jax.tree.leaves(results) if not isinstance(x, jax.core.Tracer)])
+    return results
 
 
 class Kernel:
