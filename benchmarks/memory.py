@@ -15,8 +15,8 @@ from pathlib import Path
 
 import gluonx as mx
 from benchmarks.networks import face_resnet, sequence, thin_resnet
-from gluonx.memory._chain import chain_of
-from gluonx.memory._search import search
+from gluonx._compiler._chain import chain_of
+from gluonx._compiler._search import search
 
 NETWORKS = {"resnet100": face_resnet, "thin100": lambda: thin_resnet(100), "thin1000": lambda: thin_resnet(1000)}
 BY_HAND = ("square-root segments", "every unit")

@@ -109,4 +109,4 @@ __all__ = [
     "visualization",
 ]
 
-compat._paths.link()
+compat.link()

@@ -30,13 +30,13 @@ def main() -> None:
     if options.check:
         if options.command or options.is_module or options.cache:
             parser.error("--check takes only files and folders, and runs nothing")
-        from .compat import _check
+        from .compat import check, show
 
         try:
-            report = _check.check(options.check)
+            report = check(options.check)
         except FileNotFoundError as error:
             parser.error(str(error))
-        sys.exit(_check.show(report))
+        sys.exit(show(report))
     if not options.command:
         parser.error("name a script to run")
     program = options.command[0]

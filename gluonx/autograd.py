@@ -5,14 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from . import _core
+from ._core import Modes, active_trace, call_custom, is_recording, is_training, set_recording, set_training
 from ._errors import UsageError
-from .base import MXNetError
-from .nd import NDArray, _backward, _differentiate
-from .nd._function import call_custom
-from .nd._meeting import abandon_meetings
-from .nd._pending import settled
-from .nd._state import STATE, state_of
-from .nd._taped import stop_following
+from ._parallel import abandon_rendezvous
 
 __all__ = [
     "Function",
@@ -30,61 +26,11 @@ __all__ = [
 ]
 
 
-def is_recording() -> bool:
-    """Whether operators are being recorded for backward."""
-    return STATE.recording
-
-
-def is_training() -> bool:
-    """Whether layers such as Dropout and BatchNorm behave as in training."""
-    return STATE.training
-
-
-def set_recording(is_recording: bool) -> bool:
-    """Turn recording on or off, and give the earlier setting."""
-    before = STATE.recording
-    _switch_recording(bool(is_recording))
-    if STATE.following_jax and not is_recording and STATE.trace is None:
-        stop_following()
-    return before
-
-
-def _switch_recording(on: bool) -> None:
-    STATE.recording = on
-    STATE.paused_in_trace = STATE.trace is not None and not on
-
-
-def set_training(train_mode: bool) -> bool:
-    """Turn training mode on or off, and give the earlier setting."""
-    before, STATE.training = STATE.training, bool(train_mode)
-    return before
-
-
-class _Mode:
-    """A reusable ``with`` block that sets the modes which are not None."""
-
-    def __init__(self, recording: bool | None, training: bool | None) -> None:
-        self._recording = recording
-        self._training = training
-        self._outer: list[tuple[bool, bool, bool, bool]] = []
-
-    def __enter__(self) -> None:
-        self._outer.append((STATE.recording, STATE.training, STATE.paused_in_trace, STATE.following_jax))
-        if self._recording is not None:
-            _switch_recording(self._recording)
-        if self._training is not None:
-            set_training(self._training)
-
-    def __exit__(self, kind: type | None, *exception: object) -> None:
-        if kind is not None and (self._recording or self._training) and STATE.trace is None:
-            abandon_meetings()
-        recording, training, STATE.paused_in_trace, following = self._outer.pop()
-        if self._recording is not None:
-            STATE.recording = recording
-        if STATE.following_jax and not following and not STATE.recording:
-            stop_following()
-        if self._training is not None:
-            STATE.training = training
+class _Mode(Modes):
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        if kind is not None and (self._recording or self._training) and active_trace() is None:
+            abandon_rendezvous()
+        super().__exit__(kind, *exception)
 
 
 def record(train_mode: bool = True) -> _Mode:
@@ -125,7 +71,7 @@ def mark_variables(variables: Any, gradients: Any, grad_reqs: str | Sequence[str
     ]:
         raise UsageError("mark_variables needs, for each variable, a grad_req and a gradient of its shape and dtype.")
     for variable, gradient, request in zip(variables, gradients, requests, strict=True):
-        _differentiate.mark(variable, gradient, request)
+        _core.mark(variable, gradient, request)
 
 
 def backward(heads: Any, head_grads: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
@@ -134,7 +80,7 @@ def backward(heads: Any, head_grads: Any = None, retain_graph: bool = False, tra
     ``head_grads`` have the heads' shapes, and default to ones. The graph is freed unless ``retain_graph`` is set.
     Backward uses the values and masks that forward saw, so ``train_mode`` reaches only a ``Function``'s backward.
     """
-    _differentiate.backward(*_heads_and_grads(heads, head_grads), retain_graph, train_mode)
+    _core.backward(*_heads_and_grads(heads, head_grads), retain_graph, train_mode)
 
 
 def grad(
@@ -149,25 +95,9 @@ def grad(
 
     With ``create_graph=True`` they are recorded, and can be differentiated in turn. ``retain_graph`` defaults to it.
     """
-    arrays = [variable._local() for variable in _listed(variables)]
-    entries = [array._entry for array in arrays]
-    if None in entries:
-        raise MXNetError(
-            f"Variable {entries.index(None)} is not on the tape. Call its attach_grad() before the recording."
-        )
+    retain = create_graph if retain_graph is None else retain_graph
     heads, head_grads = _heads_and_grads(heads, head_grads)
-    found = _differentiate.seeds(heads, head_grads, create_graph)
-    seeds = [(entry, (settled(value), source)) for entry, (value, source) in found]
-    for head in heads:
-        settled(head._local()._read())
-    with state_of(recording=False, training=train_mode):
-        totals = _backward.gradients(
-            seeds, create_graph if retain_graph is None else retain_graph, create_graph, set(entries)
-        )
-    for position, entry in enumerate(entries):
-        if entry not in totals:
-            raise MXNetError(f"The heads were not computed from variable {position}. Leave it out of `variables`.")
-    return [NDArray._wrap(totals[x._entry][0], x._ctx, totals[x._entry][1]) for x in arrays]
+    return _core.grad(heads, head_grads, _listed(variables), retain, create_graph, train_mode)
 
 
 class Function:

@@ -8,9 +8,9 @@ from typing import Any
 
 from . import symbol as sym
 from ._errors import UsageError
-from .block._checkpoints import own_graph, write_checkpoint
+from .block import own_graph, write_checkpoint
 from .nd import NDArray
-from .parameter._loading import read_named
+from .parameter import read_named
 
 __all__ = ["load_checkpoint", "load_params", "save_checkpoint"]
 

@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 
 from ._errors import UsageError
 from .context import Context
-from .nd import NDArray
-from .nd._custom import REGISTERED
-from .ops._registry import OPERATORS
+from .nd import REGISTERED, NDArray
+from .ops import OPERATORS
 
 __all__ = ["CustomOp", "CustomOpProp", "get_all_registered_operators", "register"]
 

@@ -13,10 +13,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ._errors import OperatorError, UsageError
-from .formats._files import Path, name_of
-from .formats._images import decode_image
-from .formats._records import RecordFile, append, create, encode_record, read_index
-from .formats._stored_images import decode_as_stored, encode_image
+from .formats import (
+    Path,
+    RecordFile,
+    append,
+    create,
+    decode_as_stored,
+    decode_image,
+    encode_image,
+    encode_record,
+    name_of,
+    read_index,
+)
 
 __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img"]
 

@@ -13,15 +13,12 @@ import numpy as np
 from jax import lax
 
 from . import nd
+from ._core import Kernel, Results, Value, apply, state_of
 from ._errors import UsageError
-from .block._hooks import HookHandle
+from .block import HookHandle
 from .context import Context
-from .formats._download import check_sha1, download
-from .formats._files import Path
+from .formats import Path, check_sha1, download
 from .nd import NDArray
-from .nd._dispatch import apply
-from .nd._kernel import Kernel, Results, Value
-from .nd._state import state_of
 
 __all__ = [
     "HookHandle",
@@ -105,10 +102,12 @@ def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite:
     if not max_norm >= 0:
         raise UsageError(f"max_norm must be 0 or more, not {max_norm}.")
     with state_of(recording=False):
-        first, *others = (apply(_NORM, group, ctx)[0][0] for ctx, group in groups.items())
+        first, *others = (apply(NDArray, _NORM, group, ctx)[0][0] for ctx, group in groups.items())
         norm = functools.reduce(nd.broadcast_hypot, [other.astype(first.dtype) for other in others], first)
         for ctx, group in groups.items():
-            for array, scaled in zip(group, apply(_SCALED, [norm, float(max_norm), *group], ctx)[0], strict=True):
+            for array, scaled in zip(
+                group, apply(NDArray, _SCALED, [norm, float(max_norm), *group], ctx)[0], strict=True
+            ):
                 array._write(scaled._value)
     if not check_isfinite:
         return norm

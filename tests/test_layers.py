@@ -21,6 +21,10 @@ def imports():
                 yield from ((parts, f"{module}.{alias.name}") for alias in node.names)
 
 
+def is_module(parts):
+    return ROOT.joinpath(*parts).is_dir() or ROOT.joinpath(*parts).with_suffix(".py").exists()
+
+
 IMPORTS = list(imports())
 TABLE = (ROOT / "docs/architecture.md").read_text().split("## Layers")[1].split("## ")[0]
 ROWS = [re.findall(r"`(\w+)/?`", row) for row in re.findall(r"^\| (`.*?) \|", TABLE, re.MULTILINE)]
@@ -47,7 +51,27 @@ def test_imports_point_down():
 
 def test_parts_form_no_cycle():
     order = list(graphlib.TopologicalSorter(uses()).static_order())
+    assert order.index("_compiler") < order.index("_core") < order.index("_parallel") < order.index("block")
     assert order.index("ops") < order.index("nd") < order.index("block") < order.index("nn")
+
+
+def test_a_package_is_reached_only_through_its_init():
+    def trespasses(importer, name):
+        path = name.split(".")
+        # The package's own top-level modules are shared by all. Below them, a private module is for its neighbours.
+        return path[0] == "gluonx" and any(
+            part.startswith("_") and is_module(path[: depth + 1]) and tuple(path[:depth]) != importer[:depth]
+            for depth, part in enumerate(path)
+            if depth > 1
+        )
+
+    assert trespasses(("gluonx", "nn", "_basic"), "gluonx._core._tape.Node")
+    assert not trespasses(("gluonx", "nn", "_basic"), "gluonx._core.Node")
+    assert [("/".join(importer), name) for importer, name in IMPORTS if trespasses(importer, name)] == []
+
+
+def test_the_threads_state_is_read_only_in_the_core():
+    assert {parts[1] for parts, name in IMPORTS if name.endswith(".STATE")} == {"_core"}
 
 
 def test_only_public_jax_is_imported_and_flax_only_by_the_bridge():

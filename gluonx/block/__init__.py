@@ -1,9 +1,27 @@
 """Blocks: the tree of layers that a model is."""
 
 from ._block import Block
+from ._block import indented as indented
+from ._calls import Call as Call
+from ._calls import Prediction as Prediction
+from ._calls import Watcher as Watcher
+from ._calls import borrowed as borrowed
+from ._calls import calls_of as calls_of
+from ._calls import predict as predict
+from ._checkpoints import own_graph as own_graph
+from ._checkpoints import write_checkpoint as write_checkpoint
+from ._export import graph_of as graph_of
+from ._export import is_symbolic as is_symbolic
 from ._functional import functional
+from ._functional import parameters_of as parameters_of
+from ._hooks import HookHandle as HookHandle
+from ._hybrid import HINTS as HINTS
 from ._hybrid import HybridBlock
+from ._saving import deduplicated as deduplicated
+from ._saving import to_save as to_save
 from ._stablehlo import export_stablehlo
+from ._summary import printable as printable
+from ._symbol_block import SYNC as SYNC
 from ._symbol_block import SymbolBlock
 
 __all__ = ["Block", "HybridBlock", "SymbolBlock", "export_stablehlo", "functional"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
+import threading
 import warnings
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping
@@ -13,25 +14,33 @@ from typing import Any, Self
 
 import jax
 
+from .._core import active_trace, context_of
 from .._dtypes import SUPPORTED
 from .._errors import UsageError
 from ..formats import name_of
-from ..memory._scopes import descendants
+from ..memory import descendants
 from ..nd import NDArray
-from ..nd._cell import context_of
-from ..nd._state import STATE
-from ..parameter import Parameter, ParameterDict
-from ..parameter._loading import A_DICT, load_into, read_named, without_roles, write_named
-from ..parameter._parameter import DEFAULT_INIT
+from ..parameter import (
+    A_DICT,
+    DEFAULT_INIT,
+    Parameter,
+    ParameterDict,
+    load_into,
+    read_named,
+    without_roles,
+    write_named,
+)
 from . import _saving
+from ._call_plan import KEEP, SETTINGS, CallPlan, budget_setting, remat_setting
 from ._export import is_symbolic
 from ._hooks import HookHandle
 from ._located import locate
 from ._naming import NameScope, place
-from ._recompute import KEEP, Budgeted, Remat
 from ._summary import Summary, summarize
 
 _NO_SCOPE = contextlib.nullcontext()
+_PLANNING = threading.RLock()
+_OWN_ATTRIBUTES = frozenset({"_children", "_reg_params", "_params", "_resting_budget", *SETTINGS})
 _CONTAINERS = (list, tuple, dict, deque, SimpleNamespace, ParameterDict)
 
 
@@ -50,9 +59,11 @@ class Block:
 
     _compile_epoch = 0
     _has_run = False
-    _remat_setting: Remat | None = None
-    _budget_setting: Budgeted | None = None
-    _resting_budget: Budgeted | None = None  # after hybridize(False)
+    _is_hybrid = False
+    _remat_setting: SimpleNamespace | None = None
+    _budget_setting: SimpleNamespace | None = None
+    _resting_budget: SimpleNamespace | None = None  # after hybridize(False)
+    _call_plan: CallPlan | None = None
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         if not isinstance(prefix, str | None) or not isinstance(params, ParameterDict | None):
@@ -114,10 +125,29 @@ class Block:
         elif isinstance(present, NDArray) and present is not value:
             self._outdate()
         super().__setattr__(name, value)
+        if name in SETTINGS and self._call_plan is not None:
+            self._call_plan.decide(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_call_plan"}
+
+    def _plan_calls(self) -> CallPlan:
+        """Its ``CallPlan``, which the first call makes."""
+        with _PLANNING:  # threads that drive different contexts must find the same one
+            if self._call_plan is None:
+                self._call_plan = CallPlan(self)
+            return self._call_plan
+
+    def _compiled_method(self) -> str | None:
+        """The name of the method that runs as a program, if it is hybridized."""
+        return None
+
+    def _settle_own_shapes(self, args: tuple[Any, ...]) -> None:
+        """Give deferred parameters the shapes that a subclass knows, before the first forward pass."""
 
     def _outdate(self) -> None:
         """Have every compiled program that ran this block traced again."""
-        if STATE.trace is None:
+        if active_trace() is None:
             self._compile_epoch += 1
 
     def register_child(self, block: Block, name: str | None = None) -> None:
@@ -171,7 +201,7 @@ class Block:
     def _contained(self, kind: type) -> Iterator[tuple[str, Any]]:
         """What its lists, tuples and dicts hold of this kind, with paths such as ``layers.0``."""
         for key, value in vars(self).items():
-            if isinstance(value, _CONTAINERS) and key not in ("_children", "_reg_params", "_params"):
+            if isinstance(value, _CONTAINERS) and key not in _OWN_ATTRIBUTES:
                 yield from _items_in(value, kind, key)
 
     def _reachable(self) -> list[tuple[str, Block]]:
@@ -230,7 +260,7 @@ class Block:
         elif memory_budget is not KEEP:
             if not active:
                 raise UsageError("A memory_budget needs compiling, so it cannot go with hybridize(False).")
-            budget = Budgeted(self, memory_budget)
+            budget = budget_setting(self, memory_budget)
         self._budget_setting, self._resting_budget = (budget, None) if active else (None, budget)
         self._outdate()
         for child in self._children.values():
@@ -242,7 +272,7 @@ class Block:
         Its recorded calls are compiled, hybridized or not. Gradients, dropout masks, running statistics and names stay
         as they were. ``policy`` is one of ``jax.checkpoint_policies``, or its name, and says what else to keep.
         """
-        self._remat_setting = Remat(self, policy)
+        self._remat_setting = remat_setting(policy)
         self._outdate()
         return self
 
@@ -315,14 +345,13 @@ class Block:
         for hook in tuple(self._forward_pre_hooks.values()):
             hook(self, args)
         try:
-            scope = STATE.trace and STATE.trace.scopes.get(id(self))
+            trace = active_trace()
+            scope = trace and trace.scopes.get(id(self))
             with jax.named_scope(scope) if scope else _NO_SCOPE:
                 if is_symbolic(args, kwargs):
                     output = self.forward(*args, **kwargs)
-                elif self._budget_setting is None:
-                    output = self._forward_as_written(*args, **kwargs)
                 else:
-                    output = self._budget_setting.call(self, args, kwargs)
+                    output = (self._call_plan or self._plan_calls()).call(self, args, kwargs)
         except Exception as error:
             locate(error, self)
             raise
@@ -333,17 +362,6 @@ class Block:
         for hook in tuple(self._forward_hooks.values()):
             hook(self, args, output)
         return output
-
-    def _forward_as_written(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Forward, with ``remat`` but no memory plan of its own."""
-        if STATE.trace is not None:
-            STATE.trace.watch(self)
-        if self._remat_setting is None:
-            return self._run_forward(args, kwargs)
-        return self._remat_setting.call(self, args, kwargs)
-
-    def _run_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return self.forward(*args, **kwargs)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the block's output from NDArrays."""

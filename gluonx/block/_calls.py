@@ -12,17 +12,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 
 from .. import nd
+from .._core import ArrayType, Program, context_of, map_leaves, state_of, take_arrays, trace_call, types_of, untraced
 from .._dtypes import as_dtype
 from .._streams import STREAMS
 from ..base import MXNetError
 from ..context import Context, current_context
-from ..memory._scopes import descendants, marked_scopes
-from ..nd._cell import context_of
-from ..nd._program import ArrayType, Program, trace_call, types_of
-from ..nd._state import state_of
-from ..nd._trace import map_leaves, take_arrays, untraced
-from ..parameter import Parameter
-from ..parameter._foreign import Forthcoming
+from ..memory import descendants, marked_scopes
+from ..nd import NDArray
+from ..parameter import Forthcoming, Parameter
 
 if TYPE_CHECKING:
     from ._block import Block
@@ -174,9 +171,7 @@ class Watcher:
                     return self.leave(call, _arrays_in(output))
 
         for _, block in paths.values():
-            block._remat_setting = block._budget_setting = None
-            if hasattr(block, "_program_cache"):
-                vars(block)["_active"] = False
+            vars(block).update(_active=False, _remat_setting=None, _budget_setting=None, _call_plan=None)
             # Not register_forward_hook, which would outdate the compiled programs.
             block._forward_pre_hooks[_MARK], block._forward_hooks[_MARK] = before, after
         with contextlib.ExitStack() as stack:
@@ -184,7 +179,7 @@ class Watcher:
 
 
 def _arrays_in(nest: Any) -> list[Any]:
-    return take_arrays(nest)[0]
+    return take_arrays(NDArray, nest)[0]
 
 
 def predict(
@@ -200,7 +195,7 @@ def predict(
     def as_array(leaf: Any) -> Any:
         return nd.NDArray._wrap(leaf, ctx) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
 
-    arrays, structure = take_arrays((map_leaves(as_array, tuple(inputs)), {}))
+    arrays, structure = take_arrays(NDArray, (map_leaves(as_array, tuple(inputs)), {}))
 
     def attempt(watcher: Watcher, is_traced: bool) -> Prediction:
         settled: list[Parameter] = []

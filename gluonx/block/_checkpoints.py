@@ -11,7 +11,7 @@ from typing import Any
 from .. import nd, symbol
 from .._errors import OperatorError
 from ..formats import atomic_write, name_of, replacing_pair
-from ..symbol._nodes import with_subgraphs
+from ..symbol import with_subgraphs
 from ._free_sizes import wiring
 
 

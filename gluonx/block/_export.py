@@ -10,18 +10,23 @@ import jax
 import numpy as np
 
 from .. import name, nd, symbol
+from .._core import (
+    ArrayType,
+    BaseArray,
+    Structure,
+    Symbolic,
+    active_export,
+    context_of,
+    state_of,
+    take_arrays,
+    types_of,
+)
 from .._errors import OperatorError
 from ..context import Context
-from ..formats._graphs import Node
-from ..nd._cell import Cell, context_of
-from ..nd._program import ArrayType, types_of
-from ..nd._state import STATE, state_of
-from ..nd._symbolic import Symbolic
-from ..nd._trace import Structure, take_arrays
+from ..formats import Node
+from ..nd import NDArray
 from ..parameter import Parameter
-from ..symbol._compose import entry_of
-from ..symbol._infer import infer_types
-from ..symbol._nodes import with_subgraphs
+from ..symbol import entry_of, infer_types, with_subgraphs
 from ._checkpoints import write_checkpoint
 from ._free_sizes import Sample, Shapes, free_sizes
 
@@ -31,14 +36,14 @@ if TYPE_CHECKING:
 
 def leaves_of(nest: Any) -> list[Any]:
     """The leaves of nested containers, with each NDArray as one."""
-    return jax.tree.leaves(nest, is_leaf=lambda leaf: isinstance(leaf, Cell))
+    return jax.tree.leaves(nest, is_leaf=lambda leaf: isinstance(leaf, BaseArray))
 
 
 def is_symbolic(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether a call of a block is to give symbols."""
-    if STATE.export is not None:
+    if active_export() is not None:
         return True
-    if args and isinstance(args[0], Cell):
+    if args and isinstance(args[0], BaseArray):
         return False
     try:
         return any(isinstance(leaf, Symbolic) for leaf in leaves_of((args, kwargs)))
@@ -57,7 +62,7 @@ class Example(NamedTuple):
 
     @classmethod
     def of(cls, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Example:
-        arrays, structure = take_arrays((args, kwargs))
+        arrays, structure = take_arrays(NDArray, (args, kwargs))
         return cls(forward, structure, types_of(arrays), context_of(arrays))
 
 
@@ -91,7 +96,7 @@ class Export:
             return self.variable(self._owners[id(array)])
         if id(array) not in self._made:
             key = self._unused("constant")
-            value: Any = array if isinstance(array, Cell) else nd.from_jax(array)
+            value: Any = array if isinstance(array, BaseArray) else nd.from_jax(array)
             self.values[key] = value
             self.constants.append(value)
             constant = symbol.var(key, shape=value.shape, dtype=value.dtype, lr_mult=0.0, wd_mult=0.0)
@@ -107,7 +112,7 @@ class Export:
         self.types[node] = [(shape[axes_dropped:] or (1,), dtype)]
 
 
-def _graph_of(block: Block, example: Example) -> tuple[symbol.Symbol, dict[str, Any]]:
+def graph_of(block: Block, example: Example) -> tuple[symbol.Symbol, dict[str, Any]]:
     """The block's graph, and the values of its variables by name."""
     try:
         graph, export = _run(block, example)
@@ -143,7 +148,7 @@ def _resampled(block: Block, example: Example, shapes: Shapes) -> Sample:
 
 def export(block: Block, example: Example, path: Any, epoch: int, remove_amp_cast: bool) -> tuple[str, str]:
     """Write the block's graph and parameters as MXNet's ``SymbolBlock.imports`` and ``load_checkpoint`` read them."""
-    graph, values = _graph_of(block, example)
+    graph, values = graph_of(block, example)
     roles = {"arg": graph.list_arguments(), "aux": graph.list_auxiliary_states()}
     arrays = {f"{role}:{key}": values[key] for role, keys in roles.items() for key in keys if key in values}
     return write_checkpoint(path, epoch, graph, arrays, remove_amp_cast)

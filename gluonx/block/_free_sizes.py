@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import OperatorError
-from ..formats._graphs import Node
-from ..symbol._text import options_of
+from ..formats import Node
+from ..symbol import options_of
 
 Shapes = Sequence[tuple[int, ...]]
 _COPY, _INFER, _MERGE, _SPLIT = 0, -1, -3, -4  # the codes of `reshape`

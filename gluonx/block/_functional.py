@@ -9,13 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .._core import Trace, Value, require_wide_types, take_arrays, untraced, unwrapped
 from .._dtypes import WIDE, as_dtype, precision_for
 from .._errors import UsageError
 from ..context import current_context
 from ..nd import NDArray
-from ..nd._kernel import Value
-from ..nd._tape import require_wide_types
-from ..nd._trace import Trace, take_arrays, untraced, unwrapped
 from ..parameter import Parameter
 from ._block import Block
 from ._saving import deduplicated, to_save
@@ -72,12 +70,12 @@ def as_pure(net: Block, forward: Callable[..., Any]) -> tuple[Callable[..., tupl
         trace.axis_name, trace.pooling = axis_name, axis_name is not None
         with trace.running(training=bool(training), recording=bool(training)):
             args, kwargs = jax.tree.map(_as_input, (inputs, kwargs))
-            outputs, structure = take_arrays(forward(*args, **kwargs))
+            outputs, structure = take_arrays(NDArray, forward(*args, **kwargs))
             output = structure.rebuild([array._value for array in outputs])
             changed = {
-                keys[id(shadow.owner)]: shadow.cell._value
-                for shadow in trace.shadows.values()
-                if id(shadow.owner) in keys and shadow.cell._buffer.version
+                keys[id(capture.owner)]: capture.proxy._value
+                for capture in trace.captures.values()
+                if id(capture.owner) in keys and capture.proxy._buffer.version
             }
         if lost := changed.keys() - state.keys():
             raise UsageError(f"The forward pass changes {', '.join(sorted(lost))}. Pass these in state, not params.")

@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from .. import nd, symbol
+from .._core import BaseArray, Deferred, active_trace, context_of, take_arrays, trace_call, types_of
 from .._dtypes import FLOATS
 from .._errors import UsageError
 from ..context import current_context
-from ..nd._cell import Cell, context_of
-from ..nd._deferred import Deferred
-from ..nd._program import trace_call, types_of
-from ..nd._state import STATE
-from ..nd._trace import take_arrays
-from ..parameter import ParameterDict
+from ..nd import NDArray
 from ._block import Block
-from ._compiler import ProgramCache
+from ._call_plan import KEEP
 from ._export import Example, export, is_symbolic
-from ._recompute import KEEP
 
 # How MXNet allocated and scheduled a graph. XLA decides these itself.
-_HINTS = ("static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size")
+HINTS = ("static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size")
 
 
 class HybridBlock(Block):
@@ -31,12 +25,9 @@ class HybridBlock(Block):
     under their attribute names, or a plain ``forward(self, x)``. Either may read shapes, but not values.
     """
 
+    _is_hybrid = True
+    _active = False
     _inferring_shapes = False
-
-    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
-        super().__init__(prefix, params)
-        self._active = False
-        self._program_cache = ProgramCache.of(self)
 
     def register_child(self, block: Block, name: str | None = None) -> None:
         if isinstance(block, Block) and not isinstance(block, HybridBlock):
@@ -61,21 +52,20 @@ class HybridBlock(Block):
     ) -> None:
         """Compile the block from its next call on, or with ``active=False`` stop doing so.
 
-        It is traced once for each mode and each set of input shapes, dtypes and non-array arguments. ``clear=False``
-        keeps earlier programs. ``static_alloc``, ``static_shape``, ``inline_limit`` and the bulk sizes have no effect.
+        It is traced once for each mode and each set of input shapes, dtypes and non-array arguments. ``clear``,
+        ``static_alloc``, ``static_shape``, ``inline_limit`` and the bulk sizes have no effect.
         ``memory_budget`` is as for ``Block.hybridize``.
         """
         if backend is not None or kwargs.pop("backend_opts", None):
             raise UsageError(f"hybridize has no backend {backend!r}: XLA compiles every block. Leave it out.")
         if kwargs:
-            raise TypeError(f"hybridize has no option {next(iter(kwargs))!r}. Its hints are: {', '.join(_HINTS)}.")
+            raise TypeError(f"hybridize has no option {next(iter(kwargs))!r}. Its hints are: {', '.join(HINTS)}.")
         super().hybridize(active, memory_budget=memory_budget)
         self._active = active
-        if clear:
-            self._clear_cached_op()
 
     def _clear_cached_op(self) -> None:
-        self._program_cache.clear()
+        if self._call_plan is not None:
+            self._call_plan.programs.clear()
         self._outdate()
 
     def infer_shape(self, *args: Any) -> None:
@@ -83,14 +73,14 @@ class HybridBlock(Block):
 
         Override it to set ``parameter.shape`` yourself where the operators cannot tell it.
         """
-        arrays, structure = take_arrays((args, {}))
+        arrays, structure = take_arrays(NDArray, (args, {}))
         ctx = context_of(arrays) or current_context()
         trace_call(type(self).__name__, self.forward, structure, types_of(arrays), ctx, shapes_only=True, pooling=False)
         self._has_run = True
 
     def infer_type(self, *args: Any) -> None:
         """Cast the parameters to the dtype of the first float input."""
-        floats = [dtype for _, dtype in types_of(take_arrays(args)[0]) if dtype in FLOATS]
+        floats = [dtype for _, dtype in types_of(take_arrays(NDArray, args)[0]) if dtype in FLOATS]
         if floats:
             self.cast(floats[0].type)
 
@@ -104,12 +94,13 @@ class HybridBlock(Block):
         return export(self, self._example(), path, epoch, remove_amp_cast)
 
     def _example(self) -> Example:
-        if self._program_cache.example is None:
+        example = self._plan_calls().example
+        if example is None:
             raise RuntimeError(
                 f"{type(self).__name__} '{self.name}' has no graph yet. Call hybridize(), and run it once, before "
                 "export()."
             )
-        return self._program_cache.example
+        return example
 
     def _settle_own_shapes(self, args: tuple[Any, ...]) -> None:
         """Ask a subclass's ``infer_shape`` about deferred parameters."""
@@ -126,15 +117,11 @@ class HybridBlock(Block):
             if parameter._shape_is_known():
                 parameter._finish_deferred_init()
 
-    def _run_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not self._has_run:
-            self._settle_own_shapes(args)
-        if STATE.trace is not None and not STATE.trace.shapes_only:
-            self._program_cache.example = Example.of(self.forward, args, kwargs)
+    def _compiled_method(self) -> str | None:
+        if not self._active:
+            return None
         # Where a class has both methods, `forward` is ordinary Python around the compiled `hybrid_forward`.
-        if self._active and STATE.trace is None and type(self).hybrid_forward is HybridBlock.hybrid_forward:
-            return self._call_compiled(self.forward, args, kwargs)
-        return self.forward(*args, **kwargs)
+        return "forward" if type(self).hybrid_forward is HybridBlock.hybrid_forward else "hybrid_forward"
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Run ``hybrid_forward``, compiled if the block is hybridized. Symbols give symbols."""
@@ -142,23 +129,15 @@ class HybridBlock(Block):
             variables = {key: parameter.var() for key, parameter in self._reg_params.items()}
             with self.name_scope():
                 return self.hybrid_forward(symbol, *args, **kwargs, **variables)
-        if self._active and STATE.trace is None:
-            return self._call_compiled(self._run_hybrid_forward, args, kwargs)
+        plan = self._call_plan or self._plan_calls()
+        if plan.compiled_method == "hybrid_forward" and active_trace() is None:
+            return plan.run_compiled(self, self._run_hybrid_forward, args, kwargs)
         return self._run_hybrid_forward(*args, **kwargs)
-
-    def _call_compiled(self, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        def traced(*args: Any, **kwargs: Any) -> Any:
-            if STATE.trace is not None:
-                STATE.trace.watch(self)
-            self._program_cache.example = Example.of(forward, args, kwargs)
-            return forward(*args, **kwargs)
-
-        return self._program_cache.call(traced, args, kwargs)
 
     def _run_hybrid_forward(self, *args: Any, **kwargs: Any) -> Any:
         if not self._reg_params:
             return self.hybrid_forward(nd, *args, **kwargs)
-        arrays = args if args and isinstance(args[0], Cell) else take_arrays((args, kwargs))[0]
+        arrays = args if args and isinstance(args[0], BaseArray) else take_arrays(NDArray, (args, kwargs))[0]
         ctx = context_of(arrays) or current_context()
         params = {key: parameter._operand(ctx) for key, parameter in self._reg_params.items()}
         output = self.hybrid_forward(nd, *args, **kwargs, **params)

@@ -8,13 +8,21 @@ from typing import Any
 
 import jax
 
+from .._core import NO_VALUE, active_trace
 from .._errors import OperatorError
 from ..base import MXNetError
-from ..memory._scopes import descendants
-from ..nd._state import NO_VALUE, STATE
+from ..memory import descendants
 
 _LIBRARIES = ("gluonx", "jax", "jaxlib", "flax")
-_PLUMBING = ("gluonx.block.", "gluonx.nd.", "gluonx._cpu.", "gluonx.memory.", "jax.")
+_PLUMBING = (
+    "gluonx.block.",
+    "gluonx.nd.",
+    "gluonx._core.",
+    "gluonx._compiler.",
+    "gluonx._parallel.",
+    "gluonx.memory.",
+    "jax.",
+)
 _READS_A_VALUE = (
     jax.errors.ConcretizationTypeError,
     jax.errors.TracerArrayConversionError,
@@ -53,7 +61,7 @@ def _message_to_extend(error: Exception) -> str | None:
         return None
     if not isinstance(error, (MXNetError, TypeError, ValueError, IndexError)) or error.args != (str(error),):
         return None
-    if isinstance(error, _READS_A_VALUE) and STATE.trace is not None:
+    if isinstance(error, _READS_A_VALUE) and active_trace() is not None:
         return f"{NO_VALUE.format(where='is being traced for compilation')}\nJAX says: {error}"
     return str(error)
 

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..memory._scopes import descendants
+from ..memory import descendants
 from ..parameter import Constant, Parameter
 
 if TYPE_CHECKING:

@@ -9,14 +9,12 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
+from .._core import map_leaves, state_of, take_arrays
 from .._dtypes import precision_for
 from .._errors import UsageError
 from .._extras import require
-from ..formats import File
-from ..formats._files import writing
+from ..formats import File, writing
 from ..nd import NDArray
-from ..nd._state import state_of
-from ..nd._trace import map_leaves, take_arrays
 from ._block import Block
 from ._functional import as_pure, parameters_of
 
@@ -60,7 +58,7 @@ def export_stablehlo(
     positions = jax.tree.leaves(_plain(jax.tree.unflatten(structure, range(len(leaves)))))
 
     def forward(*arrays: Any) -> Any:
-        given = dict(zip(positions, take_arrays(arrays)[0], strict=True))
+        given = dict(zip(positions, take_arrays(NDArray, arrays)[0], strict=True))
         return _plain(net(*jax.tree.unflatten(structure, [given[position] for position in sorted(given)])))
 
     apply, params, state = as_pure(net, forward)

@@ -11,15 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jax.extend import core
 
+from .._compiler import work_of
+from .._core import ArrayType, Program, state_of
 from ..context import cpu
-from ..formats._graphs import VARIABLE, Node, nodes_of, variables_of
-from ..memory._costs import work_of
-from ..memory._sizes import aligned, format_size
-from ..nd._program import ArrayType, Program
-from ..nd._state import state_of
+from ..formats import VARIABLE, Node, nodes_of, variables_of
+from ..memory import aligned, format_size
 from ..parameter import Parameter
-from ..symbol._evaluate import has_unsized, run_node
-from ..symbol._infer import infer_types
+from ..symbol import has_unsized, infer_types, run_node
 from ._calls import Call, Prediction, calls_of, predict
 
 if TYPE_CHECKING:

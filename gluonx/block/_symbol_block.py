@@ -11,25 +11,31 @@ from typing import Any
 import jax
 
 from .. import initializer, nd, symbol
+from .._core import Deferred, Structure, active_export, context_of, is_recording, is_training, take_arrays
 from .._dtypes import FLOAT32, FLOATS, as_dtype
 from .._errors import OperatorError, UsageError
+from .._parallel import normalize_pooled, pools
 from ..context import current_context
-from ..formats import File, name_of
-from ..formats._graphs import VARIABLE, Node, nodes_of, variables_of
-from ..nd._cell import context_of
-from ..nd._deferred import Deferred
-from ..nd._meeting import Meetings
-from ..nd._pooling import normalize_pooled, pools
-from ..nd._state import STATE
-from ..nd._trace import Structure, take_arrays
-from ..parameter import TRAINED, Parameter, ParameterDict
-from ..parameter._loading import read_named, without_roles
-from ..symbol._compose import entry_of
-from ..symbol._evaluate import evaluate, refuse_unsupported
-from ..symbol._forms import BATCH_NORMS, LOSS_HEADS, form_of, options_for
-from ..symbol._infer import infer_dtypes
-from ..symbol._nodes import rebuilt, states_of, usual_initializer, with_subgraphs
-from ..symbol._text import declared_shape, from_text, options_of
+from ..formats import VARIABLE, File, Node, name_of, nodes_of, variables_of
+from ..nd import NDArray
+from ..parameter import TRAINED, Parameter, ParameterDict, read_named, without_roles
+from ..symbol import (
+    BATCH_NORMS,
+    LOSS_HEADS,
+    declared_shape,
+    entry_of,
+    evaluate,
+    form_of,
+    from_text,
+    infer_dtypes,
+    options_for,
+    options_of,
+    rebuilt,
+    refuse_unsupported,
+    states_of,
+    usual_initializer,
+    with_subgraphs,
+)
 from ._checkpoints import check_pair
 from ._export import Example, is_symbolic, leaves_of
 from ._hybrid import HybridBlock
@@ -76,7 +82,6 @@ class SymbolBlock(HybridBlock):
         self._sources = self._make_parameters(given, params)
         start = len(os.path.commonprefix(list(self._params)))  # noqa: RUF071, as these are not paths
         self._reg_params = {key[start:]: parameter for key, parameter in self._params.items()}
-        self._meetings: dict[int, Meetings] = {}
         forms = (form_of(node.op) for node in with_subgraphs(self._graph._heads))
         self._compiles = self._active = all(form is None or form.compiles for form in forms)
 
@@ -169,13 +174,13 @@ class SymbolBlock(HybridBlock):
     def _example(self) -> Example:
         unknown: list[Any] = [None] * len(self._input_names)
         structure = Structure(jax.tree.structure(((0,) * len(unknown), {})), ())
-        example = self._program_cache.example or Example(self.forward, structure, unknown, None)
+        example = self._plan_calls().example or Example(self.forward, structure, unknown, None)
         return example._replace(names=self._input_names)
 
     def forward(self, *args: Any) -> Any:  # type: ignore[override]
         """Run the graph on arrays or, given symbols, put them in place of its inputs."""
         symbolic = is_symbolic(args, {})
-        flat = args if STATE.export is not None or not symbolic else _groups_as_lists(list(args), "inputs")
+        flat = args if active_export() is not None or not symbolic else _groups_as_lists(list(args), "inputs")
         inputs = leaves_of(flat)
         if len(inputs) != len(self._input_names):
             raise UsageError(f"{type(self).__name__} takes the inputs {self._input_names}, but got {len(inputs)}.")
@@ -191,7 +196,7 @@ class SymbolBlock(HybridBlock):
         return [symbol.Symbol([head]) for head in rebuilt(self._graph._heads, lambda node, _: given.get(node))]
 
     def _evaluate(self, inputs: list[Any]) -> list[Any]:
-        ctx = context_of(take_arrays(inputs)[0]) or current_context()
+        ctx = context_of(take_arrays(NDArray, inputs)[0]) or current_context()
         nodes = nodes_of(self._graph._heads)
         positions, parameters = {node: position for position, node in enumerate(nodes)}, self._parameters()
 
@@ -201,7 +206,7 @@ class SymbolBlock(HybridBlock):
             return inputs[source] if isinstance(source, int) else self._params[source]._operand(ctx)
 
         def synchronized(node: Node, arrays: list[Any]) -> Any:
-            if not STATE.training or not (node.op == "_contrib_SyncBatchNorm" or SYNC in node.labels):
+            if not is_training() or not (node.op == "_contrib_SyncBatchNorm" or SYNC in node.labels):
                 return None
             options = {"eps": 1e-3, "momentum": 0.9, "fix_gamma": True, "axis": 1} | options_of(node)
             owners = [parameters.get(source) for source, _ in node.inputs[1:]]
@@ -212,8 +217,8 @@ class SymbolBlock(HybridBlock):
                 return form_of("BatchNorm").run(alone, arrays) if "ndev" in options else None  # type: ignore[union-attr]
             if len(node.outputs) > 1:
                 raise OperatorError(f"The node '{node.name}' cannot both pool its statistics and output them.")
-            meetings = self._meetings.setdefault(positions[node], Meetings())
-            return normalize_pooled(f"SyncBatchNorm '{node.name}'", meetings, owners, arrays, options)
+            queue = self._plan_calls().rendezvous[positions[node]]
+            return normalize_pooled(f"SyncBatchNorm '{node.name}'", queue, owners, arrays, options)
 
         variables = [node for node in nodes if node.op == VARIABLE]
         with ctx:
@@ -221,7 +226,7 @@ class SymbolBlock(HybridBlock):
             return evaluate(self._graph._heads, values, synchronized)
 
     def _absent_label(self, node: Node) -> Deferred:
-        if STATE.recording:
+        if is_recording():
             raise UsageError(
                 f"The graph ends in a loss that needs '{node.name}' for its gradient. Add that to the inputs, or cut "
                 "the loss off with get_internals()."

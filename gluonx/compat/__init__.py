@@ -8,7 +8,9 @@ from types import ModuleType
 
 import numpy as np
 
-from . import _paths as _paths
+from . import _paths, _pickles
+from ._check import check as check
+from ._check import show as show
 
 __all__ = ["MXNET_VERSION", "install"]
 
@@ -17,6 +19,12 @@ _NUMPY_ALIASES = {
     **{kind.__name__: kind for kind in (int, float, complex, str, object)},
     **{"float_": np.float64, "NaN": np.nan, "Inf": np.inf, "infty": np.inf},
 }
+
+
+def link() -> None:
+    """Make MXNet's module paths, and those that old pickles name, importable. Importing gluonx does this."""
+    _paths.link()
+    _pickles.link()
 
 
 def install() -> None:

@@ -15,8 +15,7 @@ from typing import IO, Any
 
 from .. import utils
 from .._errors import OperatorError
-from ..formats._download import DownloadError
-from ..formats._files import atomic_write
+from ..formats import DownloadError, atomic_write
 
 # A file's name and its SHA-1.
 Published = tuple[str, str]

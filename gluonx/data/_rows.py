@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from .. import nd
+from .._core import active_trace, is_recording, upload
 from .._dtypes import SUPPORTED
 from .._errors import OperatorError
 from ..context import Context, current_context
 from ..nd import NDArray
-from ..nd._cell import upload
-from ..nd._state import STATE
 
 
 def adopt(host: np.ndarray, ctx: Context | None = None) -> NDArray:
@@ -24,7 +23,7 @@ def adopt(host: np.ndarray, ctx: Context | None = None) -> NDArray:
 
 def _is_plain(array: NDArray) -> bool:
     """Whether going through NumPy loses neither a gradient nor a trace."""
-    return STATE.trace is None and not (STATE.recording and array._entry) and array._is_known()
+    return active_trace() is None and not (is_recording() and array._entry) and array._is_known()
 
 
 def rows(data: Any, indices: Sequence[Any]) -> NDArray | None:

@@ -21,7 +21,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from ..nd._ndarray import NDArray, _unpickle
+from ..nd import NDArray, unpickle_array
 from ._modules import Modules, is_a
 
 # Where a pickle and then each of its arrays start and end.
@@ -44,7 +44,7 @@ def _is_whole_mapping(array: Any) -> bool:
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is NDArray:
-            return _unpickle, (np.asarray(value), value.context)  # without the copy that __reduce__ makes
+            return unpickle_array, (np.asarray(value), value.context)  # without the copy that __reduce__ makes
         if is_a(value, np.memmap) and _is_whole_mapping(value):
             mode, order = "r" if value.mode == "r" else "r+", "C" if value.flags.c_contiguous else "F"
             return np.memmap, (value.filename, value.dtype, mode, value.offset, value.shape, order)

@@ -19,8 +19,8 @@ _CPU = 1
 MAX_AXES, MAX_ARRAYS, _MAX_NAME = 64, 2**20, 2**16
 
 _DTYPE_NAMES = "float32 float64 float16 uint8 int32 int8 int64 bool int16 uint16 uint32 uint64"
-_DTYPE_BY_CODE = dict(enumerate([*map(np.dtype, _DTYPE_NAMES.split()), BFLOAT16]))
-_CODE_BY_DTYPE = {dtype: code for code, dtype in _DTYPE_BY_CODE.items()}
+DTYPE_BY_CODE = dict(enumerate([*map(np.dtype, _DTYPE_NAMES.split()), BFLOAT16]))
+CODE_BY_DTYPE = {dtype: code for code, dtype in DTYPE_BY_CODE.items()}
 
 
 def write_mxnet(file: File, arrays: Sequence[np.ndarray], names: Sequence[str]) -> None:
@@ -40,10 +40,10 @@ def write_mxnet(file: File, arrays: Sequence[np.ndarray], names: Sequence[str]) 
 
 def _write_array(stream: IO[bytes], array: np.ndarray, layout: int) -> None:
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-    if dtype not in _CODE_BY_DTYPE:
+    if dtype not in CODE_BY_DTYPE:
         raise TypeError(f"MXNet's file format cannot hold an array of dtype {array.dtype}.")
     stream.write(struct.pack(f"<Iii{array.ndim}q", layout, _DENSE, array.ndim, *array.shape))
-    stream.write(struct.pack("<iii", _CPU, 0, _CODE_BY_DTYPE[dtype]))
+    stream.write(struct.pack("<iii", _CPU, 0, CODE_BY_DTYPE[dtype]))
     stream.write(np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8).data)
 
 
@@ -117,6 +117,6 @@ def _read_sizes(reader: Reader, ndim: int, code: str, what: str) -> tuple[int, .
 
 def _read_dtype(reader: Reader, what: str) -> np.dtype:
     (code,) = reader.unpack("i", what)
-    if code not in _DTYPE_BY_CODE:
+    if code not in DTYPE_BY_CODE:
         raise reader.error(f"it is damaged: {what} has the unknown dtype code {code}")
-    return _DTYPE_BY_CODE[code]
+    return DTYPE_BY_CODE[code]

@@ -13,13 +13,13 @@ import numpy as np
 
 from .._dtypes import BFLOAT16
 from .._errors import OperatorError
-from ._arrays import _CODE_BY_DTYPE, MAX_ARRAYS, MAX_AXES
+from ._arrays import CODE_BY_DTYPE, MAX_ARRAYS, MAX_AXES
 from ._files import NPY_MAGIC, ZIP_MAGIC, Reader
 from ._sparse import densify, reserve
 
 _EMPTY_ZIP = b"PK\x05\x06"
 _MAX_HEADER = 10_000
-_DTYPE_BY_CODE = {dtype.str[1:]: dtype for dtype in _CODE_BY_DTYPE if dtype != BFLOAT16}
+DTYPE_BY_CODE = {dtype.str[1:]: dtype for dtype in CODE_BY_DTYPE if dtype != BFLOAT16}
 _MXNET_BFLOAT16 = [("bfloat16", "<u2")]
 # A sparse array is a folder of these. The header of its `format` is malformed, and the other members say as much.
 _SPARSE_MEMBERS = ("format", "shape", "data", "indices")
@@ -66,7 +66,7 @@ def _is_shape(sizes: Any) -> bool:
 def dtype_of(description: Any) -> np.dtype | None:
     """The dtype for a description such as ``"<f4"``, in this machine's byte order, if it is a supported one."""
     if isinstance(description, str) and description.startswith(("<", ">", "|", "=")):
-        return _DTYPE_BY_CODE.get(description[1:])
+        return DTYPE_BY_CODE.get(description[1:])
     return BFLOAT16 if description == _MXNET_BFLOAT16 else None
 
 

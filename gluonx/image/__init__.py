@@ -1,5 +1,6 @@
 """Reading, resizing, cropping and augmenting images, with OpenCV's numbers."""
 
+from ._arithmetic import cast as cast
 from ._arithmetic import color_normalize
 from ._augmenters import (
     Augmenter,

@@ -9,18 +9,15 @@ from typing import Any
 import numpy as np
 
 from .. import nd
+from .._core import call_on_host, from_host, is_on_host
 from .._dtypes import as_dtype
 from ..nd import NDArray
-from ..nd._host import call_on_host, from_host, is_on_host
-from ..ops import _colours
-from ..ops._interpolation import rotated
-from ..ops._pixels import floating
-from ..ops._registry import Array, Operand, Operator, Scalar, Shape
+from ..ops import Array, Operand, Operator, Scalar, Shape, colours, floating, rotated
 
 
 def _on_arrays(function: Callable[..., Array]) -> Callable[..., NDArray]:
     """Turn an operator's function into a function on NDArrays."""
-    return functools.partial(call_on_host, Operator(function, [function.__name__], None, None, None))
+    return functools.partial(call_on_host, NDArray, Operator(function, [function.__name__], None, None, None))
 
 
 @_on_arrays
@@ -30,15 +27,15 @@ def rotate(src: Array, degrees: Operand, zoom_in: bool, zoom_out: bool) -> Array
 
 @_on_arrays
 def jitter(src: Array, quality: str, factor: Scalar) -> Array:
-    _colours.need_colours(src)
-    return getattr(_colours, quality)(floating(src), factor)
+    colours.need_colours(src)
+    return getattr(colours, quality)(floating(src), factor)
 
 
 @_on_arrays
 def mix_channels(src: Array, matrix: Array) -> Array:
     if src.shape[-1] != 3:
         raise ValueError("src must be (height, width, 3).")
-    return _colours.mixed(floating(src), matrix)
+    return colours.mixed(floating(src), matrix)
 
 
 @_on_arrays

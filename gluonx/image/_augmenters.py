@@ -17,7 +17,7 @@ import numpy as np
 from .. import nd
 from .._errors import UsageError
 from ..nd import NDArray
-from ..ops._pixels import EIGENVALUES, EIGENVECTORS, LUMA
+from ..ops import EIGENVALUES, EIGENVECTORS, LUMA
 from ._arithmetic import cast, color_normalize, constant, jitter, mix_channels, overwrite
 from ._geometry import Size, _renamed_area, center_crop, imresize, random_crop, random_size_crop, resize_short
 

@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from .. import nd
+from .._core import write_out
 from .._errors import OperatorError
 from ..context import cpu
-from ..formats._files import MissingFileError, Path, name_of
-from ..formats._image_metadata import is_jfif
-from ..formats._images import decode_image
+from ..formats import MissingFileError, Path, decode_image, is_jfif, name_of
 from ..nd import NDArray
-from ..nd._call import _write_out
 
 _IGNORE_ORIENTATION = 128  # OpenCV's flag
 
@@ -57,4 +55,4 @@ def _decode(encoded: bytes, name: str, flag: int, to_rgb: bool, out: NDArray | N
         raise OperatorError(f"flag must be 0 for grey or 1 for colour, plus 128 to ignore EXIF data, not {flag!r}.")
     pixels = decode_image(encoded, flag % 2 == 1, name, upright=flag < _IGNORE_ORIENTATION and not is_jfif(encoded))
     image = nd.array(pixels if to_rgb else pixels[..., ::-1], cpu(), "uint8")
-    return image if out is None else _write_out("imdecode", [image], out)
+    return image if out is None else write_out("imdecode", [image], out)

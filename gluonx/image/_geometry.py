@@ -14,11 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from .._core import call_on_host
 from .._errors import OperatorError, UsageError
 from ..nd import NDArray
-from ..nd._host import call_on_host
-from ..ops._interpolation import AREA, CUBIC, LINEAR
-from ..ops._registry import OPERATORS
+from ..ops import AREA, CUBIC, LINEAR, OPERATORS
 from ._arithmetic import constant, require_array, rotate, window
 
 Size = Sequence[int]
@@ -58,7 +57,7 @@ def imresize(src: NDArray, w: int, h: int, interp: int = 1, out: NDArray | None 
     otherwise linear, and 10 takes any at random.
     """
     interp = _get_interp_method(interp, (*_size_of(src)[::-1], h, w))
-    return call_on_host(OPERATORS["_internal._cvimresize"], src, w, h, interp, out=out)
+    return call_on_host(NDArray, OPERATORS["_internal._cvimresize"], src, w, h, interp, out=out)
 
 
 def resize_short(src: NDArray, size: int, interp: int = 2) -> NDArray:
@@ -96,7 +95,7 @@ def copyMakeBorder(
     1: ``ccc``; 2: ``cba``; 3: ``abc``; 4: ``bab``.
     """
     op = OPERATORS["_internal._cvcopyMakeBorder"]
-    return call_on_host(op, src, top, bot, left, right, type, value, values, out=out)
+    return call_on_host(NDArray, op, src, top, bot, left, right, type, value, values, out=out)
 
 
 def fixed_crop(src: Any, x0: int, y0: int, w: int, h: int, size: Size | None = None, interp: int = 2) -> Any:

@@ -10,14 +10,12 @@ from typing import Any
 import numpy as np
 
 from .. import nd, recordio
+from .._core import from_host, is_on_host
 from .._errors import OperatorError, UsageError
 from ..base import MXNetError
-from ..formats._files import Path, name_of
-from ..formats._image_lists import read_image_list
-from ..io import DataBatch, DataDesc, DataIter
-from ..io._base import check_batching, check_part
+from ..formats import Path, name_of, read_image_list
+from ..io import DataBatch, DataDesc, DataIter, check_batching, check_part
 from ..nd import NDArray
-from ..nd._host import from_host, is_on_host
 from ._augmenters import CreateAugmenter
 from ._decoding import imdecode
 

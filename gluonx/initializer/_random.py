@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import random
-from ..ops._registry import one_of
+from ..ops import one_of
 from ._base import Initializer, fill, register
 
 if TYPE_CHECKING:

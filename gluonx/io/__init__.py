@@ -2,6 +2,8 @@
 
 from ._arrays import NDArrayIter
 from ._base import DataBatch, DataDesc, DataIter
+from ._base import check_batching as check_batching
+from ._base import check_part as check_part
 from ._files import MXDataIter
 from ._image_records import (
     ImageRecordInt8Iter,

@@ -8,9 +8,7 @@ import math
 import numpy as np
 
 from .._errors import OperatorError
-from ..ops import _colours
-from ..ops._interpolation import AREA, CUBIC, LINEAR, resized
-from ..ops._pixels import saturated
+from ..ops import AREA, CUBIC, LINEAR, colours, resized, saturated
 from ._options import Integers, Options, Shape
 from ._pixels import shifted_hls, warped
 
@@ -158,13 +156,13 @@ class Augmentation(Options):
     def _recoloured(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         for quality in rng.permutation(self.changed("brightness", "contrast", "saturation")):
             factor = 1 + rng.uniform(-1, 1) * getattr(self, quality)
-            image = saturated(getattr(_colours, quality)(image.astype(np.float32), factor), np.uint8, rounded=True)
+            image = saturated(getattr(colours, quality)(image.astype(np.float32), factor), np.uint8, rounded=True)
         if self.changed("random_h", "random_l", "random_s"):
             # The weighted mean of two draws makes the largest shifts rare.
             draws = (rng.uniform(-1, 1, 3) + 4 * rng.uniform(-1, 1, 3)) / 5
             image = shifted_hls(image, *np.trunc(draws * (self.random_h, self.random_l, self.random_s)).tolist())
         if self.pca_noise:
-            image = saturated(_colours.lighting(image.astype(np.float32), rng.normal(0, self.pca_noise, 3)), np.uint8)
+            image = saturated(colours.lighting(image.astype(np.float32), rng.normal(0, self.pca_noise, 3)), np.uint8)
         return image
 
 

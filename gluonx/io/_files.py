@@ -10,7 +10,7 @@ import numpy as np
 from .. import nd
 from .._errors import OperatorError, UsageError
 from ..context import cpu
-from ..formats._files import name_of
+from ..formats import name_of
 from ..nd import NDArray
 from ._base import DataBatch, DataDesc, DataIter
 from ._options import Options

@@ -13,12 +13,8 @@ import numpy as np
 from .. import nd, recordio
 from .._dtypes import FLOATS
 from .._errors import OperatorError
-from ..formats._files import name_of
-from ..formats._image_lists import read_image_list
-from ..formats._images import decode_image
-from ..formats._records import RecordFile
-from ..formats._stored_images import decode_as_stored
-from ..ops._pixels import saturated
+from ..formats import RecordFile, decode_as_stored, decode_image, name_of, read_image_list
+from ..ops import saturated
 from ._augmentation import Augmentation
 from ._base import check_part
 from ._files import MXDataIter, Rows, files_at

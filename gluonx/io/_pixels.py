@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..ops._interpolation import CUBIC, LANCZOS, NEAREST, _kernel
-from ..ops._pixels import saturated
+from ..ops import CUBIC, LANCZOS, NEAREST, saturated, tap_weights
 
 # OpenCV works out positions in 1024ths of a pixel, and interpolates in 32nds.
 _FINE, _COARSE = 1024, 32
@@ -17,7 +16,7 @@ def warped(image: np.ndarray, matrix: np.ndarray, height: int, width: int, inter
     steps = 1 if interp == NEAREST else _COARSE
     reach = {CUBIC: 2, LANCZOS: 4}.get(interp, 1)
     offsets = np.arange(1) if interp == NEAREST else np.arange(1 - reach, reach + 1)
-    weights = _kernel(abs(offsets[:, None] - np.arange(steps) / steps), interp).astype(np.float32)
+    weights = tap_weights(abs(offsets[:, None] - np.arange(steps) / steps), interp).astype(np.float32)
     taps = []
     for (across, down, shift), size in zip(back[:2], image.shape[1::-1], strict=True):
         fine = np.rint(across * _FINE * np.arange(width)) + np.rint((down * np.arange(height) + shift) * _FINE)[:, None]

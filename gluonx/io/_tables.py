@@ -10,9 +10,7 @@ import numpy as np
 
 from .._dtypes import FLOATS
 from .._errors import OperatorError
-from ..formats._csv import Table
-from ..formats._files import name_of
-from ..formats._mnist import read_mnist
+from ..formats import Table, name_of, read_mnist
 from ._base import check_part
 from ._files import MXDataIter, Rows, files_at
 from ._options import Count, FileName, Options, Shape

@@ -1,7 +1,16 @@
 """Fitting training into a memory budget by recomputing part of the forward pass during backward."""
 
 from ._api import plan
+from ._api import plan_program as plan_program
+from ._api import tracked_operands as tracked_operands
 from ._plan import Plan
 from ._planner import BudgetError
+from ._planner import Trial as Trial
+from ._scopes import descendants as descendants
+from ._scopes import marked_scopes as marked_scopes
+from ._scopes import scopes_of as scopes_of
+from ._sizes import aligned as aligned
+from ._sizes import format_size as format_size
+from ._sizes import parse_budget as parse_budget
 
 __all__ = ["BudgetError", "Plan", "plan"]

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import jax
 import numpy as np
 
 from .. import nd
+from .._compiler import Mask
+from .._core import BaseArray, Program, context_of, live, map_leaves, state_of, take_arrays, trace_call, types_of
 from .._dtypes import FLOATS
 from .._errors import UsageError
 from ..context import Context, current_context
-from ..nd._cell import Cell, context_of
-from ..nd._kernel import Mask
-from ..nd._program import Program, trace_call, types_of
-from ..nd._state import state_of
-from ..nd._tape import live
-from ..nd._trace import map_leaves, take_arrays
+from ..nd import NDArray
 from ._plan import Plan
 from ._planner import Planner
 from ._scopes import paths_of, scopes_of
@@ -38,20 +36,25 @@ def plan(net: Any, *inputs: Any, budget: Any = "min", until: Any = None) -> Plan
     Raises:
         BudgetError: If no plan fits. It gives the least budget that does.
     """
-    if not hasattr(net, "_forward_as_written"):
+    if not hasattr(net, "_call_plan"):
         raise TypeError(f"plan takes a Block, not {type(net).__name__}.")
     if inputs and isinstance(inputs[-1], str) and budget == "min":
         *inputs, budget = inputs  # type: ignore[assignment]
     budget = None if budget is None else parse_budget(budget)
     if until is not None and until is not net and id(until) not in scopes_of(net):
         raise UsageError(f"until must be one of the blocks inside '{net.name}', and {until!r} is not.")
-    given = take_arrays(inputs)[0]
+    given = take_arrays(NDArray, inputs)[0]
     ctx = context_of(given) or next(iter(net.collect_params().list_ctx()), current_context())
     inputs = map_leaves(lambda x: _stand_in(x, ctx), tuple(inputs))
-    arrays, structure = take_arrays((inputs, {}))
+    arrays, structure = take_arrays(NDArray, (inputs, {}))
     with state_of(recording=True, training=True):
         program = trace_call(
-            type(net).__name__, net._forward_as_written, structure, types_of(arrays), ctx, scopes=scopes_of(net)
+            type(net).__name__,
+            functools.partial(net._plan_calls().unplanned, net),
+            structure,
+            types_of(arrays),
+            ctx,
+            scopes=scopes_of(net),
         )
     net._has_run = True
     return plan_program(net, program, tracked_operands(program, arrays, ctx), ctx, budget, until)
@@ -65,10 +68,10 @@ def _stand_in(leaf: Any, ctx: Context) -> Any:
 
 def tracked_operands(program: Program, arrays: list[Any], ctx: Context) -> Mask:
     """Which operands of a recorded call want gradients."""
-    cells = [*arrays, *(each if isinstance(each, Cell) else each._replica(ctx) for each in program.captures)]
+    operands = [*arrays, *(each if isinstance(each, BaseArray) else each._replica(ctx) for each in program.captures)]
     wanted = [
-        live(cell._entry) is not None and cell._type.dtype in FLOATS and position not in program.unreached
-        for position, cell in enumerate(cells)
+        live(array._entry) is not None and array._type.dtype in FLOATS and position not in program.unreached
+        for position, array in enumerate(operands)
     ]
     return (*wanted, False) if program.draws else tuple(wanted)
 

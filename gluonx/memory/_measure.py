@@ -8,14 +8,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend import core
 from jax.sharding import Mesh
 
-from .._jaxprs import size_of
+from .._compiler import AXIS, Mask, size_of
+from .._core import Kernel, Program, Stages
+from .._parallel import WHOLE
 from ..context import Context
-from ..nd._kernel import Kernel, Mask
-from ..nd._mesh import AXIS, WHOLE
-from ..nd._program import Program
-from ._stages import StagedKernel
 
 
 def _compile(kernel: Kernel, types: Sequence[Any], tracked: Mask, ctx: Context) -> tuple[int, int, int, int]:
@@ -28,7 +27,7 @@ def _compile(kernel: Kernel, types: Sequence[Any], tracked: Mask, ctx: Context) 
             return each
         return jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding, weak_type=each.weak_type)
 
-    forward = kernel.compiled_recorder(tracked).lower(*map(placed, types))
+    forward = kernel.recorder(types, tracked).lower(*map(placed, types))
     outputs, _, saved, pullback = forward.out_info
     pool = [*types, *outputs, *saved]
     backward = pullback.run.lower(jax.tree.map(placed, [pool[i] for i in pullback.sources]), list(map(placed, outputs)))
@@ -36,16 +35,16 @@ def _compile(kernel: Kernel, types: Sequence[Any], tracked: Mask, ctx: Context) 
     return sum(map(size_of, outputs)), sum(map(size_of, jax.tree.leaves(saved))), first, second
 
 
-def _staged_peak(kernel: StagedKernel, tracked: Mask, ctx: Context) -> int:
-    held, working, live, known = 0, 0, set[Any](), dict[Any, Any]()
-    for stage, mask in kernel.masked(tracked):
-        if (stage.kernel, mask) not in known:
-            known[stage.kernel, mask] = _compile(stage.kernel, [var.aval for var in stage.inputs], mask, ctx)
-        outputs, saved, *temporaries = known[stage.kernel, mask]
-        live.update(stage.outputs)
+def _staged_peak(stages: Stages, tracked: Mask, ctx: Context) -> int:
+    held, working, live, known = 0, 0, set[core.Var](), dict[tuple[Kernel, Mask], tuple[int, int, int, int]]()
+    for piece, kernel, mask in stages.masked(tracked):
+        if (kernel, mask) not in known:
+            known[kernel, mask] = _compile(kernel, [var.aval for var in piece.inputs], mask, ctx)
+        outputs, saved, *temporaries = known[kernel, mask]
+        live.update(piece.outputs)
         held += outputs + saved
         working = max(working, max(temporaries) + sum(size_of(var.aval) for var in live))  # those have gradients
-        live &= stage.needed
+        live.difference_update(piece.dead)
     return held + working
 
 
@@ -57,10 +56,10 @@ def peak_bytes(program: Program, tracked: Mask, ctx: Context) -> int:
     if program.pooled:  # one device's share of the program
         mesh = Mesh(np.array([ctx._device]), (AXIS,))
         function = jax.shard_map(kernel.function, mesh=mesh, in_specs=WHOLE, out_specs=WHOLE, check_vma=False)
-        kernel = Kernel(kernel.name, function, kernel.wide, kernel.options)
+        kernel = kernel.with_function(function)
     input_gradients = sum(map(size_of, itertools.compress(types[: program.given], tracked)))
     with jax.enable_x64(program.wide):
-        if isinstance(kernel, StagedKernel):
-            return input_gradients + _staged_peak(kernel, tracked, ctx)
+        if program.stages is not None:
+            return input_gradients + _staged_peak(program.stages, tracked, ctx)
         outputs, saved, first, second = _compile(kernel, types, tracked, ctx)
     return outputs + saved + max(first, outputs + input_gradients + second)

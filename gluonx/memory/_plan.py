@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._compiler import Segment, Step
 from .._extras import require
 from ._planner import Planner, Trial
 from ._scopes import blocks_between
-from ._search import Segment, Step
 from ._sizes import Budget, aligned, format_size
 
 _ACTIONS = {"keep": "keep everything", "cheap": "recompute cheap operations", "full": "recompute"}

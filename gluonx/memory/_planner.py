@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import jax
 
+from .._compiler import LONG_PROGRAM, Candidate, Mask, Segment, chain_of, checkpointed, search, split_by
+from .._core import Kernel, Program, Stages, without_updates
 from ..base import MXNetError
 from ..context import Context
-from ..nd._kernel import Mask
-from ..nd._program import Program
-from ._chain import chain_of
 from ._measure import peak_bytes
-from ._rewrite import LONG_PROGRAM, checkpointed
-from ._search import Candidate, Segment, search
 from ._sizes import Budget, format_size
-from ._stages import StagedKernel
 
 MIN_FLOPS_LIMIT = 0.5
 # The estimate cannot rank layouts that are close, so "min" also compiles the cheapest within each of these factors.
@@ -58,10 +55,19 @@ class Planner:
             if position:
                 program = program.rewritten(checkpointed(program.jaxpr, layout))
                 if self.chain.cuts[-1] > LONG_PROGRAM and not program.pooled:
-                    program.kernel = StagedKernel(program.kernel, self.program, layout)
+                    program.stages = self._stages(program.kernel, layout)
             peak = peak_bytes(program, self.tracked, self.ctx) if any(self.tracked) else 0
             self.trials[position] = Trial(candidate, layout, program, peak)
         return self.trials[position]
+
+    def _stages(self, whole: Kernel, layout: Sequence[Segment]) -> Stages:
+        """A kernel for each segment. Those that compute the same share one."""
+        kernels: dict[Hashable, Kernel] = {}
+        steps = []
+        for piece, segment in split_by(self.program.jaxpr, layout):
+            kernel = whole.with_function(without_updates(checkpointed(piece.jaxpr, [segment])))
+            steps.append((piece, kernels.setdefault((segment, piece.signature()), kernel)))
+        return Stages(self.program.jaxpr, steps)
 
     def choose(self, budget: Budget | None) -> Trial:
         """The least recomputation that fits ``budget``."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._errors import UsageError
 from .._extras import require
-from ..formats._files import MissingFileError, kind_of
+from ..formats import MissingFileError, kind_of
 
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
 _REPOSITORY = re.compile(r"(?:hf[-_]hub:)?(\w[\w.-]*/[\w.-]+)(?:@(.+))?")

@@ -13,6 +13,9 @@ from ._aggregated import (
     preloaded_multi_sgd_update,
 )
 from ._composed import all_finite, histogram, multi_all_finite, onehot_encode, reset_arrays
+from ._control_flow import as_lists as as_lists
+from ._control_flow import outputs_and_states as outputs_and_states
+from ._custom import REGISTERED as REGISTERED
 from ._custom import Custom
 from ._functions import (
     array,
@@ -26,7 +29,9 @@ from ._functions import (
     to_dlpack_for_read,
     waitall,
 )
+from ._methods import OperatorMethods as OperatorMethods
 from ._ndarray import NDArray
+from ._ndarray import unpickle_array as unpickle_array
 from ._operators import *  # noqa: F403
 
 __all__ = [

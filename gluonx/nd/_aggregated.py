@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._core import call, write_out
 from .._errors import OperatorError
-from ..ops._registry import OPERATORS, Kind
-from ._call import _write_out, call
+from ..ops import OPERATORS, Kind
+from ._ndarray import NDArray
 
 
 def _each(name: str, step: Any, groups: Sequence[Any], varying: dict[str, Any], out: Any, **shared: Any) -> Any:
@@ -18,12 +19,12 @@ def _each(name: str, step: Any, groups: Sequence[Any], varying: dict[str, Any], 
             raise OperatorError(f"{name} needs one {key} for each of its {len(groups)} weights, not {len(values)}.")
     results = [step(group, shared | {key: x[i] for key, x in varying.items()}) for i, group in enumerate(groups)]
     if out is not None:
-        return _write_out(name, results, out)
+        return write_out(name, results, out)
     return results[0] if len(results) == 1 else results
 
 
 def _operator(path: str) -> Callable[..., Any]:
-    return lambda arrays, options: call(OPERATORS[path], arrays, options)
+    return lambda arrays, options: call(NDArray, OPERATORS[path], arrays, options)
 
 
 def _interleaved(single: str, preloaded: bool = False) -> Callable[..., Any]:

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from .._core import call, write_out
 from .._errors import OperatorError
 from ..base import MXNetError
 from ..context import Context
-from ..ops._registry import OPERATORS
-from ._call import _write_out, call
+from ..ops import OPERATORS
 from ._functions import array
 from ._ndarray import NDArray
 
 
 def _run(path: str, *args: Any, **kwargs: Any) -> Any:
-    return call(OPERATORS[path], args, kwargs)
+    return call(NDArray, OPERATORS[path], args, kwargs)
 
 
 def histogram(a: NDArray, bins: Any = 10, range: tuple[float, float] | None = None) -> list[NDArray]:
@@ -62,7 +62,7 @@ def multi_all_finite(
     finite = _run("_internal._all_finite", *data)
     if out is None:
         return finite
-    return _write_out("all_finite", [finite if init_output else finite * out], out)
+    return write_out("all_finite", [finite if init_output else finite * out], out)
 
 
 def all_finite(data: NDArray, init_output: bool = True, out: Any = None, name: str | None = None) -> NDArray:

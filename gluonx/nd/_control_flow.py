@@ -10,16 +10,23 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
+from .._core import (
+    ArrayType,
+    BaseArray,
+    Kernel,
+    Program,
+    Structure,
+    Value,
+    active_trace,
+    apply,
+    call,
+    exported_as,
+    take_arrays,
+    types_of,
+)
 from .._errors import OperatorError, UsageError
-from ..ops._registry import OPERATORS
-from ._call import call
-from ._cell import Cell
-from ._dispatch import apply
-from ._kernel import Kernel, Value
-from ._program import ArrayType, Program, types_of
-from ._state import STATE
-from ._symbolic import exported_as
-from ._trace import Structure, take_arrays
+from ..ops import OPERATORS
+from ._ndarray import NDArray
 
 # New values for the outside arrays that staged code changes, by their position among those that it uses.
 _Changes = dict[int, Value]
@@ -30,8 +37,8 @@ class _Stage:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.outer: Any = STATE.trace
-        self.cells: list[Any] = []
+        self.outer: Any = active_trace()
+        self.arrays: list[Any] = []
         self.positions: dict[Program, list[int]] = {}
         self.changed: dict[int, bool] = {}  # whether gradients pass through the change
         self.draws = 0
@@ -39,15 +46,13 @@ class _Stage:
     def trace(self, function: Callable[..., Any], types: Sequence[ArrayType]) -> Program:
         """Add a function of arrays of these types."""
         outer = self.outer
-        shared = {name: getattr(outer, name) for name in ("shapes_only", "pooling", "owners", "watched")}
-        program = Program(self.name, function, types, outer.ctx, **shared)
+        program = Program(NDArray, self.name, function, types, outer.ctx, outer)
         if program.pooled:
             raise OperatorError(f"SyncBatchNorm cannot pool inside a compiled {self.name}. Use Python's control flow.")
-        outer.recomputes |= program.recomputes
-        used = [(x if isinstance(x, Cell) else x._replica(outer.ctx))._local() for x in program.captures]
-        self.cells = list({id(cell): cell for cell in (*self.cells, *used)}.values())
-        index = {id(cell): position for position, cell in enumerate(self.cells)}
-        self.positions[program] = [index[id(cell)] for cell in used]
+        used = [(x if isinstance(x, BaseArray) else x._replica(outer.ctx))._local() for x in program.captures]
+        self.arrays = list({id(array): array for array in (*self.arrays, *used)}.values())
+        index = {id(array): position for position, array in enumerate(self.arrays)}
+        self.positions[program] = [index[id(array)] for array in used]
         for operand in program.assigned + program.updated:
             if operand >= program.given:
                 position = self.positions[program][operand - program.given]
@@ -82,31 +87,31 @@ class _Stage:
             return [*results, *(changes[i] for i in order)], []
 
         kernel = Kernel(self.name, function, any(program.wide for program in self.positions))
-        outputs = apply(kernel, [*arrays, *self.cells, *keys], self.outer.ctx)[0]
+        outputs = apply(NDArray, kernel, [*arrays, *self.arrays, *keys], self.outer.ctx)[0]
         count = len(outputs) - len(order)
         for position, output in zip(order, outputs[count:], strict=True):
             if self.changed[position]:
-                self.cells[position]._assign(output)
+                self.arrays[position]._assign(output)
             else:
-                self.cells[position]._update(output._value)
+                self.arrays[position]._update(output._value)
         return outputs[:count]
 
 
-def _listed(nest: Any) -> Any:
-    return [_listed(each) for each in nest] if isinstance(nest, (list, tuple)) else nest
+def as_lists(nest: Any) -> Any:
+    return [as_lists(each) for each in nest] if isinstance(nest, (list, tuple)) else nest
 
 
 def _arrays_of(nest: Any, what: str) -> tuple[list[Any], Structure]:
-    arrays, structure = take_arrays(nest)
+    arrays, structure = take_arrays(NDArray, nest)
     if structure.others:
         raise UsageError(f"{what} must be an NDArray or nested lists of them, not {structure.others[0][1].__name__}.")
     return arrays, structure
 
 
-def _pair(result: Any, name: str) -> tuple[Any, Any]:
+def outputs_and_states(result: Any, name: str) -> tuple[Any, Any]:
     if not isinstance(result, (list, tuple)) or len(result) != 2:
         raise UsageError(f"The body of {name} must return a pair: its outputs, which may be [], and the new states.")
-    return [] if result[0] is None else _listed(result[0]), [] if result[1] is None else result[1]
+    return [] if result[0] is None else as_lists(result[0]), [] if result[1] is None else result[1]
 
 
 def _need_same(first: Sequence[ArrayType], second: Sequence[ArrayType], what: str) -> None:
@@ -138,12 +143,14 @@ def _stacked(steps: list[Any], length: int, name: str) -> Any:
     rows = [_arrays_of(step, f"The output of {name}'s body")[0] for step in steps]
     for row in rows:
         _need_same(types_of(rows[0]), types_of(row), f"The outputs of all steps of {name}")
-    columns = [call(OPERATORS["stack"], column, {}) for column in zip(*rows, strict=True)]
+    columns = [call(NDArray, OPERATORS["stack"], column, {}) for column in zip(*rows, strict=True)]
     if len(steps) < length:
         for i, x in enumerate(columns):
             rest = {"shape": (length - len(steps), *x.shape[1:]), "dtype": x.dtype, "ctx": x.context}
-            columns[i] = call(OPERATORS["concat"], (x, call(OPERATORS["zeros"], (), rest)), {"dim": 0})
-    return take_arrays(steps[0])[1].rebuild(columns)
+            columns[i] = call(
+                NDArray, OPERATORS["concat"], (x, call(NDArray, OPERATORS["zeros"], (), rest)), {"dim": 0}
+            )
+    return take_arrays(NDArray, steps[0])[1].rebuild(columns)
 
 
 @exported_as("contrib.foreach")
@@ -153,22 +160,22 @@ def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: 
     ``data``, the states and the outputs are each an array or nested lists of arrays. Gives the outputs stacked along a
     new first axis, and the last states. Compiled code traces ``body`` once, so the states must keep their shapes.
     """
-    arrays, layout = _arrays_of(_listed(data), "The data of foreach")
+    arrays, layout = _arrays_of(as_lists(data), "The data of foreach")
     states, nesting = _arrays_of(init_states, "The states of foreach")
     lengths = {x.shape[0] if x.shape else 0 for x in arrays}
     if len(lengths) != 1 or 0 in lengths:
         raise OperatorError(f"foreach needs data with one first axis, not empty, but got {[x.shape for x in arrays]}.")
     length = lengths.pop()
-    if STATE.trace is None:
+    if active_trace() is None:
         steps, current = [], init_states
         for turn in range(length):
-            outputs, current = _pair(body(layout.rebuild([x[turn] for x in arrays]), current), "foreach")
+            outputs, current = outputs_and_states(body(layout.rebuild([x[turn] for x in arrays]), current), "foreach")
             steps.append(outputs)
         return _stacked(steps, length, "foreach"), current
 
     def flat_body(*given: Any) -> Any:
         slices, current = list(given[: len(arrays)]), list(given[len(arrays) :])
-        return _pair(body(layout.rebuild(slices), nesting.rebuild(current)), "foreach")
+        return outputs_and_states(body(layout.rebuild(slices), nesting.rebuild(current)), "foreach")
 
     stage, slices = _Stage("foreach"), types_of([x[0] for x in arrays])
     program, count = _trace_body(stage, flat_body, slices, states)
@@ -187,11 +194,11 @@ def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: 
 
 
 def _condition(value: Any, name: str) -> Any:
-    if isinstance(value, Cell._array_type) and value.size == 1:
+    if isinstance(value, NDArray) and value.size == 1:
         return value
     if isinstance(value, (int, float, np.generic)):
-        return call(OPERATORS["full"], ((1,), float(bool(value))), {})
-    found = f"an array of shape {value.shape}" if isinstance(value, Cell._array_type) else type(value).__name__
+        return call(NDArray, OPERATORS["full"], ((1,), float(bool(value))), {})
+    found = f"an array of shape {value.shape}" if isinstance(value, NDArray) else type(value).__name__
     raise OperatorError(f"The condition of {name} must be an NDArray with one element, not {found}.")
 
 
@@ -217,13 +224,13 @@ def while_loop(
         raise UsageError("while_loop needs at least one array in loop_vars.")
 
     def advance(given: list[Any]) -> tuple[Any, list[Any]]:
-        outputs, new = _pair(func(*given), "while_loop")
+        outputs, new = outputs_and_states(func(*given), "while_loop")
         new = list(new) if isinstance(new, (list, tuple)) else [new]
         if len(new) != len(given):
             raise UsageError(f"The body of while_loop takes {len(given)} loop_vars, but returned {len(new)}.")
         return outputs, new
 
-    if STATE.trace is None:
+    if active_trace() is None:
         steps: list[Any] = []
         while len(steps) < length and _condition(cond(*current), "while_loop"):
             outputs, current = advance(current)
@@ -262,7 +269,7 @@ def cond(pred: Any, then_func: Callable[[], Any], else_func: Callable[[], Any], 
     Compiled code traces both and runs one, so their results must have the same shapes and dtypes.
     """
     pred = _condition(pred, "cond")
-    if STATE.trace is None:
+    if active_trace() is None:
         return then_func() if pred else else_func()
     stage = _Stage("cond")
     first, second = stage.trace(then_func, []), stage.trace(else_func, [])

@@ -10,20 +10,28 @@ import jax
 import numpy as np
 from jax import lax
 
+from .._core import (
+    ArrayType,
+    Deferred,
+    Kernel,
+    Results,
+    Value,
+    active_trace,
+    apply,
+    call_custom,
+    context_of,
+    exported_as,
+    is_training,
+    state_of,
+    types_of,
+    untraced,
+    upload,
+    write_out,
+)
 from .._dtypes import FLOATS, WIDE, as_dtype
 from .._errors import OperatorError
 from ..context import Context, _as_context
-from ._call import _write_out
-from ._cell import context_of, upload
-from ._deferred import Deferred
-from ._dispatch import apply
-from ._function import call_custom
-from ._kernel import CALLS_BACK, Kernel, Results, Value
 from ._ndarray import NDArray
-from ._program import ArrayType, types_of
-from ._state import STATE, state_of
-from ._symbolic import exported_as
-from ._trace import untraced
 
 REGISTERED: dict[str, type] = {}
 # How many CustomOps of one compiled call site may wait for their backward pass. Older ones are made again.
@@ -53,14 +61,14 @@ def Custom(*data: Any, op_type: str, out: Any = None, name: str | None = None, *
             raise TypeError(f"{op_type}: {key} must be an NDArray, not {type(array).__name__}.")
     call = _Call(op_type, prop, names, arrays)
     ctx = _as_context(ctx or context_of(arrays))
-    if STATE.trace is None and not any(isinstance(array._type, jax.core.Tracer) for array in arrays):
+    if active_trace() is None and not any(isinstance(array._type, jax.core.Tracer) for array in arrays):
         outputs = _run_now(call, arrays, ctx)
     else:
-        outputs, updates = apply(_kernel_of(call), arrays, ctx)
+        outputs, updates = apply(NDArray, _kernel_of(call), arrays, ctx)
         for state, value in zip(arrays[call.inputs :], updates, strict=True):
             state._update(value)
     if out is not None:
-        return _write_out(op_type, outputs, out)
+        return write_out(op_type, outputs, out)
     return outputs[0] if len(outputs) == 1 else outputs
 
 
@@ -68,7 +76,7 @@ class _Call:
     """A ``CustomOpProp`` with the types of one call. Making it settles the deferred parameters in ``arrays``."""
 
     def __init__(self, name: str, prop: Any, names: list[str], arrays: list[Any]) -> None:
-        self.name, self.prop, self.training = name, prop, STATE.training
+        self.name, self.prop, self.training = name, prop, is_training()
         self.inputs = len(prop.list_arguments())
         known = [list(x.declared or () if isinstance(x, Deferred) else x.shape) for x in arrays[: self.inputs]]
         in_shapes, out_shapes, *aux_shapes = prop.infer_shape(known)
@@ -174,7 +182,6 @@ def _kernel_of(call: _Call) -> Kernel:
     result_types = [*call.out_types, *call.types[inputs:]]
     waiting: dict[int, Any] = {}
     tickets = itertools.count()
-    CALLS_BACK.set()
 
     def forward(*arrays: Any) -> list[Any]:
         return [*call.forward(list(arrays), ctx)[1], *arrays[inputs:]]
@@ -221,7 +228,7 @@ def _kernel_of(call: _Call) -> Kernel:
         return results[:count], results[count:]
 
     run.defvjp(push, pull)
-    return Kernel(call.name, function, any(dtype in WIDE for _, dtype in call.out_types))
+    return Kernel(call.name, function, any(dtype in WIDE for _, dtype in call.out_types), calls_back=True)
 
 
 def _equal(these: Sequence[Any], those: Sequence[Any]) -> bool:

@@ -12,12 +12,11 @@ import jax
 import numpy as np
 
 from .. import formats
+from .._core import call, upload
 from .._dtypes import as_dtype
 from .._errors import UsageError
 from ..context import Context, _as_context
-from ..ops._registry import OPERATORS
-from ._call import call
-from ._cell import upload
+from ..ops import OPERATORS
 from ._ndarray import NDArray
 
 
@@ -89,7 +88,7 @@ def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = Tr
     """Join a list of arrays along ``axis``. With ``always_copy=False``, a lone array comes back itself."""
     if len(arrays) == 1 and not always_copy:
         return arrays[0]
-    return call(OPERATORS["concat"], arrays, {"dim": axis})
+    return call(NDArray, OPERATORS["concat"], arrays, {"dim": axis})
 
 
 def waitall() -> None:

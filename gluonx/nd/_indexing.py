@@ -13,12 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from .._core import BaseArray, Kernel, Value, active_trace, apply_one, as_number, fit_numbers, simple_kernel, upload
 from .._errors import OperatorError
-from ._call import as_number, fit_numbers
-from ._cell import Cell, upload
-from ._dispatch import apply_one
-from ._kernel import Kernel, Value, simple_kernel
-from ._state import STATE
 
 
 class Region(NamedTuple):
@@ -59,8 +55,8 @@ def _is_mask(item: Any) -> bool:
 
 def _item(item: Any) -> Any:
     if isinstance(item, (list, tuple, range)):
-        return np.array([x.asscalar() if isinstance(x, Cell._array_type) else x for x in item])
-    if isinstance(item, (Cell, np.ndarray, jax.Array)) or item is Ellipsis or _is_basic(item):
+        return np.array([x.asscalar() if isinstance(x, BaseArray) else x for x in item])
+    if isinstance(item, (BaseArray, np.ndarray, jax.Array)) or item is Ellipsis or _is_basic(item):
         return item
     raise IndexError(f"Cannot index with {item!r}. Use integers, slices, lists, arrays, None or `...`.")
 
@@ -180,11 +176,11 @@ def _advanced(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[tuple[Any, 
             template.append(("slice", *(x if x is None else int(x) for x in (item.start, item.stop, item.step))))
         else:
             template.append("array")
-            if item._is_known() if isinstance(item, Cell) else not isinstance(item, jax.core.Tracer):
+            if item._is_known() if isinstance(item, BaseArray) else not isinstance(item, jax.core.Tracer):
                 host = np.asarray(item).astype(np.int64)
                 for extreme in (host.min(), host.max()) if host.size else ():
                     _position(extreme, axis, shape[axis])
-                item = item if isinstance(item, Cell) else host.astype(np.int32)
+                item = item if isinstance(item, BaseArray) else host.astype(np.int32)
             indices.append(item)
     try:
         jnp.broadcast_shapes(*(index.shape for index in indices))
@@ -203,7 +199,7 @@ def _checked(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[Any, ...]:
 
 def _is_free(shape: tuple[Any, ...]) -> bool:
     """Whether it has a size that ``jax.export`` leaves open. Python's ranges cannot describe such an array's parts."""
-    return STATE.trace is not None and any(map(jax.export.is_symbolic_dim, shape))
+    return active_trace() is not None and any(map(jax.export.is_symbolic_dim, shape))
 
 
 def _free_offset(items: Sequence[Any], shape: tuple[Any, ...]) -> Any:
@@ -255,8 +251,8 @@ def set_item(array: Any, key: Any, value: Any) -> None:
     items = _expand(key, shape)
     number = as_number(value)
     if isinstance(value, jax.Array):
-        value = array._array_type(value)
-    elif not isinstance(value, Cell):
+        value = array._kind(value)
+    elif not isinstance(value, BaseArray):
         host = np.asarray(value)
         if host.dtype.kind in "OSU":
             raise TypeError(f"Cannot assign a {type(value).__name__} to an array. Use an array, a list or a number.")
@@ -268,14 +264,14 @@ def set_item(array: Any, key: Any, value: Any) -> None:
     elif all(map(_is_basic, items)):
         region, positions, offset = _region(items, shape)
         if offset == 0 and region.shape == shape:
-            if isinstance(value, Cell) and (value._type.shape, value._type.dtype) == (shape, dtype):
+            if isinstance(value, BaseArray) and (value._type.shape, value._type.dtype) == (shape, dtype):
                 return array._assign(value)
-            if not isinstance(value, Cell) and (number is None or STATE.trace is None):
+            if not isinstance(value, BaseArray) and (number is None or active_trace() is None):
                 return array._assign(array._wrap(upload(_fit(host, shape, dtype), array._ctx), array._ctx))
         kernel = _slice_writer(region)
     else:
         template, positions = _advanced(items, shape)
         kernel = _scatterer(template)
-    operands = [array, value if isinstance(value, Cell) else host.astype(dtype) if number is None else number]
+    operands = [array, value if isinstance(value, BaseArray) else host.astype(dtype) if number is None else number]
     fit_numbers(operands)
     return array._assign(apply_one(kernel, *operands, *positions))

@@ -8,12 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..ops._registry import OPERATORS
-from ._call import call
-from ._cell import Cell
-from ._deferred import Deferred
+from .._core import BaseArray, Deferred, call
+from ..ops import OPERATORS
 
-_OPERANDS = (Cell, float, int, np.generic, np.ndarray, jax.Array, Deferred)
+_OPERANDS = (BaseArray, float, int, np.generic, np.ndarray, jax.Array, Deferred)
 
 
 def _named(function: Any, name: str) -> Callable[..., Any]:
@@ -23,14 +21,19 @@ def _named(function: Any, name: str) -> Callable[..., Any]:
 
 
 def _method(name: str) -> Callable[..., Any]:
-    return _named(lambda self, *args, **kwargs: call(OPERATORS[name], (self, *args), kwargs), name)
+    return _named(lambda self, *args, **kwargs: call(self._kind, OPERATORS[name], (self, *args), kwargs), name)
 
 
 def _binary(name: str, reflected: bool = False, in_place: bool = False) -> Callable[..., Any]:
     def method(self: Any, other: Any) -> Any:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
-        return call(OPERATORS[name], (other, self) if reflected else (self, other), {"out": self} if in_place else {})
+        return call(
+            self._kind,
+            OPERATORS[name],
+            (other, self) if reflected else (self, other),
+            {"out": self} if in_place else {},
+        )
 
     return _named(method, name)
 
@@ -39,7 +42,7 @@ def _arithmetic(name: str) -> tuple[Callable[..., Any], Callable[..., Any], Call
     return _binary(name), _binary(name, reflected=True), _binary(name, in_place=True)
 
 
-class OperatorMethods(Cell):
+class OperatorMethods(BaseArray):
     """``x.name(...)`` is ``nd.name(x, ...)``."""
 
     __slots__ = ()

@@ -10,23 +10,32 @@ from typing import Any
 import jax
 import numpy as np
 
+from .._core import (
+    NO_VALUE,
+    Buffer,
+    Leaf,
+    Pending,
+    Taped,
+    active_trace,
+    backward,
+    call,
+    copy_to,
+    for_jax,
+    mark,
+    put,
+    state_of,
+    upload,
+)
 from .._dtypes import as_dtype
 from .._errors import OperatorError, UsageError
 from ..base import MXNetError
 from ..context import Context, _as_context, _context_of, current_context
-from ..ops._registry import OPERATORS, parse
-from . import _differentiate
-from ._call import call
-from ._cell import Buffer, Cell, upload
+from ..ops import OPERATORS, parse
 from ._indexing import get_item, set_item
 from ._methods import OperatorMethods
-from ._pending import Pending
-from ._state import NO_VALUE, STATE, state_of
-from ._tape import Leaf, put
-from ._taped import Taped, for_jax
 
 
-class NDArray(OperatorMethods):
+class NDArray(OperatorMethods, is_kind=True):
     """A mutable array on one context, around a ``jax.Array``. Make one with ``nd.array`` or ``nd.from_jax``.
 
     Contiguous slices and ``reshape`` give views, which share later writes with the array they came from.
@@ -42,16 +51,16 @@ class NDArray(OperatorMethods):
         if value.weak_type:
             value = value.astype(value.dtype)
         entry = None
-        if isinstance(value, Taped) and (STATE.trace is None or STATE.trace.restartable):
+        if isinstance(value, Taped) and (active_trace() is None or active_trace().is_program):
             ctx = ctx or value.cell._ctx
             with state_of(recording=True):  # it keeps its place on the tape, even after the recording
                 value, entry = value.cell._local()._operand_on(ctx)
-        elif not isinstance(value, jax.core.Tracer) and STATE.trace is None:
+        elif not isinstance(value, jax.core.Tracer) and active_trace() is None:
             ctx = ctx or _context_of(min(value.sharding.addressable_devices, key=operator.attrgetter("id")))
             if not value.committed or value.devices() != {ctx._device}:
                 value = put(value, ctx._device)
         self._buffer = Buffer(value)
-        self._window = None
+        self._view = None
         self._ctx = ctx or current_context()
         self._entry = entry
 
@@ -95,7 +104,7 @@ class NDArray(OperatorMethods):
     def _concrete(self) -> Any:
         value = self._value
         if isinstance(value, jax.core.Tracer):
-            leaked = STATE.trace is None and self._buffer.trace is not None
+            leaked = active_trace() is None and self._buffer.trace is not None
             where = "was made inside a compiled block" if leaked else "is being traced for compilation"
             raise MXNetError(NO_VALUE.format(where=where))
         return value
@@ -176,12 +185,12 @@ class NDArray(OperatorMethods):
     def __repr__(self) -> str:
         if not isinstance(self._type, (jax.core.Tracer, jax.Array, Pending)):
             return f"<NDArray holding {self._type!r}>"
-        traced = STATE.trace is not None or isinstance(self._type, jax.core.Tracer)
+        traced = active_trace() is not None or isinstance(self._type, jax.core.Tracer)
         contents = f"(traced {self._type.dtype})" if traced else self.asnumpy()
         return f"\n{contents}\n<NDArray {'x'.join(map(str, self.shape))} @{self._ctx}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.asnumpy(), self._ctx)
+        return unpickle_array, (self.asnumpy(), self._ctx)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> NDArray:
         return self._wrap(self._value, self._ctx)
@@ -196,7 +205,7 @@ class NDArray(OperatorMethods):
     def copyto(self, other: NDArray | Context) -> NDArray:
         """Copy into an array of the same shape, converting to its dtype, or to a new array on a context."""
         if isinstance(other, Context):
-            return _differentiate.copy_to(self, other)
+            return copy_to(self, other)
         if not isinstance(other, NDArray):
             raise TypeError(f"copyto takes an NDArray or a Context, not {type(other).__name__}.")
         if other.shape != self.shape:
@@ -219,7 +228,7 @@ class NDArray(OperatorMethods):
         dtype = as_dtype(dtype)
         if dtype == self._type.dtype:
             return self.copy() if copy else self
-        return call(OPERATORS["cast"], (self,), {"dtype": dtype})
+        return call(NDArray, OPERATORS["cast"], (self,), {"dtype": dtype})
 
     def tostype(self, stype: str) -> NDArray:
         """A copy, for ``"default"``. There is no sparse storage."""
@@ -233,7 +242,7 @@ class NDArray(OperatorMethods):
             shape = sizes[0] if len(sizes) == 1 else sizes
         if sizes and shape is not sizes and shape is not sizes[0]:
             raise UsageError("reshape got the shape both by position and by name.")
-        return call(OPERATORS["reshape"], (self,), {"shape": shape, "reverse": reverse})._as_view_of(self)
+        return call(NDArray, OPERATORS["reshape"], (self,), {"shape": shape, "reverse": reverse})._as_view_of(self)
 
     def expand_dims(self, axis: int, inplace: bool = False) -> NDArray:
         """The array with a new axis of size 1: a copy, or a view with ``inplace=True``."""
@@ -248,12 +257,12 @@ class NDArray(OperatorMethods):
         return self._reshaped("squeeze", inplace, axis=axis)
 
     def _reshaped(self, name: str, as_view: bool, **options: Any) -> NDArray:
-        result = call(OPERATORS[name], (self,), options)
+        result = call(NDArray, OPERATORS[name], (self,), options)
         return result._as_view_of(self) if as_view else result
 
     def transpose(self, *axes: Any, **options: Any) -> NDArray:
         """A copy with the axes permuted, given as one tuple or one by one. They are reversed by default."""
-        return call(OPERATORS["transpose"], (self, parse(axes)) if len(axes) > 1 else (self, *axes), options)
+        return call(NDArray, OPERATORS["transpose"], (self, parse(axes)) if len(axes) > 1 else (self, *axes), options)
 
     @property
     def T(self) -> NDArray:
@@ -268,7 +277,7 @@ class NDArray(OperatorMethods):
         if stype not in (None, "default", "row_sparse", "csr"):
             raise UsageError(f"stype must be 'default', 'row_sparse' or 'csr', not {stype!r}.")
         grad = self._wrap(upload(np.zeros(self.shape, self.dtype), self._ctx), self._ctx)
-        _differentiate.mark(self, grad, grad_req)
+        mark(self, grad, grad_req)
 
     @property
     def grad(self) -> Any:
@@ -293,17 +302,14 @@ class NDArray(OperatorMethods):
 
     def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True) -> None:
         """Fill the gradients of what this array was computed from. ``out_grad`` has its shape, and defaults to ones."""
-        _differentiate.backward([self], [out_grad], retain_graph, train_mode)
+        backward([self], [out_grad], retain_graph, train_mode)
 
 
-Cell._array_type = NDArray
-
-
-def _unpickle(host: np.ndarray, ctx: Context) -> NDArray:
+def unpickle_array(host: np.ndarray, ctx: Context) -> NDArray:
     try:
         return NDArray._wrap(upload(host, ctx), ctx)
     except OperatorError:  # it was on a GPU that this process lacks
-        return _unpickle(host, Context("cpu"))
+        return unpickle_array(host, Context("cpu"))
 
 
 def _flatten(array: NDArray) -> tuple[tuple[Any], Context]:

@@ -2,11 +2,20 @@
 
 from ..block import Block, HybridBlock, SymbolBlock
 from ._activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, Swish
+from ._activations import optional_activation as optional_activation
+from ._arguments import Init as Init
+from ._arguments import Sizes as Sizes
+from ._arguments import checking as checking
+from ._arguments import describe as describe
+from ._arguments import sizes as sizes
+from ._arguments import window as window
 from ._basic import Dense, Dropout, Embedding, Flatten, ReflectionPad2D
 from ._containers import HybridLambda, HybridSequential, Lambda, Sequential
 from ._convolution import Conv1D, Conv1DTranspose, Conv2D, Conv2DTranspose, Conv3D, Conv3DTranspose
 from ._convolution import _Conv as _Conv
+from ._convolution import describe_convolution as describe_convolution
 from ._normalization import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm
+from ._normalization import _BatchNorm as _BatchNorm
 from ._pooling import (
     AvgPool1D,
     AvgPool2D,

@@ -7,8 +7,7 @@ from typing import Any
 from .._errors import UsageError
 from ..block import HybridBlock
 from ..initializer import Constant
-from ..ops._layer_inputs import whole
-from ..ops._registry import one_of
+from ..ops import one_of, whole
 from ..ops.activation import ACTIVATIONS
 from ._arguments import Init, checking
 

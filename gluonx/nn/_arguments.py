@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from .._errors import OperatorError, UsageError
 from ..initializer import Initializer
-from ..ops._layer_inputs import per_axis, whole
+from ..ops import per_axis, whole
 
 Sizes: TypeAlias = int | Sequence[int]
 Init: TypeAlias = Initializer | str | None

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._errors import OperatorError, UsageError
 from ..block import HybridBlock
-from ..ops._layer_inputs import whole
+from ..ops import whole
 from ._activations import optional_activation
 from ._arguments import Init, checking
 

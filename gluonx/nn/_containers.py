@@ -9,8 +9,7 @@ from typing import Any, Self, overload
 
 from .. import nd
 from .._errors import UsageError
-from ..block import Block, HybridBlock
-from ..block._block import indented
+from ..block import Block, HybridBlock, indented
 from ..parameter import ParameterDict
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._errors import UsageError
 from ..block import HybridBlock
-from ..ops._layer_inputs import resolve_layout, whole
+from ..ops import resolve_layout, whole
 from ..ops.convolution import weight_shape
 from ..parameter import ParameterDict
 from ._activations import optional_activation

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._dtypes import FLOATS, as_dtype
 from ..block import HybridBlock
-from ..ops._layer_inputs import whole
+from ..ops import whole
 from ..parameter import Parameter, ParameterDict
 from ._arguments import Init, checking, describe
 

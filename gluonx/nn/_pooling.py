@@ -7,7 +7,7 @@ from typing import Any
 
 from .._errors import UsageError
 from ..block import HybridBlock
-from ..ops._layer_inputs import resolve_layout
+from ..ops import resolve_layout
 from ._arguments import Sizes, checking, sizes, window
 
 

@@ -96,11 +96,11 @@ def _taps(old: int, new: int, interp: int, shrinks: bool) -> _Taps:
             first, fraction = np.divmod(((index + 0.5) * scale - 0.5).astype("float32"), 1)
         reach = {CUBIC: 2, LANCZOS: 4}.get(interp, 1)
         offsets = np.arange(1 - reach, reach + 1)[:, None]
-        positions, weights = first + offsets, _kernel(abs(offsets - fraction), interp)
+        positions, weights = first + offsets, tap_weights(abs(offsets - fraction), interp)
     return positions.clip(0, old - 1).astype("int32"), weights
 
 
-def _kernel(distance: np.ndarray, interp: int) -> np.ndarray:
+def tap_weights(distance: np.ndarray, interp: int) -> np.ndarray:
     if interp == CUBIC:  # Keys' spline with a = -0.75
         near, far = (1.25 * distance - 2.25) * distance**2 + 1, -0.75 * (distance - 1) * (distance - 2) ** 2
         return np.where(distance <= 1, near, far)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from . import _colours
+from . import colours
 from ._interpolation import resized
 from ._layer_inputs import along, widened
 from ._pixels import Pixels, floating, namespace, need_image, saturated, switch, uniforms
@@ -124,7 +124,7 @@ def random_flip_top_bottom(data: Array, *, key: Key) -> Array:
 
 
 def _recoloured(change: _Change, amount: Pixels, data: Array) -> Array:
-    _colours.need_colours(data)
+    colours.need_colours(data)
     return saturated(change(floating(data), amount), data.dtype)
 
 
@@ -135,25 +135,25 @@ def _between(change: _Change, data: Array, low: Scalar, high: Scalar, key: Key) 
 @operator("image.random_brightness")
 def random_brightness(data: Array, min_factor: Scalar, max_factor: Scalar, *, key: Key) -> Array:
     """Multiply by a factor drawn from the range. Integers stop at their limits."""
-    return _between(_colours.brightness, data, min_factor, max_factor, key)
+    return _between(colours.brightness, data, min_factor, max_factor, key)
 
 
 @operator("image.random_contrast")
 def random_contrast(data: Array, min_factor: Scalar, max_factor: Scalar, *, key: Key) -> Array:
     """Scale the distance from each image's mean grey by a factor drawn from the range."""
-    return _between(_colours.contrast, data, min_factor, max_factor, key)
+    return _between(colours.contrast, data, min_factor, max_factor, key)
 
 
 @operator("image.random_saturation")
 def random_saturation(data: Array, min_factor: Scalar, max_factor: Scalar, *, key: Key) -> Array:
     """Scale the distance from each pixel's grey by a factor drawn from the range."""
-    return _between(_colours.saturation, data, min_factor, max_factor, key)
+    return _between(colours.saturation, data, min_factor, max_factor, key)
 
 
 @operator("image.random_hue")
 def random_hue(data: Array, min_factor: Scalar, max_factor: Scalar, *, key: Key) -> Array:
     """Go round the colour wheel by a number of turns drawn from the range, so that 0 and 1 change nothing."""
-    return _between(_colours.hue, data, min_factor, max_factor, key)
+    return _between(colours.hue, data, min_factor, max_factor, key)
 
 
 @operator("image.random_color_jitter")
@@ -161,11 +161,11 @@ def random_color_jitter(
     data: Array, brightness: float, contrast: float, saturation: float, hue: float, *, key: Key
 ) -> Array:
     """Change all four in a random order: the first three by factors in ``1 ± amount``, the hue by ``± hue`` turns."""
-    _colours.need_colours(data)
+    colours.need_colours(data)
     spreads = (brightness, contrast, saturation, hue)
     if min(spreads) < 0:
         raise ValueError(f"brightness, contrast, saturation and hue cannot be negative, and they are {spreads}.")
-    changes = ((_colours.brightness, 1), (_colours.contrast, 1), (_colours.saturation, 1), (_colours.hue, 0))
+    changes = ((colours.brightness, 1), (colours.contrast, 1), (colours.saturation, 1), (colours.hue, 0))
     amounts, ranks = uniforms(key, 8).reshape(2, 4)
     steps = [
         functools.partial(_recoloured, change, neutral + spread * (2 * amount - 1))
@@ -182,7 +182,7 @@ def adjust_lighting(data: Array, alpha: Shape) -> Array:
     """Add ImageNet's three principal colours, for pixels in 0 to 255, in the amounts ``alpha``."""
     if len(alpha) != 3:
         raise ValueError(f"alpha must be three numbers, not {alpha}.")
-    return _recoloured(_colours.lighting, np.array(alpha, "float32"), data)
+    return _recoloured(colours.lighting, np.array(alpha, "float32"), data)
 
 
 @operator("image.random_lighting")
@@ -190,4 +190,4 @@ def random_lighting(data: Array, alpha_std: Scalar = 0.05, *, key: Key) -> Array
     """``adjust_lighting`` by normally distributed amounts."""
     xp, (radius, angle) = namespace(data), uniforms(key, 6).reshape(2, 3)
     normal = xp.sqrt(-2 * xp.log(radius)) * xp.cos(2 * math.pi * angle)
-    return _recoloured(_colours.lighting, alpha_std * normal, data)
+    return _recoloured(colours.lighting, alpha_std * normal, data)

@@ -12,11 +12,11 @@ import jax
 import numpy as np
 import optax
 
+from .._core import upload
 from .._dtypes import FLOAT32, precision_for
 from .._errors import UsageError
 from .._streams import STREAMS
 from ..nd import NDArray
-from ..nd._cell import upload
 from ._base import Optimizer
 from ._precision import widen, working_dtype
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from .. import lr_scheduler, nd
 from ..context import cpu
-from ..formats import DeviceArray
-from ..formats._pickles import Named, Record
+from ..formats import DeviceArray, Named, Record
 from ._adaptive import RMSProp
 from ._base import Optimizer
 from ._compiled import RuleOptimizer, leaves
@@ -157,7 +156,7 @@ def _plain(tree: Any) -> Any:
     return map_leaves(convert, tree)
 
 
-def _plain_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
+def plain_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
     kept = {}
     for name, value in attributes.items():
         try:
@@ -178,7 +177,7 @@ def _taken(attributes: dict[str, Any], optimizer: Optimizer) -> dict[str, Any]:
     for name, value in wanted.items() if is_builtin else ():
         if not isinstance(value, type(present[name]) if isinstance(present[name], str | dict) else numbers.Real | None):
             raise MismatchError(f"it is damaged: the optimizer's {name} is a {type(value).__name__}")
-    return _plain_attributes(wanted)
+    return plain_attributes(wanted)
 
 
 def _schedule(scheduler: Any) -> dict[str, Any]:
@@ -187,4 +186,4 @@ def _schedule(scheduler: Any) -> dict[str, Any]:
         return {"scheduler": name, "schedule": {}}
     # The first schedulers had no warm-up.
     defaults = vars(lr_scheduler.LRScheduler()) if scheduler.kind.module == "mxnet.lr_scheduler" else {}
-    return {"scheduler": scheduler.kind.name, "schedule": defaults | _plain_attributes(scheduler.state)}
+    return {"scheduler": scheduler.kind.name, "schedule": defaults | plain_attributes(scheduler.state)}

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from .. import lr_scheduler
+from .._core import upload
 from .._errors import OperatorError
 from ..context import Context
 from ..formats import DeviceArray
 from ..nd import NDArray
-from ..nd._cell import upload
 from ._base import Optimizer
 
 # What ties an optimizer to one run's objects and names, and what is saved by itself.
@@ -71,7 +71,7 @@ def from_plain(tree: Any, ctx: Context) -> Any:
     return map_leaves(lambda x: NDArray(upload(x.values, ctx), ctx) if isinstance(x, DeviceArray) else x, tree)
 
 
-def _plain_attributes(owner: Any, skipped: Collection[str] = ()) -> dict[str, Any]:
+def plain_attributes(owner: Any, skipped: Collection[str] = ()) -> dict[str, Any]:
     attributes = {}
     for name, value in getattr(owner, "__dict__", {}).items():
         if name not in skipped:
@@ -81,7 +81,7 @@ def _plain_attributes(owner: Any, skipped: Collection[str] = ()) -> dict[str, An
     return attributes
 
 
-def _set_attributes(owner: Any, attributes: dict[str, Any]) -> None:
+def set_attributes(owner: Any, attributes: dict[str, Any]) -> None:
     for name, value in attributes.items():
         current = vars(owner).get(name)
         if isinstance(current, dict) and isinstance(value, dict):
@@ -99,16 +99,16 @@ def _class_name(scheduler: Any) -> str | None:
 def snapshot(optimizer: Optimizer) -> dict[str, Any]:
     """All of ``optimizer`` that is plain data."""
     return {
-        "hyperparameters": _plain_attributes(optimizer, _NOT_HYPERPARAMETERS),
+        "hyperparameters": plain_attributes(optimizer, _NOT_HYPERPARAMETERS),
         "counts": dict(optimizer._index_update_count),
         "scheduler": _class_name(optimizer.lr_scheduler),
-        "schedule": _plain_attributes(optimizer.lr_scheduler),
+        "schedule": plain_attributes(optimizer.lr_scheduler),
     }
 
 
 def _changed_settings(scheduler: Any, saved: dict[str, Any]) -> list[str]:
     """What a scheduler was made with and the saved one was not. ``base_lr`` moves as a schedule runs."""
-    own = _plain_attributes(scheduler)
+    own = plain_attributes(scheduler)
     settings = {"warmup_final_lr", "power", *inspect.signature(type(scheduler).__init__).parameters} - {"base_lr"}
     return [
         f"{name}={own[name]!r} by {saved[name]!r}"
@@ -141,8 +141,8 @@ def restorer(optimizer: Optimizer, saved: dict[str, Any], ctx: Context) -> Calla
         )
 
     def restore() -> None:
-        _set_attributes(optimizer, {**hyperparameters, "_index_update_count": counts})
-        _set_attributes(scheduler, schedule)
+        set_attributes(optimizer, {**hyperparameters, "_index_update_count": counts})
+        set_attributes(scheduler, schedule)
         optimizer.lr_scheduler = scheduler
 
     return restore

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .._core import DeferredInitializationError
 from ..nd import NDArray
-from ..nd._deferred import DeferredInitializationError
 from ._parameter import DEFAULT_INIT, Parameter, _Fixed
 
 

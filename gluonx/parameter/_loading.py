@@ -9,12 +9,12 @@ import jax
 import numpy as np
 
 from .. import nd
+from .._core import upload
 from .._dtypes import SUPPORTED, as_dtype
 from .._errors import UsageError
 from ..context import Context, cpu
 from ..formats import name_of
 from ..nd import NDArray
-from ..nd._cell import upload
 from ._parameter import Parameter, as_contexts
 
 # How messages refer to values that come from no file.

@@ -13,15 +13,21 @@ from typing import Any
 import numpy as np
 
 from .. import _processes, initializer, nd, symbol
+from .._core import (
+    GRAD_REQS,
+    Deferred,
+    DeferredInitializationError,
+    active_export,
+    active_trace,
+    mark,
+    state_of,
+    untraced,
+    upload,
+)
 from .._dtypes import FLOATS, as_dtype
 from .._errors import UsageError
 from ..context import Context, _as_context, cpu, current_context
 from ..nd import NDArray
-from ..nd._cell import upload
-from ..nd._deferred import Deferred, DeferredInitializationError
-from ..nd._differentiate import GRAD_REQS, mark
-from ..nd._state import STATE, state_of
-from ..nd._trace import untraced
 
 _STORAGE_TYPES = ("default", "row_sparse", "csr")
 _MAPPED_FROM = 2**14
@@ -269,7 +275,7 @@ class Parameter:
             raise self._not_ready()
         if ctx is list:
             return arr_list
-        trace = STATE.trace
+        trace = active_trace()
         if trace is not None and arr_list is self._data:
             # The program refers to the parameter, and takes the right copy each time that it runs.
             trace.owners[id(arr_list[0])] = self
@@ -293,7 +299,7 @@ class Parameter:
     def _operand(self, ctx: Context) -> Any:
         """What ``hybrid_forward`` receives: the array or, while its shape is unknown, a stand-in."""
         if self._data is None:
-            shapes_only = STATE.trace is not None and STATE.trace.shapes_only
+            shapes_only = active_trace() is not None and active_trace().shapes_only
             if (self._deferred_init or shapes_only) and not self._shape_is_known():
                 return Deferred(self.name, self._shape, lambda shape: self._settle(shape, ctx), NDArray)
             if shapes_only and not self._deferred_init:
@@ -357,7 +363,7 @@ class Parameter:
             self._init_impl(data, self._deferred_init[1])
             return
         with state_of(recording=False):
-            for replica in self._data if STATE.trace is None else [self._replica(data.context)]:
+            for replica in self._data if active_trace() is None else [self._replica(data.context)]:
                 replica._write(data.astype(self._dtype, copy=False).as_in_context(replica.context)._value)
 
     def _reduce(self) -> NDArray:
@@ -436,8 +442,8 @@ class Parameter:
 
     def var(self) -> symbol.Symbol:
         """The variable that stands for it in graphs."""
-        if STATE.export is not None:
-            return STATE.export.variable(self)
+        if active_export() is not None:
+            return active_export().variable(self)
         described = self._describe(self.name)
         if self._var is None:
             self._var = described

@@ -1,10 +1,21 @@
 """Recurrent networks: layers that take a whole sequence, and cells that take one step. Also ``gluon.rnn``."""
 
 from ._base import HybridRecurrentCell, RecurrentCell
+from ._base import Remembered as Remembered
+from ._base import need_batch as need_batch
+from ._base import need_states as need_states
+from ._cells import DenseCell as DenseCell
+from ._cells import GatedCell as GatedCell
 from ._cells import GRUCell, LSTMCell, RNNCell
 from ._containers import BidirectionalCell, HybridSequentialRNNCell, SequentialRNNCell
 from ._layers import GRU, LSTM, RNN
 from ._modifiers import DropoutCell, ModifierCell, ResidualCell, ZoneoutCell
+from ._modifiers import need_rates as need_rates
+from ._modifiers import need_steps as need_steps
+from ._sequences import checked_axis as checked_axis
+from ._sequences import first_states as first_states
+from ._sequences import in_form as in_form
+from ._sequences import masked as masked
 
 __all__ = [
     "GRU",

@@ -7,9 +7,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from .. import nd
+from .._core import active_trace
 from .._errors import UsageError
 from ..block import Block, HybridBlock
-from ..nd._state import STATE
 from ..parameter import ParameterDict
 from ._sequences import checked_axis, first_states, in_form, last_valid, masked
 
@@ -120,7 +120,11 @@ class Remembered:
         self._traced: WeakKeyDictionary[Any, dict[int, dict[str, Any]]] = WeakKeyDictionary()
 
     def _values(self, cell: Any) -> dict[str, Any]:
-        return vars(cell) if STATE.trace is None else self._traced.setdefault(STATE.trace, {}).setdefault(id(cell), {})
+        return (
+            vars(cell)
+            if active_trace() is None
+            else self._traced.setdefault(active_trace(), {}).setdefault(id(cell), {})
+        )
 
     def __get__(self, cell: Any, owner: type | None = None) -> Any:
         return self if cell is None else self._values(cell).get(self._key)

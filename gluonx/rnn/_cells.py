@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..nn._arguments import Init, checking
-from ..ops._layer_inputs import whole
+from ..nn import Init, checking
+from ..ops import whole
 from ..parameter import Parameter, ParameterDict
 from ._base import HybridRecurrentCell, need_batch, need_states
 

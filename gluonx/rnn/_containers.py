@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import nd
-from ..block._block import indented
+from ..block import indented
 from ..parameter import ParameterDict
 from ._base import OuterCell, RecurrentCell, need_cell, need_states
 from ._sequences import checked_axis, first_states, in_form, is_merged, reversed_steps

@@ -6,12 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .. import nd
+from .._core import Deferred
 from .._errors import OperatorError, UsageError
 from ..block import HybridBlock
-from ..nd._deferred import Deferred
-from ..nn._arguments import Init, checking
-from ..ops._layer_inputs import whole
-from ..ops._registry import one_of
+from ..nn import Init, checking
+from ..ops import one_of, whole
 from ..ops.recurrent import GATES, check_clip, checked_stack
 from ..parameter import Parameter
 from ._base import need_states

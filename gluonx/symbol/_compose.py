@@ -11,13 +11,11 @@ import numpy as np
 
 from .. import attribute
 from .. import name as naming
+from .._core import BaseArray, Symbolic, active_export
 from .._errors import OperatorError
 from ..context import Context
-from ..formats._graphs import Entry, Node, is_label, label_key
-from ..nd._cell import Cell
-from ..nd._state import STATE
-from ..nd._symbolic import Symbolic
-from ..ops._registry import OPERATORS, Kind, Operator
+from ..formats import Entry, Node, is_label, label_key
+from ..ops import OPERATORS, Kind, Operator
 from ._attention import dot_product_attention
 from ._catalogue import catalogue
 from ._forms import Declared, form_of
@@ -25,7 +23,7 @@ from ._nodes import complete
 from ._spelling import spell
 from ._text import to_text
 
-_ARRAYS = (Symbolic, Cell, jax.Array)
+_ARRAYS = (Symbolic, BaseArray, jax.Array)
 
 
 def labels_from(attr: Mapping[str, Any] | None) -> dict[str, str]:
@@ -35,8 +33,8 @@ def labels_from(attr: Mapping[str, Any] | None) -> dict[str, str]:
 
 def entry_of(value: Any, what: str) -> Entry:
     """The one output that ``value`` is."""
-    if STATE.export is not None and isinstance(value, (Cell, jax.Array)):
-        value = STATE.export.lift(value)
+    if active_export() is not None and isinstance(value, (BaseArray, jax.Array)):
+        value = active_export().lift(value)
     if not isinstance(value, Symbolic):
         raise TypeError(f"{what} must be a Symbol, not {type(value).__name__}. Symbols and arrays do not mix.")
     if len(value._heads) != 1:
@@ -47,7 +45,7 @@ def entry_of(value: Any, what: str) -> Entry:
 def outputs_of(node: Node) -> Any:
     """The node as a symbol. An export follows ``nd``, which gives several outputs as a list."""
     heads = [(node, index) for index in range(len(node.outputs))]
-    if STATE.export is not None and len(heads) > 1:
+    if active_export() is not None and len(heads) > 1:
         return [Symbolic._symbol_type([head]) for head in heads]
     return Symbolic._symbol_type(heads)
 
@@ -138,7 +136,7 @@ def _as_listed(form: Declared, arguments: dict[str, Any]) -> dict[str, Any]:
             argument = declared[key]
             if argument.kind is Kind.HINT or np.array_equal(argument.convert(value), argument.default):
                 del arguments[key]
-            elif STATE.export is not None:
+            elif active_export() is not None:
                 raise OperatorError(f"MXNet's {form.name} has no option for {key}={value!r}.")
     return arguments
 

@@ -8,12 +8,10 @@ from typing import Any
 import jax
 
 from .. import nd
+from .._core import BaseArray, Symbolic, active_export
 from .._errors import OperatorError, UsageError
-from ..formats._graphs import VARIABLE, Entry, Node, Numbered, nodes_of, variables_of
-from ..nd._cell import Cell
-from ..nd._control_flow import _listed, _pair
-from ..nd._state import STATE
-from ..nd._symbolic import Symbolic
+from ..formats import VARIABLE, Entry, Node, Numbered, nodes_of, variables_of
+from ..nd import as_lists, outputs_and_states
 from ._compose import entry_of, make
 from ._evaluate import evaluate, settled
 from ._forms import SPECIAL, Form, Options
@@ -109,7 +107,7 @@ SPECIAL.update(_foreach=_Foreach(), _while_loop=_WhileLoop(), _cond=_Cond())
 
 
 def _flat(nest: Any, what: str) -> tuple[list[Entry], Any]:
-    leaves, tree = jax.tree.flatten(nest, is_leaf=lambda leaf: isinstance(leaf, (Symbolic, Cell)))
+    leaves, tree = jax.tree.flatten(nest, is_leaf=lambda leaf: isinstance(leaf, (Symbolic, BaseArray)))
     return [entry_of(leaf, what) for leaf in leaves], tree
 
 
@@ -130,8 +128,8 @@ class _Body:
         made = [var(f"{self.name}_{role}{index}")._heads[0] for index in range(len(entries))]
         for new, old in zip(made, entries, strict=True):
             self.inputs[new] = len(self.inputs)
-            if STATE.export is not None:
-                STATE.export.stand_in(new[0], Symbol([old]), axes_dropped)
+            if active_export() is not None:
+                active_export().stand_in(new[0], Symbol([old]), axes_dropped)
         return made
 
     def cut(self, heads: Sequence[Entry]) -> tuple[list[Entry], list[int]]:
@@ -172,11 +170,13 @@ class _Body:
 
 def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: str = "foreach") -> tuple[Any, Any]:
     """``nd.contrib.foreach`` on symbols."""
-    rows, layout = _flat(_listed(data), "The data of foreach")
+    rows, layout = _flat(as_lists(data), "The data of foreach")
     states, nesting = _flat(init_states, "The states of foreach")
     inner = _Body(name)
     slices, current = inner.stand_ins(rows, "data", 1), inner.stand_ins(states, "state")
-    outputs, new = _pair(body(layout.unflatten(_symbols(slices)), nesting.unflatten(_symbols(current))), "foreach")
+    outputs, new = outputs_and_states(
+        body(layout.unflatten(_symbols(slices)), nesting.unflatten(_symbols(current))), "foreach"
+    )
     (results, form), (carried, after) = _flat(outputs, "An output of foreach"), _flat(new, "A state of foreach")
     if len(carried) != len(states):
         raise UsageError(f"The body of foreach takes {len(states)} states, but returned {len(carried)}.")
@@ -210,7 +210,7 @@ def while_loop(
     inner = _Body(name)
     current = nesting.unflatten(_symbols(inner.stand_ins(states, "var")))
     test, test_feed = inner.cut([entry_of(cond(*current), "The condition of while_loop")])
-    outputs, new = _pair(func(*current), "while_loop")
+    outputs, new = outputs_and_states(func(*current), "while_loop")
     (results, form), (carried, _) = _flat(outputs, "An output of while_loop"), _flat(new, "Each of loop_vars")
     if len(carried) != len(states):
         raise UsageError(f"The body of while_loop takes {len(states)} loop_vars, but returned {len(carried)}.")

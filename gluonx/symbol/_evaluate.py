@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .. import nd
+from .._core import Deferred
 from .._errors import OperatorError
-from ..formats._graphs import VARIABLE, Entry, Node, nodes_of
-from ..nd._deferred import Deferred
+from ..formats import VARIABLE, Entry, Node, nodes_of
 from ._forms import form_of
 from ._nodes import FILLS, with_subgraphs
 from ._text import options_of, to_text

@@ -9,10 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from .. import nd
-from ..formats._graphs import Node, Numbered
-from ..nd._call import call
-from ..nd._custom import REGISTERED
-from ..ops._registry import OPERATORS, Kind, Operator
+from .._core import call
+from ..formats import Node, Numbered
+from ..nd import REGISTERED, NDArray
+from ..ops import OPERATORS, Kind, Operator
 from ._catalogue import catalogue, graph_name
 from ._text import options_of
 
@@ -155,8 +155,8 @@ class Declared(Form):
         keywords = {key: value for key, value in self.keywords(options).items() if key in self.op.arguments}
         names = self.inputs(options)
         if names is None:
-            return call(self.op, arrays, keywords)
-        return call(self.op, (), keywords | dict(zip(names, arrays, strict=True)))
+            return call(NDArray, self.op, arrays, keywords)
+        return call(NDArray, self.op, (), keywords | dict(zip(names, arrays, strict=True)))
 
 
 class _Custom(Form):

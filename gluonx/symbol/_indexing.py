@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from .._core import BaseArray, Symbolic
 from .._errors import OperatorError
-from ..nd._cell import Cell
-from ..nd._symbolic import Symbolic
 from ._compose import compose
 
 
 def select(data: Any, key: Any) -> Any:
     """What an NDArray gives for ``key``: integers, slices, ``None`` and ``...``, or one array of rows."""
-    if isinstance(key, (Symbolic, Cell)):
+    if isinstance(key, (Symbolic, BaseArray)):
         return compose("take", (data, key), {"mode": "wrap"})
     items = list(key) if isinstance(key, tuple) else [key]
     if not all(item is None or item is ... or isinstance(item, (int, np.integer, slice)) for item in items):

@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from .. import nd
+from .._core import ArrayType, Deferred, DeferredInitializationError, Program, state_of, types_of
 from .._dtypes import FLOAT32, FLOATS, as_dtype
 from .._errors import OperatorError
 from ..context import cpu
-from ..formats._graphs import VARIABLE, Entry, Node, nodes_of
-from ..nd._deferred import Deferred, DeferredInitializationError
-from ..nd._program import ArrayType, Program, types_of
-from ..nd._state import state_of
+from ..formats import VARIABLE, Entry, Node, nodes_of
 from ._evaluate import has_unsized, refuse_unsupported, run_node
 from ._forms import BATCH_NORMS, Declared, form_of
 from ._text import declared_dtype, declared_shape, options_of

@@ -9,12 +9,9 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
+from .._core import ArrayType, BaseArray, Symbolic, active_export
 from .._errors import OperatorError, UnsupportedError
-from ..nd._cell import Cell
-from ..nd._methods import OperatorMethods
-from ..nd._program import ArrayType
-from ..nd._state import STATE
-from ..nd._symbolic import Symbolic
+from ..nd import OperatorMethods
 from ._compose import compose, entry_of
 from ._infer import infer_types
 
@@ -33,7 +30,7 @@ def _method(name: str) -> Callable[..., Any]:
 
 def _binary(name: str, reflected: bool = False) -> Callable[..., Any]:
     def method(self: Any, other: Any) -> Any:
-        if not isinstance(other, (Symbolic, Cell, jax.Array, int, float, np.generic)):
+        if not isinstance(other, (Symbolic, BaseArray, jax.Array, int, float, np.generic)):
             return NotImplemented
         return compose(name, (other, self) if reflected else (self, other), {})
 
@@ -107,7 +104,7 @@ class ArrayMethods(Symbolic):
 
     def _known_type(self, what: str) -> ArrayType:
         node, index = entry_of(self, f"A symbol whose {what} is read")
-        known = {} if STATE.export is None else STATE.export.types
+        known = {} if active_export() is None else active_export().types
         infer_types([(node, index)], {}, known)
         if node not in known:
             raise UnsupportedError(
@@ -119,8 +116,8 @@ class ArrayMethods(Symbolic):
     @property
     def shape(self) -> tuple[int, ...]:
         """Its shape, if the variables' declared shapes settle it."""
-        if STATE.export is not None:
-            STATE.export.read_shape = True
+        if active_export() is not None:
+            active_export().read_shape = True
         return self._known_type("shape")[0]
 
     @property
@@ -141,9 +138,9 @@ class ArrayMethods(Symbolic):
     @property
     def context(self) -> Any:
         """While a block is being exported, the context that it last ran on."""
-        if STATE.export is None:
+        if active_export() is None:
             raise UnsupportedError("A symbol has no context: a graph runs wherever its inputs are.")
-        return STATE.export.ctx
+        return active_export().ctx
 
     ctx = context
 

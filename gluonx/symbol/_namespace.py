@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..nd._call import described
-from ..ops._registry import OPERATORS
+from .._core import described
+from ..ops import OPERATORS
 from ._catalogue import catalogue, graph_name
 from ._compose import compose
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
-from ..formats._graphs import BARE_LABELS, VARIABLE, Entry, Node, nodes_of
+from ..formats import BARE_LABELS, VARIABLE, Entry, Node, nodes_of
 from ._catalogue import canonical
 from ._forms import form_of, options_for
 from ._text import checked_shape, declared_dtype, declared_shape, from_text

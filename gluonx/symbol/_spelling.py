@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ..nd._call import as_number
-from ..nd._state import STATE
-from ..ops._registry import OPERATORS, Kind
+from .._core import active_export, as_number
+from ..ops import OPERATORS, Kind
 from ._catalogue import graph_name
 
 _ARITHMETIC = {
@@ -66,7 +65,7 @@ def _binary(path: str, lhs: Any, rhs: Any) -> Spelled:
         if path.startswith("broadcast_"):
             return Spelled(graph_name(path), {"lhs": lhs, "rhs": rhs}, path)
         # Arrays broadcast here, and MXNet's symbols do not.
-        op = f"broadcast_{broadcast}" if STATE.export is not None else graph_name(f"_{stem}")
+        op = f"broadcast_{broadcast}" if active_export() is not None else graph_name(f"_{stem}")
         return Spelled(op, {"lhs": lhs, "rhs": rhs}, f"_{stem}")
     data, number, stem = (lhs, right, stem) if left is None else (rhs, left, _MIRRORED.get(stem, stem))
     hint = f"_{stem}_scalar" if name in _PREDICATES else f"_{stem}scalar"

@@ -7,14 +7,15 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
+from .._core import Symbolic, active_export
 from .._dtypes import as_dtype
 from .._errors import OperatorError, UnsupportedError, UsageError
 from ..context import Context, _as_context
-from ..formats import File
-from ..formats._graphs import (
+from ..formats import (
     BARE_LABELS,
     VARIABLE,
     Entry,
+    File,
     Node,
     from_json,
     label_key,
@@ -24,8 +25,6 @@ from ..formats._graphs import (
     variables_of,
     write_graph,
 )
-from ..nd._state import STATE
-from ..nd._symbolic import Symbolic
 from ._compose import compose, entry_of, labels_from
 from ._evaluate import evaluate, refuse_unsupported
 from ._indexing import select
@@ -69,7 +68,7 @@ class Symbol(ArrayMethods):
     # In an export a symbol stands for an array, and these three act on its first axis.
 
     def __len__(self) -> int:
-        return len(self._heads) if STATE.export is None else self.shape[0]
+        return len(self._heads) if active_export() is None else self.shape[0]
 
     def __iter__(self) -> Iterator[Symbol]:
         return (self[index] for index in range(len(self)))
@@ -82,7 +81,7 @@ class Symbol(ArrayMethods):
                 cure = "Choose one by position." if found else "list_outputs() gives the names; most end in '_output'."
                 raise ValueError(f"The symbol has {len(found) or 'no'} outputs named '{key}'. {cure}")
             return Symbol(found)
-        if STATE.export is not None or isinstance(key, tuple):
+        if active_export() is not None or isinstance(key, tuple):
             return select(self, key)
         if isinstance(key, slice):
             return Symbol(self._heads[key])

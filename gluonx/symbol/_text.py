@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._dtypes import as_dtype
-from ..formats._arrays import _CODE_BY_DTYPE, _DTYPE_BY_CODE
-from ..formats._graphs import Node
-from ..ops._registry import TRUTH_VALUES, parse
+from ..formats import CODE_BY_DTYPE, DTYPE_BY_CODE, Node
+from ..ops import TRUTH_VALUES, parse
 
 _MAX_ELEMENTS = 2**36
 
@@ -53,14 +52,14 @@ def options_of(node: Node) -> dict[str, Any]:
 
 def dtype_label(dtype: Any) -> str:
     """The number by which a variable declares its dtype."""
-    return str(_CODE_BY_DTYPE[as_dtype(dtype)])
+    return str(CODE_BY_DTYPE[as_dtype(dtype)])
 
 
 def declared_dtype(node: Node) -> np.dtype | None:
     """A variable's dtype, if it has one."""
     code = from_text(node.labels.get("__dtype__", "-1"))
     try:
-        return None if code == -1 else as_dtype(_DTYPE_BY_CODE.get(code, code))
+        return None if code == -1 else as_dtype(DTYPE_BY_CODE.get(code, code))
     except (TypeError, SyntaxError, ValueError):
         raise ValueError(f"the variable '{node.name}' declares the unknown dtype {code!r}") from None
 

@@ -1,5 +1,9 @@
 """The Trainer, which applies an optimizer to a set of parameters, and saving a whole run."""
 
+from ._fused import FusedStep as FusedStep
+from ._random_state import random_restorer as random_restorer
+from ._random_state import random_snapshot as random_snapshot
+from ._run import from_every_process as from_every_process
 from ._run import load_run, save_run
 from ._step import CompiledStep
 from ._trainer import Trainer

@@ -12,15 +12,12 @@ import numpy as np
 from jax import lax
 
 from .. import _processes
+from .._core import BaseArray, Program, Value, put
 from .._dtypes import FLOATS, precision_for
+from .._parallel import SPLIT, WHOLE, devices_of, sum_over_devices
 from .._streams import STREAMS
 from ..context import Context
 from ..nd import NDArray
-from ..nd._cell import Cell
-from ..nd._kernel import Value, paced
-from ..nd._mesh import SPLIT, WHOLE, devices_of, sum_over_devices
-from ..nd._program import Program
-from ..nd._tape import put
 
 if TYPE_CHECKING:
     from ._trainer import Trainer
@@ -75,8 +72,8 @@ class FusedStep:
         self.alone = len(contexts) * _processes.count() == 1
         self.undivided = self.alone and micro_batches == 1
         captures: dict[int, Any] = dict(enumerate(program.captures, program.given))
-        self.parameters = {position: each for position, each in captures.items() if not isinstance(each, Cell)}
-        self.arrays = {position: each for position, each in captures.items() if isinstance(each, Cell)}
+        self.parameters = {position: each for position, each in captures.items() if not isinstance(each, BaseArray)}
+        self.arrays = {position: each for position, each in captures.items() if isinstance(each, BaseArray)}
         positions = {
             id(parameter): position
             for position, parameter in self.parameters.items()
@@ -130,7 +127,9 @@ class FusedStep:
             )
             captured = {position: array._value for position, array in self.arrays.items()}
             common = jax.tree.map(layout.copy, Common(captured, states, rates))
-            own, common = paced(self._step_for(apply, own, common)(own, common))
+            own, common = self._step_for(apply, own, common)(own, common)
+            if program.kernel.calls_back:
+                jax.block_until_ready(own)
             layout.resident = {}
             commit(jax.tree.map(lambda whole: layout.split(whole, WHOLE)[0], common.states))
             for targets, values in ((cells, own.parameters), (grads, own.gradients)):
@@ -173,7 +172,7 @@ class FusedStep:
 
             specs = (SPLIT, WHOLE)
             step = train_step if self.alone else devices_of(*self.contexts).mapped(train_step, specs, specs)
-            self._steps[apply] = self.program.kernel.compile(step), jax.tree.map(_type_of, (own, common))
+            self._steps[apply] = self.program.kernel.compile(step, "train_step"), jax.tree.map(_type_of, (own, common))
         self._last = self._steps[apply]
         return self._last[0]
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from .._errors import UsageError
 from ..context import Context
-from ..parameter import Parameter, ParameterDict
-from ..parameter._foreign import Forthcoming
+from ..parameter import Forthcoming, Parameter, ParameterDict
 
 
 def distinct_parameters(params: Any) -> dict[str, Parameter]:

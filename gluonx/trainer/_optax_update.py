@@ -16,10 +16,7 @@ from .._errors import UsageError
 from ..context import Context
 from ..formats import DeviceArray
 from ..nd import NDArray
-from ..optimizer._base import as_number
-from ..optimizer._compiled import Apply
-from ..optimizer._precision import HALVES, widen, working_dtype
-from ..optimizer._snapshot import MismatchError
+from ..optimizer import HALVES, Apply, MismatchError, as_number, widen, working_dtype
 from ..parameter import Parameter
 from ._transformation import _RATE, Transformation, _as_rate, _Member, _typed
 from ._update import Prepared

@@ -13,7 +13,7 @@ from .._streams import STREAMS
 from ..context import Context
 
 
-def snapshot() -> dict[str, Any]:
+def random_snapshot() -> dict[str, Any]:
     """This process's random state, as ``write_states`` takes it."""
     with STREAMS._lock:
         keys = {(ctx.device_type, ctx.device_id): key for ctx, key in STREAMS._next.items()}
@@ -21,7 +21,7 @@ def snapshot() -> dict[str, Any]:
     return own | {"numpy": np.random.get_state(legacy=False), "python": random.getstate()}
 
 
-def restorer(saved: dict[str, Any]) -> Callable[[], None]:
+def random_restorer(saved: dict[str, Any]) -> Callable[[], None]:
     """Check a snapshot on generators of no consequence, and give the function that puts it in place."""
     seed = int(saved["seed"]) % 2**64
     keys = {Context(*ctx): (int(high) % 2**32, int(low) % 2**32) for ctx, (high, low) in saved["keys"].items()}

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 import jax
 
 from .. import _processes
+from .._parallel import devices_of, sum_over_devices
 from ..context import Context
 from ..nd import NDArray
-from ..nd._mesh import devices_of, sum_over_devices
 
 
 @functools.partial(jax.jit, static_argnames="mean")

@@ -14,20 +14,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import _processes
+from .._core import GRAD_REQS, upload
 from .._dtypes import FLOATS, as_dtype
-from ..block import Block
-from ..block._saving import deduplicated, to_save
+from ..block import Block, deduplicated, to_save
 from ..context import Context, current_context
-from ..formats import File, name_of, read_states, write_states
-from ..formats._files import RUN_MAGIC
+from ..formats import RUN_MAGIC, File, name_of, read_states, write_states
 from ..nd import NDArray
-from ..nd._cell import upload
-from ..nd._differentiate import GRAD_REQS
-from ..optimizer._snapshot import MismatchError, checking, from_plain, to_plain
-from ..parameter import Parameter
-from ..parameter._parameter import as_contexts, merge_shapes
-from . import _random_state
+from ..optimizer import MismatchError, checking, from_plain, to_plain
+from ..parameter import Parameter, as_contexts, merge_shapes
 from ._listing import paths_in
+from ._random_state import random_restorer, random_snapshot
 from ._trainer import Trainer
 
 _Item = TypeVar("_Item")
@@ -50,13 +46,13 @@ def save_run(
     in_nets = _of_nets(_listed(net, Block), to_save)
     parameters = _with_trainers(in_nets, [each._params for each in trainers])
     for each in trainers:
-        each._close_meetings()
+        each._finish_pending()
     plain = {name: to_plain(value, f"The extra '{name}'") for name, value in extras.items()}
     copies = {key: [np.asarray(data) for data in each._data or ()] for key, each in parameters.items()}
     differing = _differing(copies)
     gathering = {key: each for key, each in parameters.items() if each.grad_req == "add" and each._data}
     own = {
-        "random": _random_state.snapshot(),
+        "random": random_snapshot(),
         "values": {key: copies[key] for key in differing},
         "gradients": {key: [np.asarray(grad) for grad in each.list_grad()] for key, each in gathering.items()},
         "fresh": {key: [data._fresh_grad for data in each.list_data()] for key, each in gathering.items()},
@@ -65,7 +61,7 @@ def save_run(
         "parameters": {key: (each.grad_req, each.lr_mult, each.wd_mult) for key, each in parameters.items()},
         "values": {key: each[0] for key, each in copies.items() if each and key not in differing},
         "trainers": [each._snapshot(paths_in(in_nets, each._params)) for each in trainers],
-        "processes": _from_every_process(own),
+        "processes": from_every_process(own),
         "extras": plain,
     }
     place = os.path.realpath(filename) if isinstance(filename, str | os.PathLike) else _processes.index()
@@ -111,10 +107,10 @@ def load_run(
             steps.append(each._restorer(states, contexts, own))
         # A process that the saved run did not have keeps its own generators, so that no two draw alike.
         if _processes.index() < len(saved["processes"]):
-            steps.append(_random_state.restorer(saved["processes"][_processes.index()]["random"]))
+            steps.append(random_restorer(saved["processes"][_processes.index()]["random"]))
         extras = dict(from_plain(saved["extras"], current_context()))
     for each in trainers:
-        each._close_meetings()
+        each._finish_pending()
     for restore in steps:
         restore()
     return extras
@@ -177,7 +173,7 @@ def _differing(copies: dict[str, list[np.ndarray]]) -> list[str]:
     return [key for key, flag in zip(copies, mixed, strict=True) if flag]
 
 
-def _from_every_process(own: Any) -> list[Any]:
+def from_every_process(own: Any) -> list[Any]:
     if _processes.count() == 1:
         return [own]
     stream = io.BytesIO()

@@ -9,18 +9,27 @@ import jax
 import numpy as np
 
 from .. import _processes, autograd, nd
+from .._core import (
+    ProgramCache,
+    Structure,
+    active_trace,
+    is_recording,
+    map_leaves,
+    state_of,
+    take_arrays,
+    types_of,
+)
 from .._errors import UsageError
-from ..block._compiler import ProgramCache
+from .._parallel import RendezvousQueue, have_own_devices, run_program
 from ..context import Context
 from ..nd import NDArray
-from ..nd._mesh import have_own_devices
-from ..nd._state import STATE, state_of
-from ..nd._trace import Structure, map_leaves, take_arrays
 from ..utils import split_and_load, split_data
 from ._fused import FusedStep
 
 if TYPE_CHECKING:
     from ._trainer import Trainer
+
+_LABEL = "The function given to compile()"
 
 
 class CompiledStep:
@@ -38,19 +47,20 @@ class CompiledStep:
         self._micro_batches = micro_batches
         self._batch_axis = batch_axis
         self._ignore_stale_grad = ignore_stale_grad
-        self._programs = ProgramCache("train_step", "The function given to compile()")
+        self._programs = ProgramCache("train_step", _LABEL)
+        self._rendezvous = RendezvousQueue()
         self._resident: dict[int, Any] = {}
         self._last: FusedStep | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if STATE.trace is not None or STATE.recording:
+        if active_trace() is not None or is_recording():
             raise UsageError("A compiled step records and differentiates by itself. Call it outside autograd.record().")
         trainer = self._trainer
         trainer._end_step()
         contexts = trainer._contexts
         if not contexts:
             raise UsageError("The Trainer's parameters have not been initialized. Call initialize() on the network.")
-        arrays, structure = take_arrays(map_leaves(lambda x: _as_array(x, contexts[0]), (args, kwargs)))
+        arrays, structure = take_arrays(NDArray, map_leaves(lambda x: _as_array(x, contexts[0]), (args, kwargs)))
         size = self._batch_size(arrays)
         fused = self._fused_for(arrays, structure, contexts, size)
         sizes, programs = _processes.gather(size, fused.signature if fused else 0).T
@@ -84,7 +94,7 @@ class CompiledStep:
 
     def _losses(self, *args: Any, **kwargs: Any) -> Any:
         result = self._fn(*args, **kwargs)
-        outputs = take_arrays(result)[0]
+        outputs = take_arrays(NDArray, result)[0]
         if not outputs or isinstance(result, dict) or not jax.numpy.issubdtype(outputs[0].dtype, np.floating):
             raise TypeError(
                 "The function given to compile() must return the losses as a float NDArray, or a tuple that starts "
@@ -105,11 +115,16 @@ class CompiledStep:
             return None
         types = [(_resized(x.shape, self._batch_axis, each), x._type.dtype) for x in arrays]
         with state_of(recording=True, training=True):
-            program = self._programs.find(self._losses, structure, types, contexts[0])
+            program = self._programs.find("losses", self._losses, structure, types, contexts[0])
         requests = tuple([parameter.grad_req for parameter in trainer._params])
         options = (self._micro_batches, self._batch_axis, self._ignore_stale_grad)
         fused = program.kernel.variant((requests, *contexts), lambda: FusedStep(trainer, program, contexts, *options))
         return fused if fused.is_possible and not trainer._method.owed(list(fused.trained)) else None
+
+    def _on_shard(self, shard: list[NDArray], structure: Structure) -> Any:
+        ctx = shard[0].context
+        program = self._programs.find("losses", self._losses, structure, types_of(shard), ctx)
+        return run_program(_LABEL, self._rendezvous, program, shard, ctx)
 
     def _loop(
         self, arrays: Sequence[NDArray], structure: Structure, contexts: list[Context], size: int, total: int
@@ -126,8 +141,8 @@ class CompiledStep:
             for chunk in zip(*chunks, strict=True):
                 with autograd.record():
                     shards = zip(*(split_and_load(x, contexts, axis, even_split=False) for x in chunk), strict=True)
-                    outputs = [self._programs.call(self._losses, *structure.rebuild(list(shard))) for shard in shards]
-                    results += [take_arrays(output) for output in outputs]
+                    outputs = [self._on_shard(list(shard), structure) for shard in shards]
+                    results += [take_arrays(NDArray, output) for output in outputs]
                     losses, scaler = [found[0] for found, _ in results[-len(contexts) :]], trainer._amp_loss_scaler
                     losses = losses if scaler is None else [scaler._scaled(loss) for loss in losses]
                 autograd.backward(losses)

@@ -10,21 +10,16 @@ import jax
 import numpy as np
 
 from .. import _processes, autograd, nd
+from .._core import Pending
 from .._dtypes import precision_for
 from .._errors import UsageError
+from .._parallel import end_step
 from ..context import Context, current_context
 from ..formats import File, Pickled, name_of, read_states, write_states
 from ..kvstore import KVStore
 from ..nd import NDArray
-from ..nd._meeting import end_step
-from ..nd._pending import Pending
-from ..optimizer import Optimizer, Updater, create
-from ..optimizer._base import as_number
-from ..optimizer._from_mxnet import is_before_1_6, translate
-from ..optimizer._snapshot import MismatchError, checking
-from ..parameter import Parameter, ParameterDict
-from ..parameter._foreign import Forthcoming
-from ..parameter._parameter import merge_shapes
+from ..optimizer import MismatchError, Optimizer, Updater, as_number, checking, create, is_before_1_6, translate
+from ..parameter import Forthcoming, Parameter, ParameterDict, merge_shapes
 from ._listing import common_contexts, distinct_parameters, passed_over, paths_of
 from ._matching import moved, positions_of
 from ._optax_update import OptaxUpdate
@@ -228,7 +223,7 @@ class Trainer:
 
     # MXNet has this and `_update`, and subclasses override them.
     def _allreduce_grads(self) -> None:
-        self._close_meetings()
+        self._finish_pending()
         parts = {}
         for index, param in enumerate(self._params):
             if param.grad_req != "null" and param._data is not None and (len(param._data) > 1 or self._distributed):
@@ -304,7 +299,7 @@ class Trainer:
                 )
 
     def _end_step(self) -> None:
-        self._close_meetings()
+        self._finish_pending()
         end_step(self._params)
 
     def _mark_updated(self, indices: list[int]) -> None:
@@ -314,7 +309,7 @@ class Trainer:
         self._ever_updated.update(indices)
         self._summed = False
 
-    def _close_meetings(self) -> None:
+    def _finish_pending(self) -> None:
         """Finish whatever waits for a context that never came, so that it cannot pair with the next batch."""
         for param in self._params:
             for cell in param._grad or param._data or ():

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._dtypes import FLOAT32, FLOATS, is_key, precision_for
 from .._errors import UsageError
-from ..optimizer._precision import widen
+from ..optimizer import widen
 from ..parameter import Parameter
 from ._weight_uses import Use, uses_of
 

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 from .. import _processes
 from ..context import Context
 from ..nd import NDArray
-from ..optimizer import Optimizer, Updater
-from ..optimizer._compiled import Apply, RuleOptimizer, State, leaves, read_cells, write_cells
+from ..optimizer import Apply, Optimizer, RuleOptimizer, State, Updater, leaves, read_cells, write_cells
 
 
 class Prepared(NamedTuple):

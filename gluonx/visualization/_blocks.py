@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import nn
-from ..block._calls import Call
+from ..block import Call
 from ._diagram import Arrow, Box, Role, detail_of
 from ._steps import CALLED, Flow, Step
 

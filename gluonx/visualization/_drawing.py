@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._extras import require
-from ..block._summary import printable
+from ..block import printable
 from ._diagram import Arrow, Box, Role, crossed
 from ._networks import diagram_of
 

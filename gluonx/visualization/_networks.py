@@ -10,12 +10,12 @@ import jax
 import numpy as np
 
 from .. import name, symbol
+from .._core import take_arrays
 from .._dtypes import FLOAT32, FLOATS, as_dtype
 from .._errors import UsageError
 from ..base import MXNetError
-from ..block import Block, SymbolBlock
-from ..block._calls import borrowed
-from ..nd._trace import take_arrays
+from ..block import Block, SymbolBlock, borrowed
+from ..nd import NDArray
 from ._blocks import diagram_of_flow
 from ._diagram import Box
 from ._steps import flow_of
@@ -57,7 +57,7 @@ def diagram_of(network: Any, shape: Any, dtype: Any, inputs: Any, depth: int | N
         raise TypeError(f"The network must be a Symbol or a Block, not {type(network).__name__}.")
     if shape is not None and inputs is not None:
         raise UsageError("Give shape or inputs, not both.")
-    if isinstance(network, Block) and take_arrays(shape)[0]:
+    if isinstance(network, Block) and take_arrays(NDArray, shape)[0]:
         shape, inputs = None, shape
     if isinstance(shape, Mapping):
         shape = {key: _sizes(each) for key, each in shape.items()}
@@ -79,7 +79,7 @@ def diagram_of(network: Any, shape: Any, dtype: Any, inputs: Any, depth: int | N
     if not is_graph:
         return _of_block(network, shape, dtype, inputs, depth)  # type: ignore[arg-type]
     if isinstance(network, SymbolBlock) and inputs is not None:
-        arrays = take_arrays(inputs)[0]
+        arrays = take_arrays(NDArray, inputs)[0]
         shape = dict(zip(_default_names(network, len(arrays)), (x.shape for x in arrays), strict=True))
     elif inputs is not None or not all(isinstance(each, Mapping | None) for each in (shape, dtype)):
         raise TypeError("For a Symbol, shape and dtype are dicts by variable, such as shape={'data': (1, 784)}.")

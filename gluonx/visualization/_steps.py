@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 from jax.extend import core
 
+from .._compiler import variables
+from .._core import ArrayType, Leaf, types_of
 from .._dtypes import FLOATS
-from .._jaxprs import variables
-from ..block import Block
-from ..block._calls import Call, Prediction, Watcher, calls_of, predict
-from ..nd._program import ArrayType, types_of
-from ..nd._tape import Leaf
+from ..block import Block, Call, Prediction, Watcher, calls_of, predict
 from ..parameter import Parameter
 
 # The name of a step that stands for a whole call, and so matters only if that is drawn as one box.

@@ -9,12 +9,8 @@ from typing import Any
 
 from .._dtypes import as_dtype
 from .._errors import OperatorError
-from ..formats._graphs import VARIABLE, Node, nodes_of
-from ..symbol import Symbol
-from ..symbol._forms import form_of, options_for
-from ..symbol._infer import infer_dtypes, infer_types
-from ..symbol._nodes import states_of
-from ..symbol._text import declared_shape, options_of
+from ..formats import VARIABLE, Node, nodes_of
+from ..symbol import Symbol, declared_shape, form_of, infer_dtypes, infer_types, options_for, options_of, states_of
 from ._diagram import Arrow, Box, Role, detail_of
 
 _WEIGHT_INPUTS = {"weight", "bias", "beta", "gamma", "parameters", "moving_mean", "moving_var"}

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ..block._summary import printable
+from ..block import printable
 from ._diagram import Box, Role, crossed
 from ._networks import diagram_of
 

@@ -7,8 +7,8 @@ from matplotlib import figure
 
 import gluonx as mx
 from gluonx import autograd, nd, nn
-from gluonx.memory._chain import Chain, Option
-from gluonx.memory._search import choices_of, search
+from gluonx._compiler._chain import Chain, Option
+from gluonx._compiler._search import choices_of, search
 from tests.memory.models import chain, ready, step
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import gluonx as mx
 from gluonx import autograd, nd, nn
-from gluonx._jaxprs import current_trace, evaluating
+from gluonx._compiler import jax_evaluator, jax_interpreter
 from gluonx.contrib.nn import SyncBatchNorm
 from tests.common import close, leaf, rand
 
@@ -61,7 +61,7 @@ def test_gradients_are_those_of_jax(name, hybrid):
     want, pull = jax.vjp(lambda a: function(a * 2) * 3, jnp.asarray(rand(0, 3, 4)))
     close(y, want, 1e-4)
     close(x.grad, pull(jnp.ones_like(want))[0], 1e-4)
-    assert current_trace() is evaluating()
+    assert jax_interpreter() is jax_evaluator()
 
 
 @pytest.mark.parametrize("hybrid", [False, True])
@@ -237,11 +237,11 @@ def test_an_exception_or_set_recording_gives_jax_its_interpreter_back():
     x = leaf([1, 2])
     with pytest.raises(TypeError), autograd.record():
         x.asjax() @ jnp.ones(3)
-    assert current_trace() is evaluating()
+    assert jax_interpreter() is jax_evaluator()
     autograd.set_recording(True)
     y = nd.from_jax(jnp.square(x))
     autograd.set_recording(False)
-    assert current_trace() is evaluating()
+    assert jax_interpreter() is jax_evaluator()
     y.backward()
     close(x.grad, [2, 4])
 

@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ...block._hybrid import _HINTS
+from ...block import HINTS
 from ...kvstore import _DISTRIBUTED, KVStore
 from ._findings import Kind
 from ._values import Live, named
@@ -127,7 +127,7 @@ RULES = [
     _differs("gluon.data.DataLoader", "pin_memory", "It only labels batches cpu_pinned.", _may_be_set),
     _differs("gluon.loss.CTCLoss", "", "A sample that cannot be aligned has loss 0 and no gradient."),
     _differs("gluon.Trainer.step gluon.Trainer.update", "ignore_stale_grad", "It also skips unused layers.", _is_set),
-    _hint("gluon.HybridBlock.hybridize gluon.Block.hybridize", " ".join(_HINTS), _TUNING),
+    _hint("gluon.HybridBlock.hybridize gluon.Block.hybridize", " ".join(HINTS), _TUNING),
     _hint("gluon.nn.Embedding", "sparse_grad", _DENSE, _may_be_set),
     _hint("gluon.contrib.nn.SparseEmbedding", "", _DENSE),
     _hint(

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..._core import Policy, set_default_policy, state_of
 from ..._dtypes import FLOAT32, as_dtype
 from ..._errors import UsageError
 from ...block import HybridBlock
-from ...nd._mixed import MIXED, Policy
-from ...ops._registry import OPERATORS
+from ...ops import OPERATORS
 
 _LOW = ("Convolution", "Deconvolution", "FullyConnected", "RNN", "batch_dot", "dot")
 # Their range or their sums need float32.
@@ -76,21 +75,12 @@ def init(
         target_precision_ops, fp32_ops: The names of further operators to run in that dtype, and in float32.
         conditional_fp32_ops: Triples ``(operator, argument, values)`` that run in float32.
     """
-    MIXED.policy = _policy(target_dtype, target_precision_ops, conditional_fp32_ops, fp32_ops)
+    set_default_policy(_policy(target_dtype, target_precision_ops, conditional_fp32_ops, fp32_ops))
 
 
 def turn_off() -> None:
     """Undo ``init``."""
-    MIXED.policy = None
-
-
-@contextlib.contextmanager
-def _under(policy: Policy) -> Iterator[None]:
-    before, MIXED.policy = MIXED.policy, policy
-    try:
-        yield
-    finally:
-        MIXED.policy = before
+    set_default_policy(None)
 
 
 class _Converted(HybridBlock):
@@ -102,7 +92,7 @@ class _Converted(HybridBlock):
         return self.block._collect_params_with_prefix(prefix)
 
     def forward(self, *args: Any) -> Any:
-        with _under(self._policy):
+        with state_of(policy=self._policy):
             return self.block(*args)
 
 

@@ -5,12 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ..._errors import UsageError
-from ...nn import HybridBlock
-from ...nn._activations import optional_activation
-from ...nn._arguments import Init, Sizes, checking, sizes, window
-from ...nn._convolution import describe_convolution
-from ...ops._layer_inputs import whole
-from ...ops._registry import one_of
+from ...nn import HybridBlock, Init, Sizes, checking, describe_convolution, optional_activation, sizes, window
+from ...ops import one_of, whole
 from ...ops.convolution import weight_shape
 from ...parameter import ParameterDict
 

@@ -11,10 +11,9 @@ import numpy as np
 
 from ... import base
 from ..._errors import UsageError
-from ...data._fetching import Published, damaged, fetch_members
-from ...data._rows import adopt
+from ...data import Published, adopt, damaged, fetch_members
 from ...data.dataset import _DownloadedDataset
-from ...formats._files import Path
+from ...formats import Path
 from ..text.utils import count_tokens_from_str
 from ..text.vocab import Vocabulary
 

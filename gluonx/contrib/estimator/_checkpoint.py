@@ -13,9 +13,8 @@ from typing import Any
 from ... import _processes
 from ..._errors import UsageError
 from ...base import MXNetError
-from ...block._export import _graph_of
-from ...formats import replacing_pair
-from ...formats._files import Path
+from ...block import graph_of
+from ...formats import Path, replacing_pair
 from . import _resuming
 from ._best import digest_of, measure
 from ._events import BatchEnd, EpochEnd, Resumable, TrainBegin
@@ -152,7 +151,7 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd, Resumable):
         cause = "only a HybridBlock has one, after hybridize()"
         if getattr(net, "_active", False) and self._writes:
             try:
-                graph = _graph_of(net, net._example())[0]
+                graph = graph_of(net, net._example())[0]
             except Exception as error:  # the parameters are what matters, so training goes on
                 cause = str(error).rstrip(".")
             else:

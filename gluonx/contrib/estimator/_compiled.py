@@ -8,14 +8,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from ... import _processes
+from ..._core import take_arrays, types_of
 from ..._errors import UsageError
-from ...block import Block, HybridBlock
+from ..._parallel import have_own_devices
+from ...block import Block
 from ...nd import NDArray
-from ...nd._mesh import have_own_devices
-from ...nd._program import types_of
-from ...nd._trace import take_arrays
-from ...trainer import Trainer
-from ...trainer._fused import FusedStep
+from ...trainer import FusedStep, Trainer
 from ...utils import split_and_load
 from ._events import BatchEnd, is_ours
 from ._handlers import GradientUpdateHandler
@@ -127,7 +125,7 @@ class Compiler:
         contexts = list(estimator.context)
         if not size or size % len(contexts):
             raise _NeedsLoop(f"a batch of {size} does not divide evenly among {len(contexts)} contexts")
-        arrays, structure = take_arrays((tuple(batch[:2]), {}))
+        arrays, structure = take_arrays(NDArray, (tuple(batch[:2]), {}))
         key = self._revision, *types_of(arrays)
         is_new = key not in self._programs
         if is_new and len(self._programs) >= _MAX_PROGRAMS and not self._wanted:
@@ -209,14 +207,8 @@ def _settings(block: Block, strict: bool) -> list[Any]:
 def _is_traced_anyway(block: Any) -> bool:
     if not is_ours(block.__call__):
         return False
-    if block._remat_setting is not None or block._budget_setting is not None:
-        return True
-    # Where a class has both methods, `forward` is ordinary Python around the compiled `hybrid_forward`.
-    return isinstance(block, HybridBlock) and block._active and (is_ours(block.forward) or _has_only_forward(block))
-
-
-def _has_only_forward(block: HybridBlock) -> bool:
-    return type(block).hybrid_forward is HybridBlock.hybrid_forward
+    plan = block._plan_calls()
+    return plan.traces_training or (plan.compiled_method is not None and is_ours(block.forward))
 
 
 def _is_stateless(block: Block) -> bool:

@@ -12,8 +12,7 @@ from typing import Any
 
 from ..._errors import UsageError
 from ..._extras import require
-from ...formats import atomic_write
-from ...formats._files import Path
+from ...formats import Path, atomic_write
 from ._events import BatchEnd, Closing, EpochEnd, Resumable, TrainBegin
 from ._handlers import is_due
 from ._history import BATCHES, EPOCH, RATE, SPEED

@@ -9,8 +9,8 @@ import numpy as np
 
 from ... import _processes, metric
 from ...context import cpu
-from ...optimizer._snapshot import from_plain, to_plain
-from ...trainer._run import _from_every_process
+from ...optimizer import from_plain, to_plain
+from ...trainer import from_every_process
 from ._events import is_ours
 from ._handlers import MetricHandler
 
@@ -40,7 +40,7 @@ def share_batch(metrics: Sequence[Any], results: Any) -> bool:
     others = [each for each in metrics if not _is_a_sum(each)]
     if not others:
         return False
-    batches = _from_every_process(to_plain(results, "A validation batch"))
+    batches = from_every_process(to_plain(results, "A validation batch"))
     for process, batch in enumerate(batches):
         if batch is not None and process != _processes.index():
             MetricHandler(others)._score(*from_plain(batch, cpu()))

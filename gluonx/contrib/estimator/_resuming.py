@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 from ... import _processes
 from ...context import cpu
 from ...metric import CompositeEvalMetric
-from ...optimizer._snapshot import MismatchError, _plain_attributes, _set_attributes, checking, from_plain, to_plain
-from ...trainer import _random_state, load_run, save_run
-from ...trainer._run import _from_every_process
+from ...optimizer import MismatchError, checking, from_plain, plain_attributes, set_attributes, to_plain
+from ...trainer import from_every_process, load_run, random_restorer, random_snapshot, save_run
 from ._events import EVENTS, Resumable, all_ours
 from ._history import EPOCH, RATE
 from ._logging import LoggingHandler
@@ -28,7 +27,7 @@ VERSION = 2
 def loader_state(loader: Any) -> dict[str, Any]:
     """What decides the batches of the loader's next epoch."""
     rolled_over = getattr(getattr(loader, "_batch_sampler", None), "_prev", ())
-    return {"random": _random_state.snapshot(), "rolled over": list(rolled_over)}
+    return {"random": random_snapshot(), "rolled over": list(rolled_over)}
 
 
 def roll_over(loader: Any, samples: list[Any]) -> None:
@@ -47,13 +46,13 @@ def save(path: str, run: Run) -> None:
         "history": [row for row in run.history.rows if row[EPOCH] < epoch],
         "losses": run.history._aliases,
         "handlers": handlers,
-        "metrics": {key: _plain_attributes(each, ("name",)) for key, each in _metric_parts(estimator, sweep)},
+        "metrics": {key: plain_attributes(each, ("name",)) for key, each in _metric_parts(estimator, sweep)},
         "loader": run.epoch_start if within else {"rolled over": loader_state(run.loader)["rolled over"]},
         "progress": (sweep.batches, sweep.samples, sweep.seconds, run.row) if within else None,
         "validated": run.validated,
         "settings": run.settings.values,
     }
-    processes = from_plain(_from_every_process(own), cpu())
+    processes = from_plain(from_every_process(own), cpu())
     fit = {"version": VERSION, "epoch": epoch, "batch": estimator.current_batch, "processes": processes}
     save_run(path, estimator.net, estimator.trainer, fit=fit)
 
@@ -98,7 +97,7 @@ class Resumption:
 
     def _restore_states(self, run: Run, sweep: Sweep | None) -> None:
         for key, part in _metric_parts(run.estimator, sweep):
-            _set_attributes(part, self._own.get("metrics", {}).get(key, {}))
+            set_attributes(part, self._own.get("metrics", {}).get(key, {}))
         for key, handler in _resumable(run.handlers):
             if key in self._own.get("handlers", {}):
                 handler.load_state_dict(self._own["handlers"][key])
@@ -108,7 +107,7 @@ class Resumption:
         sweep.batches, sweep.samples, sweep.seconds, run.row = self._own["progress"]
         run.row = {name: value for name, value in run.row.items() if EPOCH not in run.row or name == RATE}
         run.epoch_start = self._own["loader"]
-        _random_state.restorer(self._own["loader"]["random"])()
+        random_restorer(self._own["loader"]["random"])()
         batches = iter(run.loader)
         collections.deque(itertools.islice(batches, sweep.batches), maxlen=0)
         # This undoes what loading those drew, and whatever the handlers have now done twice, such as lowering the rate.

@@ -10,7 +10,7 @@ from typing import Any
 from ... import _processes
 from ..._errors import UsageError
 from ...metric import EvalMetric
-from ...trainer._run import _from_every_process
+from ...trainer import from_every_process
 from ._events import EVENTS, all_ours, closing, is_ours
 from ._handlers import GradientUpdateHandler, ValidationHandler
 from ._history import BATCHES, EPOCH, RATE, SECONDS, SPEED, History
@@ -80,7 +80,7 @@ class Run:
             return
         places = [place and os.path.realpath(place) for place in (each._destination() for each in self.handlers)]
         periods = [(each.epoch_period, each.batch_period, is_ours(each.eval_fn)) for each in self.validators]
-        everyone = _from_every_process((places, periods))
+        everyone = from_every_process((places, periods))
         taken = {place for earlier, _ in everyone[: _processes.index()] for place in earlier}
         for handler, place in zip(self.handlers, places, strict=True):
             if place:

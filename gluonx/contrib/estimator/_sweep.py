@@ -11,10 +11,10 @@ from collections import deque
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any
 
+from ..._core import take_arrays
 from ..._errors import UsageError
 from ...metric import Loss
 from ...nd import NDArray
-from ...nd._trace import take_arrays
 from ._events import all_ours, is_ours
 
 TRAINING, VALIDATION = "training", "validation"
@@ -75,12 +75,12 @@ class Sweep:
         self.batches += 1
         self.samples += samples
         if self.owns_loss:
-            self.later(functools.partial(self.loss.update, None), take_arrays(loss)[0])
+            self.later(functools.partial(self.loss.update, None), take_arrays(NDArray, loss)[0])
         self.tick()
 
     def later(self, update: Callable[..., None], *arguments: Any) -> None:
         """Call ``update`` by the next ``catch_up``, with the values that its arguments have now."""
-        arrays, structure = take_arrays(arguments)
+        arrays, structure = take_arrays(NDArray, arguments)
         held = structure.rebuild([NDArray._wrap(x._value, x.context) for x in arrays])
         self._waiting.append((self.batches, sum(x._value.nbytes for x in arrays), functools.partial(update, *held)))
         if self.batches == 1:  # so that a metric that does not fit the network says so at once

@@ -12,19 +12,14 @@ import numpy as np
 from flax import linen, nnx
 
 from ... import autograd, nd
+from ..._core import active_trace, context_of, draw_keys, map_leaves, take_arrays, untraced, unwrapped
 from ..._dtypes import FLOATS, SUPPORTED, as_dtype, precision_for
 from ..._errors import OperatorError, UsageError
 from ..._streams import STREAMS
-from ...block import HybridBlock
-from ...block._export import is_symbolic
+from ...block import HybridBlock, is_symbolic
 from ...context import Context, current_context
 from ...nd import NDArray
-from ...nd._cell import context_of
-from ...nd._dispatch import draw_keys
-from ...nd._state import STATE
-from ...nd._trace import map_leaves, take_arrays, untraced, unwrapped
-from ...parameter import Parameter, ParameterDict
-from ...parameter._foreign import Forthcoming, Preset
+from ...parameter import Forthcoming, Parameter, ParameterDict, Preset
 from ._dependence import passed_on, uses_key
 from ._modules import Arrays, Call, Linen, NeedsKey, Nnx
 
@@ -151,7 +146,7 @@ class FlaxBlock(HybridBlock):
         """Call the module."""
         if is_symbolic(args, kwargs):
             raise OperatorError("A graph cannot express a Flax module. Deploy it with gluonx.export_stablehlo().")
-        ctx = context_of(take_arrays((args, kwargs))[0]) or current_context()
+        ctx = context_of(take_arrays(NDArray, (args, kwargs))[0]) or current_context()
         if (forthcoming := self._forthcoming) is not None:
             with ctx:
                 self._hold(self._initial_arrays((args, kwargs)), forthcoming.cast_to)
@@ -159,7 +154,11 @@ class FlaxBlock(HybridBlock):
             forthcoming.become(self._reg_params.values())
         cells = {key: parameter.data(ctx) for key, parameter in self._reg_params.items()}
         # A trace sees to 64-bit types itself.
-        dtypes = [] if STATE.trace else [x._type.dtype for x in [*cells.values(), *take_arrays((args, kwargs))[0]]]
+        dtypes = (
+            []
+            if active_trace()
+            else [x._type.dtype for x in [*cells.values(), *take_arrays(NDArray, (args, kwargs))[0]]]
+        )
         with precision_for(dtypes):
             output, changed = self._apply(self._fixed | unwrapped(cells), unwrapped((args, kwargs)), ctx)
             for key, value in changed.items():
@@ -175,7 +174,7 @@ class FlaxBlock(HybridBlock):
 
         key, (output, after) = self._with_key(run, training, ctx)
         changed = {name: value for name, value in after.items() if name in arrays and value is not arrays[name]}
-        if STATE.trace is not None and any(map(self._module.is_trained, changed)):
+        if active_trace() is not None and any(map(self._module.is_trained, changed)):
             for name in passed_on(lambda given: run(key, arrays | given)[1], {name: arrays[name] for name in changed}):
                 del changed[name]
         return output, changed
@@ -184,7 +183,7 @@ class FlaxBlock(HybridBlock):
         """A key and ``run(key)``. Drawing one that is not needed would make ``functional`` ask for it."""
         if training not in self._drawing_modes:
             try:
-                if STATE.trace is not None:  # a failed try must leave nothing in the program
+                if active_trace() is not None:  # a failed try must leave nothing in the program
                     jax.eval_shape(lambda: run(None)[1])
                 return None, run(None)
             except NeedsKey:

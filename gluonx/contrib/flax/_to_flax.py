@@ -8,8 +8,7 @@ import jax
 from flax import nnx
 
 from ..._streams import STREAMS
-from ...block import Block, functional
-from ...block._functional import parameters_of
+from ...block import Block, functional, parameters_of
 
 
 def to_flax(net: Block, *, rngs: nnx.Rngs | int | None = None, axis_name: Any = None) -> BlockModule:

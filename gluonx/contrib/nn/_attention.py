@@ -8,9 +8,8 @@ from typing import Any
 from ... import nn
 from ..._errors import OperatorError
 from ...nd import NDArray
-from ...nn._arguments import Init, checking, describe
-from ...ops._layer_inputs import whole
-from ...ops._registry import one_of
+from ...nn import Init, checking, describe
+from ...ops import one_of, whole
 from ...ops.activation import ACTIVATIONS
 from ...ops.attention import head_counts, probability
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from ..._errors import OperatorError
 from ...nd import NDArray
-from ...nn import HybridBlock
-from ...nn._arguments import Sizes, window
+from ...nn import HybridBlock, Sizes, window
 
 
 class _PixelShuffle(HybridBlock):

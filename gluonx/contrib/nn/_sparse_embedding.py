@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...nn import Embedding
-from ...nn._arguments import Init
+from ...nn import Embedding, Init
 
 
 class SparseEmbedding(Embedding):

@@ -6,14 +6,11 @@ import warnings
 from typing import Any, TypeVar
 
 from ... import _processes, autograd, nn, symbol
+from ..._core import active_trace
 from ..._errors import UsageError
-from ...block import Block, SymbolBlock
-from ...block._symbol_block import SYNC
-from ...nd._meeting import Meetings
-from ...nd._pooling import normalize_pooled, pools
-from ...nd._state import STATE
-from ...nn._arguments import Init
-from ...nn._normalization import _BatchNorm
+from ..._parallel import normalize_pooled, pools
+from ...block import SYNC, Block, SymbolBlock
+from ...nn import Init, _BatchNorm
 
 _Net = TypeVar("_Net", bound=Block)
 
@@ -51,7 +48,6 @@ class SyncBatchNorm(nn.BatchNorm):
 
     def _start_pooling(self, num_devices: int | None) -> None:
         self._num_devices = num_devices
-        self._pool_meetings = Meetings()
         self._clear_cached_op()
 
     def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
@@ -66,7 +62,8 @@ class SyncBatchNorm(nn.BatchNorm):
             return super().hybrid_forward(F, x, gamma, beta, running_mean, running_var)
         parameters = (self.gamma, self.beta, self.running_mean, self.running_var)
         arrays = (x, gamma, beta, running_mean, running_var)
-        y = normalize_pooled(f"SyncBatchNorm '{self.name}'", self._pool_meetings, parameters, arrays, options)
+        queue = self._plan_calls().rendezvous["moments"]
+        y = normalize_pooled(f"SyncBatchNorm '{self.name}'", queue, parameters, arrays, options)
         return F.Activation(y, act_type="relu") if self.fuse_relu else y
 
     def _node(self, *inputs: Any) -> Any:
@@ -79,7 +76,7 @@ class SyncBatchNorm(nn.BatchNorm):
         return symbol.contrib.SyncBatchNorm(*inputs, name="fwd", **options)  # type: ignore[attr-defined]
 
     def _check_num_devices(self) -> None:
-        if self._num_devices is None or (STATE.trace is not None and STATE.trace.pooling is not None):
+        if self._num_devices is None or (active_trace() is not None and active_trace().pooling is not None):
             return
         contexts = self.running_mean.list_ctx()
         if self._num_devices not in (len(contexts), len(contexts) * _processes.count()):

@@ -5,14 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from ... import nd
-from ...nn._arguments import Init, checking
-from ...ops._layer_inputs import whole
+from ...nn import Init, checking
+from ...ops import whole
 from ...parameter import ParameterDict
-from ...rnn import ModifierCell, RecurrentCell
-from ...rnn._base import Remembered
-from ...rnn._cells import DenseCell
-from ...rnn._modifiers import need_rates, need_steps
-from ...rnn._sequences import checked_axis, first_states, in_form, masked
+from ...rnn import (
+    DenseCell,
+    ModifierCell,
+    RecurrentCell,
+    Remembered,
+    checked_axis,
+    first_states,
+    in_form,
+    masked,
+    need_rates,
+    need_steps,
+)
 
 
 def _drop_alike(sequence: Any, rate: float, axis: int) -> Any:

@@ -6,14 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._errors import UsageError
-from ...nn._arguments import Init, Sizes, checking, sizes
-from ...ops._layer_inputs import LAYOUTS, whole
-from ...ops._registry import one_of
+from ...nn import Init, Sizes, checking, sizes
+from ...ops import LAYOUTS, one_of, whole
 from ...ops.convolution import weight_shape
 from ...ops.recurrent import GATES
 from ...parameter import ParameterDict
-from ...rnn._base import need_batch, need_states
-from ...rnn._cells import GatedCell
+from ...rnn import GatedCell, need_batch, need_states
 
 
 class _ConvCell(GatedCell):

@@ -14,9 +14,7 @@ import numpy as np
 
 from ... import base, image, recordio
 from ..._errors import OperatorError
-from ...formats._files import Path
-from ...formats._images import is_image
-from ...formats._mnist import read_mnist
+from ...formats import Path, is_image, read_mnist
 from .._fetching import Published, damaged, fetch, fetch_members
 from .._rows import adopt
 from ..dataset import Dataset, RecordFileDataset, _DownloadedDataset

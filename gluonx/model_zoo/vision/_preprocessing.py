@@ -12,8 +12,7 @@ import numpy as np
 from ... import nd
 from ..._errors import UsageError
 from ...context import cpu
-from ...ops._layer_inputs import whole
-from ...ops._registry import one_of
+from ...ops import one_of, whole
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any
 from ... import initializer
 from ..._errors import UsageError
 from ...formats import read_arrays
-from ...ops._layer_inputs import whole
-from ...parameter._parameter import as_contexts
+from ...ops import whole
+from ...parameter import as_contexts
 from .._hub import Source
 from ._common import CPU, ROOT
 from ._preprocessing import Preprocessing

@@ -6,8 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ...ops._layer_inputs import whole
-from ...ops._registry import one_of
+from ...ops import one_of, whole
 from ...ops.attention import probability
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ...._core import is_on_host
 from ...._errors import UsageError
 from ....block import HybridBlock
-from ....image._arithmetic import cast
-from ....nd._host import is_on_host
+from ....image import cast
 
 
 class Cast(HybridBlock):

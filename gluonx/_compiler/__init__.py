@@ -1,0 +1,64 @@
+"""Jaxpr in, jaxpr out. Nothing here knows of mutable arrays, the tape or blocks.
+
+- ``split`` is the one way to cut a program, and ``Environment`` runs the pieces.
+- ``forward_pass`` makes two programs of a function: one that saves residuals, and the backward pass.
+- ``checkpoint`` makes ``jax.checkpoint`` save memory, and ``checkpointed`` applies it to a program's segments.
+- ``chain_of`` and ``search`` find the segments that are worth recomputing.
+- ``CpuJit`` rewrites a finished program into forms that XLA runs faster on CPU.
+"""
+
+from ._chain import chain_of
+from ._checkpoint import checkpoint, is_checkpoint, is_tie, tied_at_intervals
+from ._costs import work_of
+from ._cpu import CPU_OPTIONS, DROPS_BARRIERS, CpuJit, has_cpu_rules
+from ._jaxprs import (
+    AXIS,
+    AXIS_ENV,
+    calls_back,
+    jax_evaluator,
+    jax_interpreter,
+    reaching,
+    size_of,
+    variables,
+    with_parts,
+)
+from ._rewrite import LONG_PROGRAM, carry_over, checkpointed, split_by
+from ._search import Candidate, Segment, Step, search
+from ._split import Environment, Piece, split
+from ._vjp import Mask, forward_pass, scatter
+
+__all__ = [
+    "AXIS",
+    "AXIS_ENV",
+    "CPU_OPTIONS",
+    "Candidate",
+    "CpuJit",
+    "DROPS_BARRIERS",
+    "Environment",
+    "LONG_PROGRAM",
+    "Mask",
+    "Piece",
+    "Segment",
+    "Step",
+    "calls_back",
+    "carry_over",
+    "chain_of",
+    "checkpoint",
+    "checkpointed",
+    "forward_pass",
+    "has_cpu_rules",
+    "is_checkpoint",
+    "is_tie",
+    "jax_evaluator",
+    "jax_interpreter",
+    "reaching",
+    "scatter",
+    "search",
+    "size_of",
+    "split",
+    "split_by",
+    "tied_at_intervals",
+    "variables",
+    "with_parts",
+    "work_of",
+]

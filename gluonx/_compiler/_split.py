@@ -1,0 +1,118 @@
+"""The one way to cut a jaxpr into pieces, and to pass values from each piece to the later ones."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend import core
+
+from .._dtypes import precision_for
+from ._jaxprs import Atom, opened, part_of, variables
+
+T = TypeVar("T")
+
+
+class Piece(NamedTuple):
+    """Consecutive equations as a jaxpr of their own. It gives what later pieces or the whole program's results need."""
+
+    jaxpr: core.ClosedJaxpr
+    dead: list[core.Var]  # the inputs that nothing after it reads
+
+    @property
+    def eqns(self) -> Sequence[core.JaxprEqn]:
+        return self.jaxpr.jaxpr.eqns
+
+    @property
+    def inputs(self) -> Sequence[core.Var]:
+        return self.jaxpr.jaxpr.invars
+
+    @property
+    def outputs(self) -> Sequence[core.Var]:
+        return self.jaxpr.jaxpr.outvars  # type: ignore[return-value]
+
+    def function(self) -> Callable[..., list[jax.Array]]:
+        """The function from its inputs to a list of its outputs."""
+        run = core.jaxpr_as_fun(self.jaxpr)
+        return lambda *values: run(*values)
+
+    def signature(self) -> Hashable:
+        """A value that two pieces share only if they compute the same."""
+        made = (var for eqn in self.eqns for var in eqn.outvars)
+        numbers = {var: number for number, var in enumerate([*self.inputs, *made])}
+
+        def named(atoms: Iterable[Atom]) -> Hashable:
+            return tuple(
+                (x.aval, np.asarray(x.val).tobytes() if isinstance(x, core.Literal) else numbers[x]) for x in atoms
+            )
+
+        eqns = ((eqn.primitive, *eqn.params.items(), named(eqn.invars)) for eqn in self.eqns)
+        return named(self.inputs), *eqns, named(self.outputs)
+
+
+def split(closed: core.ClosedJaxpr | core.Jaxpr, cuts: Iterable[int]) -> list[Piece]:
+    """The pieces of a jaxpr. ``cuts`` are the positions of the equations that start all but the first, in order."""
+    jaxpr = opened(closed)[0]
+    needed = set(variables(jaxpr.outvars))
+    pieces = []
+    for start, stop in reversed(list(itertools.pairwise([0, *cuts, len(jaxpr.eqns)]))):
+        eqns = jaxpr.eqns[start:stop]
+        made = dict.fromkeys(var for eqn in eqns for var in eqn.outvars)
+        inputs = [var for var in variables(atom for eqn in eqns for atom in eqn.invars) if var not in made]
+        part = part_of(jaxpr, eqns, inputs, [var for var in made if var in needed])
+        pieces.append(Piece(part, [var for var in inputs if var not in needed]))
+        needed.update(inputs)
+    return pieces[::-1]
+
+
+class Environment(Generic[T]):
+    """The live values of a jaxpr whose pieces are being run in order. ``lift`` makes a ``T`` of a constant."""
+
+    def __init__(
+        self,
+        closed: core.ClosedJaxpr | core.Jaxpr,
+        operands: Sequence[T],
+        lift: Callable[[jax.Array], T] = lambda value: value,  # type: ignore[assignment,return-value]
+    ) -> None:
+        self._jaxpr, constants = opened(closed)
+        self._lift = lift
+        self._values = {var: lift(value) for var, value in constants.items()}
+        self._values.update(zip(self._jaxpr.invars, operands, strict=True))
+
+    def read(self, atoms: Iterable[Atom]) -> list[T]:
+        """The values of variables and literals."""
+        return [self._lift(_value_of(x)) if isinstance(x, core.Literal) else self._values[x] for x in atoms]
+
+    def advance(self, piece: Piece, outputs: Iterable[T]) -> None:
+        """Take a piece's outputs, and let go of what only it needed."""
+        self._values.update(zip(piece.outputs, outputs, strict=True))
+        for var in piece.dead:
+            del self._values[var]
+
+    def results(self) -> list[T]:
+        """The results of the whole jaxpr, after its last piece."""
+        return self.read(self._jaxpr.outvars)
+
+
+def _value_of(literal: core.Literal) -> jax.Array:
+    dtype = literal.aval.dtype  # type: ignore[attr-defined]
+    with precision_for([dtype]):
+        return jnp.asarray(literal.val, dtype)
+
+
+def compose(
+    closed: core.ClosedJaxpr | core.Jaxpr, steps: Sequence[tuple[Piece, Callable[..., Iterable[jax.Array]]]]
+) -> Callable[..., list[jax.Array]]:
+    """The function of a jaxpr, in which each piece is run by the function beside it."""
+
+    def run(*operands: jax.Array) -> list[jax.Array]:
+        values = Environment(closed, operands)
+        for piece, function in steps:
+            values.advance(piece, function(*values.read(piece.inputs)))
+        return values.results()
+
+    return run

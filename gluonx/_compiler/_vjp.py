@@ -1,0 +1,68 @@
+"""A function as two: a forward pass that saves residuals, and the backward pass that reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+from .._dtypes import FLOATS
+
+T = TypeVar("T")
+# One truth value for each operand or output.
+Mask: TypeAlias = tuple[bool, ...]
+# Gives outputs, through which gradients flow, and updates, through which they do not.
+Function: TypeAlias = Callable[..., tuple[Sequence[jax.Array], Sequence[jax.Array]]]
+
+
+class ForwardPass(NamedTuple):
+    """The results of a function, and ``backward(residuals, the outputs' gradients or None)``.
+
+    ``sources`` gives each residual's position in ``[*operands, *outputs, *saved]``. A compiled program would copy an
+    operand or an output that it returned a second time, so only the other residuals are ``saved``.
+    """
+
+    outputs: Sequence[jax.Array]
+    updates: Sequence[jax.Array]
+    saved: list[jax.Array]
+    sources: list[int]
+    backward: Callable[[Sequence[jax.Array], Sequence[jax.Array | None]], tuple[jax.Array, ...]]
+
+    def residuals(self, operands: Sequence[jax.Array]) -> list[jax.Array]:
+        """The first argument of ``backward``."""
+        pool = (*operands, *self.outputs, *self.saved)
+        return [pool[source] for source in self.sources]
+
+
+def scatter(values: Sequence[T], mask: Sequence[bool], replacements: Sequence[T]) -> list[T]:
+    """``values``, with ``replacements`` in order where ``mask`` is true."""
+    remaining = iter(replacements)
+    return [next(remaining) if replaced else value for value, replaced in zip(values, mask, strict=True)]
+
+
+def forward_pass(function: Function, operands: Sequence[jax.Array], tracked: Mask) -> ForwardPass:
+    """Run ``function`` so that the gradients of the ``tracked`` operands can be computed later."""
+
+    def of_tracked(*chosen: jax.Array) -> tuple[list[jax.Array], object]:
+        results = function(*scatter(operands, tracked, chosen))
+        return [output for output in results[0] if output.dtype in FLOATS], results
+
+    chosen = [operand for operand, wanted in zip(operands, tracked, strict=True) if wanted]
+    floats, vjp, (outputs, updates) = jax.vjp(of_tracked, *chosen, has_aux=True)  # type: ignore[call-overload,misc]
+    outputs = scatter(outputs, [output.dtype in FLOATS for output in outputs], floats)
+    types = [(output.shape, output.dtype) for output in outputs]
+    residuals, structure = jax.tree.flatten(vjp)
+
+    def backward(residuals: Sequence[jax.Array], heads: Sequence[jax.Array | None]) -> tuple[jax.Array, ...]:
+        given = [(head, like) for head, like in zip(heads, types, strict=True) if like[1] in FLOATS]
+        return structure.unflatten(residuals)([jnp.zeros(*like) if head is None else head for head, like in given])
+
+    pool = [*operands, *outputs]
+    known = len(pool)
+    positions = {id(value): position for position, value in enumerate(pool)}
+    for residual in residuals:
+        if positions.setdefault(id(residual), len(pool)) == len(pool):
+            pool.append(residual)
+    return ForwardPass(outputs, updates, pool[known:], [positions[id(each)] for each in residuals], backward)

@@ -1,0 +1,124 @@
+"""."""
+
+from ._array import BaseArray, Buffer, context_of, upload
+from ._call import as_number, call, described, expose, fit_numbers, write_out
+from ._deferred import Deferred, DeferredInitializationError
+from ._differentiate import GRAD_REQS, backward, copy_to, grad, mark
+from ._dispatch import apply, apply_one, draw_keys, tracked_on
+from ._function import call_custom
+from ._host import call_on_host, from_host, is_on_host, preferring_host
+from ._kernel import Kernel, Results, Value, simple_kernel, without_updates
+from ._mixed import Policy
+from ._modes import Modes, set_recording, set_training
+from ._pending import LOCK, Pending, Task, current, settled
+from ._program import ArrayType, Program, trace_call, types_of
+from ._programs import ProgramCache
+from ._stages import Stages
+from ._state import (
+    NO_VALUE,
+    active_export,
+    active_policy,
+    active_trace,
+    is_recording,
+    is_training,
+    set_default_policy,
+    state_of,
+)
+from ._symbolic import Symbolic, exported_as
+from ._tape import (
+    Entry,
+    KernelNode,
+    Leaf,
+    RendezvousNode,
+    Tracked,
+    execute,
+    execute_tracked,
+    live,
+    move,
+    put,
+    require_wide_types,
+    transfer,
+    untracked,
+)
+from ._taped import Taped, for_jax
+from ._trace import Structure, Trace, map_leaves, take_arrays, untraced, unwrapped
+
+__all__ = [
+    "ArrayType",
+    "BaseArray",
+    "Buffer",
+    "Deferred",
+    "DeferredInitializationError",
+    "Entry",
+    "GRAD_REQS",
+    "Kernel",
+    "KernelNode",
+    "LOCK",
+    "Leaf",
+    "Modes",
+    "NO_VALUE",
+    "Pending",
+    "Policy",
+    "Program",
+    "ProgramCache",
+    "RendezvousNode",
+    "Results",
+    "Stages",
+    "Structure",
+    "Symbolic",
+    "Taped",
+    "Task",
+    "Trace",
+    "Tracked",
+    "Value",
+    "active_export",
+    "active_policy",
+    "active_trace",
+    "apply",
+    "apply_one",
+    "as_number",
+    "backward",
+    "call",
+    "call_custom",
+    "call_on_host",
+    "context_of",
+    "copy_to",
+    "current",
+    "described",
+    "draw_keys",
+    "execute",
+    "execute_tracked",
+    "exported_as",
+    "expose",
+    "fit_numbers",
+    "for_jax",
+    "from_host",
+    "grad",
+    "is_on_host",
+    "is_recording",
+    "is_training",
+    "live",
+    "map_leaves",
+    "mark",
+    "move",
+    "preferring_host",
+    "put",
+    "require_wide_types",
+    "set_default_policy",
+    "set_recording",
+    "set_training",
+    "settled",
+    "simple_kernel",
+    "state_of",
+    "take_arrays",
+    "trace_call",
+    "tracked_on",
+    "transfer",
+    "types_of",
+    "untraced",
+    "untracked",
+    "unwrapped",
+    "upload",
+    "without_updates",
+    "write_out",
+]

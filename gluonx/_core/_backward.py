@@ -1,0 +1,100 @@
+"""The walk back along the tape."""
+
+from __future__ import annotations
+
+import heapq
+import operator
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from ..base import MXNetError
+from ._kernel import Value, simple_kernel
+from ._tape import Entry, Leaf, Node, RendezvousNode, Tracked, execute_tracked
+
+_ADD = simple_kernel("accumulate", operator.add)
+FREED = (
+    "Part of this graph was freed by an earlier backward pass. "
+    "Pass retain_graph=True to that call, or give all heads to one autograd.backward([...])."
+)
+
+
+def count_uses(entries: Iterable[Entry], through_ports: bool = True) -> dict[Node, int]:
+    """The nodes that ``entries`` depend on, and how often the entries and the other nodes refer to each."""
+    uses: dict[Node, int] = {}
+    stack = [source for source, _ in entries]
+    while stack:
+        node = stack.pop()
+        if not isinstance(node, Node):
+            continue
+        if node in uses:
+            uses[node] += 1
+            continue
+        if node.freed:
+            raise MXNetError(FREED)
+        uses[node] = 1
+        if through_ports or type(node) is not RendezvousNode:
+            stack.extend([parent[0] for parent in node.parents if parent is not None])
+    return uses
+
+
+def _latest_first(entries: Sequence[Entry], uses: dict[Node, int]) -> list[Node]:
+    """The nodes, each before its parents. Time alone cannot order them, as a meeting runs after its users are made."""
+    order: list[Node] = []
+    ready: list[tuple[int, Node]] = []
+    released: Sequence[Any] = entries
+    while True:
+        for parent in released:
+            if parent is not None and parent[0] in uses:
+                uses[parent[0]] -= 1
+                if not uses[parent[0]]:
+                    heapq.heappush(ready, (-parent[0].time, parent[0]))
+        if not ready:
+            return order
+        order.append(heapq.heappop(ready)[1])
+        released = order[-1].parents
+
+
+def gradients(
+    heads: Sequence[tuple[Entry, Tracked]],
+    retain_graph: bool,
+    create_graph: bool = False,
+    wanted: Collection[Entry] = (),
+    uses: dict[Node, int] | None = None,
+) -> dict[Entry, Tracked]:
+    """The gradient of every leaf reached and every ``wanted`` entry, given the gradients of the ``heads``."""
+    entries = [entry for entry, _ in heads]
+    nodes = _latest_first(entries, count_uses(entries) if uses is None else uses)
+    known: dict[Entry, Value] = {}
+    if create_graph:
+        for node in reversed(nodes):
+            known.update(((node, index), value) for index, value in enumerate(node.replay(known)))
+    totals: dict[Entry, Tracked] = {}
+
+    def add(entry: Entry, gradient: Tracked) -> None:
+        totals[entry] = execute_tracked(_ADD, (totals[entry], gradient))[0] if entry in totals else gradient
+
+    for entry, gradient in heads:
+        add(entry, gradient)
+    for node in nodes:
+        entries = [(node, index) for index in range(node.width)]
+        given = [totals.get(entry) if entry in wanted else totals.pop(entry, None) for entry in entries]
+        parents = [parent for parent in node.parents if parent is not None]
+        if parents and any(given):
+            if create_graph:
+                found = node.record_backward(given, known)
+            else:
+                found = [(value, None) for value in node.backward([head and head[0] for head in given])]
+            for parent, gradient in zip(parents, found, strict=True):
+                if gradient[0] is not None:
+                    add(parent, gradient)
+        if not retain_graph and not node.holds:
+            node.free()
+    return totals
+
+
+def store(leaf: Leaf, value: Value) -> None:
+    """Write or add one gradient, as the leaf asks."""
+    if leaf.grad_req == "add":
+        [(value, _)] = execute_tracked(_ADD, ((leaf.grad._local()._read(), None), (value, None)))
+    leaf.grad._write(value)
+    leaf.fresh, leaf.is_summed = True, False

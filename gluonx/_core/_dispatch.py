@@ -1,0 +1,66 @@
+"""The one way from arrays to a kernel and back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from .._streams import STREAMS
+from ..context import Context
+from ._array import BaseArray, _without_gradient
+from ._kernel import Kernel, Value
+from ._state import STATE
+from ._tape import Entry, Tracked, execute, put
+
+
+def apply(
+    kind: type[BaseArray], kernel: Kernel, operands: Sequence[Any], ctx: Context
+) -> tuple[list[Any], Sequence[Value]]:
+    """Run ``kernel`` on ``ctx`` with arrays and plain values. Gives its outputs as arrays, and its updates.
+
+    The outputs are of the operands' class, or of ``kind`` if no operand is an array.
+    """
+    trace = STATE.trace
+    values: list[Value] = []
+    parents: list[Entry | None] = []
+    array_type = None
+    for operand in operands:
+        entry = None
+        if isinstance(operand, BaseArray):
+            array_type = operand._kind
+            operand, entry = (operand if trace is None else operand._local())._operand_on(ctx)
+        values.append(operand)
+        parents.append(entry)
+    if array_type is None and trace is None:
+        outputs, updates, node = _create(kernel, values, ctx)
+    else:
+        outputs, updates, node = execute(kernel, values, parents if any(parents) else None)
+    if trace is not None and STATE.paused_in_trace:
+        outputs = [_without_gradient(output) for output in outputs]
+    wrap = (array_type or kind)._wrap
+    return [wrap(output, ctx, node and (node, index)) for index, output in enumerate(outputs)], updates
+
+
+def tracked_on(operands: Sequence[Any], ctx: Context) -> list[Tracked]:
+    """The value on ``ctx`` and the entry of each array or plain value, outside a trace."""
+    return [each._operand_on(ctx) if isinstance(each, BaseArray) else (each, None) for each in operands]
+
+
+def apply_one(kernel: Kernel, first: Any, *others: Any) -> Any:
+    """The only output of a kernel, on the context of its first operand."""
+    return apply(first._kind, kernel, (first, *others), first._ctx)[0][0]
+
+
+def _create(kernel: Kernel, values: Sequence[Value], ctx: Context) -> tuple[Sequence[Value], Sequence[Value], None]:
+    device = ctx._device
+    with jax.default_device(device):
+        outputs, updates, _ = execute(kernel, values)
+    return [output if isinstance(output, jax.core.Tracer) else put(output, device) for output in outputs], updates, None
+
+
+def draw_keys(ctx: Context, count: int = 1) -> Value:
+    """The words of the first of ``count`` unused consecutive keys."""
+    trace = STATE.trace
+    return STREAMS.take(ctx, count) if trace is None else trace.draw_keys(count)

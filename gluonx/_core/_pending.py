@@ -1,0 +1,160 @@
+"""Values that wait for other contexts, and the queue of work that waits for them.
+
+Nothing here blocks. A task runs in whichever thread supplies the last thing that it needs, and reading a pending value
+closes whatever it is waiting for.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..base import MXNetError
+from ._kernel import Value
+
+# Threads may each drive one context of a network. It guards the links between tasks.
+LOCK = threading.RLock()
+_clock = itertools.count()
+
+
+class Pending:
+    """A value of known shape and dtype that ``task`` will compute. If that fails it is ``fallback``, or an error."""
+
+    __slots__ = ("shape", "dtype", "task", "value", "error", "fallback")
+
+    def __init__(self, like: Any, task: Task) -> None:
+        self.shape = like.shape
+        self.dtype = like.dtype
+        self.task: Task | None = task
+        self.value: Value = None
+        self.error: BaseException | None = None
+        self.fallback: Value = None
+
+
+class Task:
+    """Work that gives values to its promises. It stays open, to further needs and promises, until ``release``."""
+
+    def __init__(self) -> None:
+        self.time = next(_clock)
+        self.is_open = True
+        self.started = False
+        self.needs: set[Task] = set()
+        self.waiters: list[Task] = []
+        self.promises: list[Pending] = []
+
+    def __lt__(self, other: Task) -> bool:
+        return self.time < other.time
+
+    def run(self) -> Sequence[Value]:
+        """The values of the promises, in order."""
+        raise NotImplementedError
+
+    def close_early(self) -> None:
+        """Stop waiting for other contexts."""
+        self.release()
+
+    def need(self, values: Iterable[Value]) -> None:
+        """Wait for those of ``values`` that are pending."""
+        for value in values:
+            if type(value) is Pending and value.task is not None and value.task not in self.needs:
+                self.needs.add(value.task)
+                value.task.waiters.append(self)
+
+    def promise(self, like: Any) -> Pending:
+        """A pending result with the shape and dtype of ``like``."""
+        self.promises.append(Pending(like, self))
+        return self.promises[-1]
+
+    def release(self) -> None:
+        """Run as soon as nothing that it needs is pending, which may be now."""
+        self.is_open = False
+        if not self.needs:
+            _drain(self)
+
+    def finish(self, error: BaseException | None, values: Sequence[Value] = ()) -> list[Task]:
+        """Keep the promises or break them, and give the tasks that can run now."""
+        for promise, value in itertools.zip_longest(self.promises, values):
+            promise.value = current(promise.fallback) if error else value
+            promise.error, promise.task, promise.fallback = error, None, None
+        for waiter in self.waiters:
+            waiter.needs.discard(self)
+        ready = [waiter for waiter in self.waiters if not (waiter.needs or waiter.is_open or waiter.started)]
+        # Tape nodes may refer to a finished task for a long time, so it lets go of everything.
+        vars(self).clear()
+        self.is_open, self.started, self.needs, self.waiters = False, True, set(), []
+        return ready
+
+
+def _drain(first: Task) -> None:
+    queue, failure = [first], None
+    while queue:
+        task = heapq.heappop(queue)
+        if task.started:
+            continue
+        task.started = True
+        try:
+            ready = task.finish(None, task.run())
+        except BaseException as error:  # an interrupt too must leave no task half done
+            failure = failure or error
+            ready = task.finish(error)
+        for waiter in ready:
+            heapq.heappush(queue, waiter)
+    if failure is not None:
+        raise failure
+
+
+def current(value: Value) -> Value:
+    """``value``, or what it has turned out to be."""
+    while type(value) is Pending and value.value is not None:
+        value = value.value
+    return value
+
+
+def settled(value: Value) -> Value:
+    """The real value. RendezvousQueue that it waits for go ahead with the contexts that have arrived."""
+    value = current(value)
+    while type(value) is Pending:
+        with LOCK:
+            while value.task is not None:
+                _advance(value.task)
+        if value.value is None:
+            raise MXNetError(f"This array could not be computed: {value.error}") from value.error
+        value = current(value)
+    return value
+
+
+def _linked(start: Iterable[Task], link: str) -> set[Task]:
+    found, stack = set(start), list(start)
+    while stack:
+        new = set(getattr(stack.pop(), link)) - found
+        found |= new
+        stack += new
+    return found
+
+
+def _advance(goal: Task) -> None:
+    """Take a step towards running ``goal``."""
+    before = _linked([goal], "needs")
+    if blockers := [task for task in before if task.is_open]:
+        # What waits behind them belongs to the same batch, and must not pair with the next one.
+        errors = []
+        for task in sorted(task for task in _linked(blockers, "waiters") if task.is_open):
+            try:
+                if task.is_open:
+                    task.close_early()
+            except MXNetError as refusal:  # the rest must close too
+                errors.append(refusal)
+        if errors:
+            raise errors[0]
+    elif ready := [task for task in before if not task.needs and not task.started]:
+        _drain(min(ready))
+    else:
+        error = MXNetError(
+            "The contexts reached their SyncBatchNorm layers in different orders, so each waits for another. "
+            "Run the same layers in the same order on every context."
+        )
+        for task in _linked(list(before), "waiters"):
+            task.finish(error)

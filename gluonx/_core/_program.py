@@ -1,0 +1,242 @@
+"""Code on arrays, traced once into a JAX program that can be run many times."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+from jax.extend import core
+
+from .._compiler import (
+    AXIS,
+    AXIS_ENV,
+    CPU_OPTIONS,
+    calls_back,
+    has_cpu_rules,
+    jax_interpreter,
+    reaching,
+    tied_at_intervals,
+    with_parts,
+)
+from .._dtypes import WIDE
+from ..base import MXNetError
+from ..context import Context
+from ._array import BaseArray
+from ._dispatch import apply, draw_keys, tracked_on
+from ._kernel import InlineKernel, Kernel, Results, Value
+from ._stages import Stages
+from ._state import STATE, state_of
+from ._tape import NeedsWideTypes, require_wide_types
+from ._trace import Owner, Structure, Trace, take_arrays
+
+ArrayType: TypeAlias = tuple[tuple[int, ...], np.dtype]
+
+_KEY: ArrayType = ((2,), np.dtype("uint32"))
+
+# Marks an input, which may be discovered in mid-trace. It never runs: each becomes an argument of the finished jaxpr.
+_late_input = core.Primitive("late_input")
+_late_input.def_abstract_eval(lambda aval: aval)
+
+
+def types_of(arrays: Sequence[Any]) -> list[ArrayType]:
+    """The shape and dtype of each array."""
+    return [(array._type.shape, array._type.dtype) for array in arrays]
+
+
+class Program:
+    """``function(*arrays)`` as a jaxpr, for arrays of the given ``types``.
+
+    Its operands are the arrays, then ``captures``, then a key if it ``draws``. Its results are the arrays that the
+    function returned, then new values for the operands at ``assigned``, then for those at ``updated``. No gradient
+    passes through the last. ``settings`` are attributes for its ``Trace``.
+
+    With ``outer``, it is traced in the middle of that running trace, and can only be run as a part of it.
+    """
+
+    def __init__(
+        self,
+        kind: type[BaseArray],
+        name: str,
+        function: Callable[..., Any],
+        types: Sequence[ArrayType],
+        ctx: Context,
+        outer: Trace | None = None,
+        **settings: Any,
+    ) -> None:
+        self.kind = kind
+        self.name = name
+        self.wide = False
+        self.given = len(types)
+        self.stages: Stages | None = None
+        try:
+            self._trace(function, types, ctx, outer, settings)
+        except NeedsWideTypes:
+            self.wide = True
+            require_wide_types(name)
+            with jax.enable_x64(True):
+                self._trace(function, types, ctx, outer, settings)
+        self.wide = self.wide or jax.enable_x64.value
+        self._ctx = ctx
+        jaxpr = self.jaxpr.jaxpr
+        reached = reaching(jaxpr, self.split(jaxpr.outvars)[0])
+        # As on the tape, what only a discarded result used gets no gradient, rather than one of zeros.
+        self.unreached = {i for i in range(self.given + len(self.captures)) if not reached[i]} - set(self.updated)
+        self._make_kernel(tied_at_intervals(self.jaxpr) if STATE.recording and outer is None else None)
+
+    def _make_kernel(self, tied: Callable[..., Sequence[Value]] | None = None) -> None:
+        function, split = tied or core.jaxpr_as_fun(self.jaxpr), self.split
+        gains = self.recomputes or tied or any(map(has_cpu_rules, self.jaxpr.jaxpr.eqns))
+        options = CPU_OPTIONS if gains and self._ctx.device_type != "gpu" else None
+        waits = any(map(calls_back, self.jaxpr.jaxpr.eqns))
+        self.kernel = Kernel(self.name, lambda *operands: split(function(*operands)), self.wide, options, waits)
+
+    def rewritten(self, function: Callable[..., Sequence[Value]]) -> Program:
+        """A program that gets the same results from ``function``, which recomputes some of them in backward."""
+        twin = copy.copy(self)
+        with jax.enable_x64(self.wide):
+            types = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in self.jaxpr.in_avals]
+            twin.jaxpr = jax.make_jaxpr(function, axis_env=AXIS_ENV)(*types)
+        twin.recomputes = True
+        twin._make_kernel()
+        return twin
+
+    def _trace(
+        self,
+        function: Callable[..., Any],
+        types: Sequence[ArrayType],
+        ctx: Context,
+        outer: Trace | None,
+        settings: dict[str, Any],
+    ) -> None:
+        key_position = None
+        enclosing, paused = jax_interpreter(), STATE.paused_in_trace
+
+        def type_outside(read: Callable[[Trace], Value], like: ArrayType) -> jax.core.ShapedArray:
+            if outer is None:
+                return jax.core.ShapedArray(*like)
+            # Only the value itself knows along which of the user's mapped axes it varies.
+            with core.set_current_trace(enclosing), state_of(trace=outer):
+                return jax.typeof(read(outer))
+
+        def run() -> list[Value]:
+            outermost = jax_interpreter()
+
+            def new_input(aval: jax.core.ShapedArray) -> Value:
+                if aval.dtype in WIDE:
+                    require_wide_types(self.name)
+                with core.set_current_trace(outermost):  # the request may come from inside a scan's body
+                    return _late_input.bind(aval=aval)
+
+            def supply(array: BaseArray, owner: Owner | None) -> Value:
+                return new_input(type_outside(lambda _: array._value, *types_of([array])))
+
+            def first_key() -> Value:
+                nonlocal key_position
+                key_position = len(types) + len(trace.captures)
+                return new_input(type_outside(lambda trace: trace.draw_keys(0), _KEY))
+
+            trace = Trace(ctx, supply, first_key)
+            inherited = {"is_program": True, "axis_name": AXIS} if outer is None else outer.shared_settings()
+            vars(trace).update(inherited | settings, restartable=True)
+            with trace.running(paused_in_trace=paused and outer is not None):
+                inputs = [self.kind._wrap(new_input(jax.core.ShapedArray(*given)), ctx) for given in types]
+                return self._finish(trace, inputs, function(*inputs))
+
+        closed = jax.make_jaxpr(run, axis_env=AXIS_ENV if outer is None else None)()
+        if outer is not None:
+            outer.recomputes |= self.recomputes
+            outer.pooled += self.pooled
+        late = [eqn.outvars[0] for eqn in closed.jaxpr.eqns if eqn.primitive is _late_input]
+        if key_position is not None:
+            late.append(late.pop(key_position))
+        late = [core.Var(var.aval) if isinstance(var, core.DropVar) else var for var in late]
+        eqns = [eqn for eqn in closed.jaxpr.eqns if eqn.primitive is not _late_input]
+        self.jaxpr = with_parts(closed, invars=late, eqns=eqns)
+
+    def _finish(self, trace: Trace, inputs: list[Any], result: Any) -> list[Value]:
+        outputs, self.structure = take_arrays(self.kind, result)
+        values = [output._value for output in outputs]
+        captures = list(trace.captures.values())
+        arrays = [*inputs, *(capture.proxy for capture in captures)]
+        changed = [position for position, array in enumerate(arrays) if array._buffer.version]
+        self.returned = len(outputs)
+        self.assigned = [position for position in changed if arrays[position]._buffer in trace.assigned]
+        self.updated = [position for position in changed if arrays[position]._buffer not in trace.assigned]
+        self.captures: list[BaseArray | Owner] = [capture.owner or capture.original for capture in captures]
+        self.draws = trace.draws
+        self.pooled = trace.pooled
+        self.recomputes = trace.recomputes
+        self._epochs = [(thing, thing._compile_epoch) for thing in trace.watched.values()]
+        return [*values, *(arrays[position]._read() for position in self.assigned + self.updated)]
+
+    def split(self, results: Sequence[Value]) -> Results:
+        """The jaxpr's results as a kernel's outputs and updates."""
+        boundary = self.returned + len(self.assigned)
+        return results[:boundary], results[boundary:]
+
+    def is_current(self) -> bool:
+        """Whether the blocks and parameters that it used are as they were."""
+        return all(thing._compile_epoch == epoch for thing, epoch in self._epochs)
+
+    def operands(self, arrays: Sequence[Any], ctx: Context) -> list[Any]:
+        """All operands of a call on ``ctx``. This draws its keys."""
+        if STATE.trace is not None:
+            for thing, _ in self._epochs:
+                STATE.trace.watch(thing)
+        operands: list[Any] = [*arrays, *[x if isinstance(x, BaseArray) else x._replica(ctx) for x in self.captures]]
+        for position in self.assigned:
+            if sum(each._buffer is operands[position]._buffer for each in operands) > 1:
+                raise MXNetError(
+                    f"{self.name} changes an array in place that reaches it twice, or also as a view, and compiled "
+                    "code sees those as separate arrays. Pass a copy(), or write `x = x + y`."
+                )
+        for position in self.unreached.difference(self.assigned):
+            operands[position] = operands[position].detach()
+        if self.draws:
+            operands.append(draw_keys(ctx, self.draws))
+        return operands
+
+    def deliver(self, operands: Sequence[Any], outputs: list[Any], updates: Sequence[Value]) -> Any:
+        """Make the writes of a call, and give what the function returned."""
+        for position, output in zip(self.assigned, outputs[self.returned :], strict=True):
+            operands[position]._assign(output)
+        for position, value in zip(self.updated, updates, strict=True):
+            operands[position]._update(value)
+        return self.structure.rebuild(outputs[: self.returned])
+
+    def __call__(self, arrays: Sequence[Any], ctx: Context) -> Any:
+        operands = self.operands(arrays, ctx)
+        if self.stages is None:
+            return self.deliver(operands, *apply(self.kind, self.kernel, operands, ctx))
+        outputs, updates = self.split(self.stages.run(tracked_on(operands, ctx)))
+        arrays = [self.kind._wrap(value, ctx, entry) for value, entry in outputs]
+        return self.deliver(operands, arrays, [value for value, _ in updates])
+
+    def run_inline(self, function: Callable[..., Sequence[Value]]) -> Any:
+        """Run a program of no arguments in its ``outer`` trace, with ``function`` in place of its jaxpr.
+
+        Its writes are made once and its keys are drawn once, however often JAX runs ``function``.
+        """
+        kernel = InlineKernel(self.name, lambda *operands: self.split(function(*operands)), self.wide)
+        operands = self.operands([], self._ctx)
+        return self.deliver(operands, *apply(self.kind, kernel, operands, self._ctx))
+
+
+def trace_call(
+    name: str,
+    forward: Callable[..., Any],
+    structure: Structure,
+    types: Sequence[ArrayType],
+    ctx: Context,
+    **options: Any,
+) -> Program:
+    """The program of ``forward(*args, **kwargs)``, where ``structure`` is that pair without its arrays."""
+
+    def run(*inputs: Any) -> Any:
+        args, kwargs = structure.rebuild(list(inputs))
+        return forward(*args, **kwargs)
+
+    return Program(structure.kind, name, run, types, ctx, **options)

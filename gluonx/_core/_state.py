@@ -1,0 +1,95 @@
+"""What each thread is doing: recording, training, tracing. Other packages ask through the functions here."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypedDict, Unpack
+
+if TYPE_CHECKING:
+    from ._mixed import Policy
+    from ._symbolic import Exporter
+    from ._trace import Trace
+
+
+class _State(threading.local):
+    recording: bool = False
+    training: bool = False
+    trace: Trace | None = None
+    # JAX differentiates a trace as a whole, so `autograd.pause` inside one has to stop gradients itself.
+    paused_in_trace: bool = False
+    # Whether other people's JAX code is being put on the tape.
+    following_jax: bool = False
+    # While a block is being written as a graph, every operator gives a symbol.
+    export: Exporter | None = None
+    # The class attribute is the process's policy, which a thread's own hides.
+    policy: Policy | None = None
+
+
+class Changes(TypedDict, total=False):
+    """What ``state_of`` can change."""
+
+    recording: bool
+    training: bool
+    trace: Trace | None
+    paused_in_trace: bool
+    export: Exporter | None
+    policy: Policy | None
+
+
+STATE = _State()
+NO_VALUE = (
+    "This array has no value to read, because it {where}. Compiled code sees only shapes and dtypes. "
+    "Use operators such as F.where in place of Python tests on values, return the array and read it outside, "
+    "or run the block without hybridize()."
+)
+
+
+def is_recording() -> bool:
+    """Whether operators are being recorded for backward."""
+    return STATE.recording
+
+
+def is_training() -> bool:
+    """Whether layers such as Dropout and BatchNorm behave as in training."""
+    return STATE.training
+
+
+def is_paused() -> bool:
+    """Whether this thread is inside ``autograd.pause`` in a trace."""
+    return STATE.paused_in_trace
+
+
+def active_trace() -> Trace | None:
+    """The trace that this thread is running, if any."""
+    return STATE.trace
+
+
+def active_export() -> Exporter | None:
+    """The graph that this thread is writing a block as, if any."""
+    return STATE.export
+
+
+def active_policy() -> Policy | None:
+    """The mixed precision that this thread's operators run in, if any."""
+    return STATE.policy
+
+
+def set_default_policy(policy: Policy | None) -> None:
+    """Set the mixed precision of all threads, except inside ``state_of(policy=...)``."""
+    _State.policy = policy
+
+
+@contextmanager
+def state_of(**changes: Unpack[Changes]) -> Iterator[None]:
+    """Change this thread's state for the length of a ``with`` block."""
+    own = vars(STATE)
+    before = {name: own[name] for name in changes if name in own}
+    own.update(changes)
+    try:
+        yield
+    finally:
+        for name in changes:
+            own.pop(name, None)
+        own.update(before)

@@ -1,0 +1,62 @@
+"""What ``nd`` knows of symbols: enough to hand a call over to them."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
+from typing import Any, ClassVar, ParamSpec, Protocol
+
+import numpy as np
+
+from ..context import Context
+from ..formats import Node
+from ._state import STATE
+
+_P = ParamSpec("_P")
+
+
+class Exporter(Protocol):
+    """A block being written as a graph. ``namespace`` is ``sym``, and ``types`` has each node's output types."""
+
+    namespace: ModuleType
+    ctx: Context | None
+    types: dict[Node, list[tuple[tuple[int, ...], np.dtype]]]
+    read_shape: bool
+
+    def variable(self, parameter: Any) -> Any:
+        """The symbol of a parameter."""
+
+    def lift(self, array: Any) -> Any:
+        """The symbol of an array that did not come from the inputs."""
+
+    def stand_in(self, node: Node, like: Any, axes_dropped: int) -> None:
+        """Give the variable of a loop's body the type of what it stands for."""
+
+
+class Symbolic:
+    """The base of ``sym.Symbol``."""
+
+    __slots__ = ()
+    _symbol_type: ClassVar[Any]
+    _heads: list[Any]
+
+    @staticmethod
+    def _apply(path: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """The symbol for a call of the operator at ``path``."""
+        raise NotImplementedError
+
+
+def exported_as(path: str) -> Callable[[Callable[_P, Any]], Callable[_P, Any]]:
+    """Have a function that is no declared operator give way to the one at ``path`` under ``sym`` during an export."""
+
+    def decorate(function: Callable[_P, Any]) -> Callable[_P, Any]:
+        @functools.wraps(function)
+        def either(*args: _P.args, **kwargs: _P.kwargs) -> Any:
+            chosen = function if STATE.export is None else operator.attrgetter(path)(STATE.export.namespace)
+            return chosen(*args, **kwargs)
+
+        return either
+
+    return decorate

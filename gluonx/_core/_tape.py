@@ -1,0 +1,299 @@
+"""Running a kernel on values, and the record of it that backward reads."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+
+from .._dtypes import FLOATS, WIDE
+from .._errors import OperatorError
+from ._kernel import Kernel, Results, Value, simple_kernel
+from ._pending import LOCK, Pending, Task, current, settled
+from ._state import STATE
+
+_clock = itertools.count()
+_COPY = simple_kernel("copy", lambda value: value)
+
+
+class Leaf:
+    """Where gradients end: an array's gradient buffer and how to fill it."""
+
+    __slots__ = ("grad", "grad_req", "fresh", "is_summed")
+    freed = False
+
+    def __init__(self, grad: Any, grad_req: str) -> None:
+        self.grad = grad
+        self.grad_req = grad_req
+        self.fresh = False
+        self.is_summed = False  # over the contexts, since backward wrote it
+
+
+# Where a value came from: a node and which of its outputs, or a leaf and 0.
+Entry: TypeAlias = "tuple[Node | Leaf, int]"
+Tracked: TypeAlias = "tuple[Value, Entry | None]"
+Mover: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
+
+
+class Node:
+    """One recorded call. ``parents`` has an entry for each operand that wants a gradient, and None for the others."""
+
+    __slots__ = ("parents", "width", "time", "freed", "holds", "kept")
+
+    def __init__(self, parents: Sequence[Entry | None], width: int) -> None:
+        self.parents = parents
+        self.width = width
+        self.time = next(_clock)
+        self.freed = False
+        self.holds = 0  # how many held backward passes still need it
+        self.kept: Sequence[Value] = ()
+
+    def keep(self, operands: Sequence[Value]) -> None:
+        """Keep the operands that no other node made. ``replay`` recomputes the rest."""
+        self.kept = [
+            value if parent is None or type(parent[0]) is Leaf else None
+            for value, parent in zip(operands, self.parents, strict=True)
+        ]
+
+    def operands(self, known: dict[Entry, Value]) -> list[Value]:
+        """All of its operands, given the earlier nodes' outputs."""
+        return [known[p] if v is None and p else v for v, p in zip(self.kept, self.parents, strict=True)]
+
+    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
+        """The gradients of the operands that have parents, from those of the outputs."""
+        raise NotImplementedError
+
+    def replay(self, known: dict[Entry, Value]) -> Sequence[Value]:
+        """The outputs again, given the earlier nodes' outputs."""
+        raise NotImplementedError
+
+    def record_backward(self, heads: Sequence[Tracked | None], known: dict[Entry, Value]) -> list[Tracked]:
+        """``backward``, itself recorded."""
+        raise NotImplementedError
+
+    def free(self) -> None:
+        """Let go of everything that was kept for backward."""
+        self.parents = self.kept = ()
+        self.freed = True
+
+
+class KernelNode(Node):
+    """A kernel's call."""
+
+    __slots__ = ("kernel", "wide", "pullback", "residuals")
+    pullback: Any
+    residuals: Sequence[Value]
+
+    def __init__(self, kernel: Kernel, parents: Sequence[Entry | None]) -> None:
+        super().__init__(parents, 0)
+        self.kernel = kernel
+
+    def forward(self, operands: Sequence[Value], wide: bool) -> Results:
+        """Run the kernel and keep what backward needs."""
+        results, self.pullback, self.residuals = self.kernel.record(operands, self._tracked())
+        self.keep(operands)
+        self.wide = wide
+        self.width = len(results[0])
+        return results
+
+    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
+        if self.wide:
+            with jax.enable_x64(True):
+                return self.pullback(self.residuals, heads)
+        return self.pullback(self.residuals, heads)
+
+    def replay(self, known: dict[Entry, Value]) -> Sequence[Value]:
+        return execute(self.kernel, self.operands(known))[0]
+
+    def record_backward(self, heads: Sequence[Tracked | None], known: dict[Entry, Value]) -> list[Tracked]:
+        given = [head for head in heads if head is not None]
+        operands = [*self.operands(known), *(value for value, _ in given)]
+        kernel = self.kernel.derivative(operands, self._tracked(), tuple(head is not None for head in heads))
+        return execute_tracked(
+            kernel, list(zip(operands, [*self.parents, *(entry for _, entry in given)], strict=True))
+        )
+
+    def free(self) -> None:
+        super().free()
+        self.residuals = ()
+
+    def _tracked(self) -> tuple[bool, ...]:
+        return tuple([parent is not None for parent in self.parents])
+
+
+class MoveNode(Node):
+    """Values copied or regrouped between devices by ``there``. ``back`` undoes it, and so moves the gradients."""
+
+    __slots__ = ("there", "back", "outputs")
+
+    def __init__(self, there: Mover, back: Mover, parents: Sequence[Entry | None]) -> None:
+        super().__init__(parents, 0)
+        self.there, self.back = there, back
+
+    def forward(self, operands: Sequence[Value]) -> Sequence[Value]:
+        """Move the values, and keep what backward needs."""
+        outputs = self.there(operands)
+        self.keep(operands)
+        self.outputs = [(output.shape, output.dtype, output.sharding) for output in outputs]
+        self.width = len(outputs)
+        return outputs
+
+    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
+        return [value for value, _ in self.record_backward([None if h is None else (h, None) for h in heads], {})]
+
+    def replay(self, known: dict[Entry, Value]) -> Sequence[Value]:
+        return self.there(self.operands(known))
+
+    def record_backward(self, heads: Sequence[Tracked | None], known: dict[Entry, Value]) -> list[Tracked]:
+        given = [
+            head or (put(np.zeros(shape, dtype), sharding), None)
+            for head, (shape, dtype, sharding) in zip(heads, self.outputs, strict=True)
+        ]
+        return list(itertools.compress(move(self.back, self.there, given), self.parents))
+
+
+class RendezvousNode(Node):
+    """One context's results from a meeting. Until that has run, its parents are the context's own operands."""
+
+    __slots__ = ("arrivals", "spent")
+
+    def __init__(self, parents: Sequence[Entry | None], width: int, arrivals: Any) -> None:
+        super().__init__(parents, width)
+        self.arrivals = arrivals
+        self.spent = False  # whether a held backward pass will free it
+
+    def connect(self, results: Sequence[Tracked]) -> None:
+        """Stand for these results from now on."""
+        self.parents = [entry for _, entry in results]
+        self.keep([value for value, _ in results])
+
+    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
+        return list(itertools.compress(heads, self.parents))
+
+    def replay(self, known: dict[Entry, Value]) -> Sequence[Value]:
+        return self.operands(known)
+
+    def record_backward(self, heads: Sequence[Tracked | None], known: dict[Entry, Value]) -> list[Tracked]:
+        return [head or (None, None) for head in itertools.compress(heads, self.parents)]
+
+
+class _Queued(Task):
+    """A call on pending operands. It captured their values, so later writes to the arrays do not reach it."""
+
+    def __init__(self, action: Callable[[list[Value]], Sequence[Value]], operands: Sequence[Value]) -> None:
+        super().__init__()
+        self.action, self.operands = action, operands
+
+    def run(self) -> Sequence[Value]:
+        return self.action([settled(operand) for operand in self.operands])
+
+
+def _queue(
+    action: Callable[[list[Value]], Sequence[Value]], operands: Sequence[Value], types: Sequence[Any]
+) -> list[Value]:
+    with LOCK:
+        task = _Queued(action, operands)
+        task.need(operands)
+        results = [task.promise(like) for like in types]
+        task.release()
+    return [current(result) for result in results]
+
+
+class NeedsWideTypes(BaseException):
+    """Ends a trace that met a 64-bit type, so that it can start again with them on. Users' code must not catch it."""
+
+
+def live(entry: Entry | None) -> Entry | None:
+    """``entry``, unless a backward pass has freed its node: the value is then a constant."""
+    return None if entry is None or entry[0].freed else entry
+
+
+def put(value: Value, device: Any) -> Value:
+    """``value``, a NumPy or JAX array, committed to ``device``."""
+    if value.dtype in WIDE:
+        with jax.enable_x64(True):
+            return jax.device_put(value, device)
+    return jax.device_put(value, device)
+
+
+def move(there: Mover, back: Mover, operands: Sequence[Tracked]) -> list[Tracked]:
+    """``there(values)``, on the tape if any has an entry. Pending values must keep their shapes."""
+    values, parents = [value for value, _ in operands], [entry for _, entry in operands]
+    node = MoveNode(there, back, parents) if any(parents) and values[0].dtype in FLOATS else None
+    action = there if node is None else node.forward
+    outputs = _queue(action, values, values) if Pending in map(type, values) else action(values)
+    return [(output, None if node is None else (node, index)) for index, output in enumerate(outputs)]
+
+
+def transfer(value: Value, entry: Entry | None, source: Any, target: Any) -> Tracked:
+    """Copy a value between devices, on the tape if it has an entry."""
+    if source is target or isinstance(value, jax.core.Tracer):
+        return value, entry
+    return move(lambda each: [put(each[0], target)], lambda each: [put(each[0], source)], [(value, entry)])[0]
+
+
+def execute(
+    kernel: Kernel,
+    operands: Sequence[Value],
+    parents: Sequence[Entry | None] | None = None,
+    new_node: Callable[..., KernelNode] = KernelNode,
+) -> tuple[Sequence[Value], Sequence[Value], Node | None]:
+    """Run a kernel, or queue it if an operand is pending. Gives outputs, updates and, given parents, a node."""
+    dtypes = [getattr(operand, "dtype", None) for operand in operands]
+    wide = kernel.wide or not WIDE.isdisjoint(dtypes)
+    node = None
+    if parents is not None:
+        node = new_node(kernel, [p if dtype in FLOATS else None for p, dtype in zip(parents, dtypes, strict=True)])
+    if Pending not in map(type, operands):
+        return *_run(kernel, operands, node, wide), node
+    with jax.enable_x64(wide or jax.enable_x64.value):
+        outputs, updates = kernel.result_types(operands)
+    results = _queue(
+        lambda values: [*itertools.chain(*_run(kernel, values, node, wide))], operands, [*outputs, *updates]
+    )
+    return results[: len(outputs)], results[len(outputs) :], node
+
+
+def _run(kernel: Kernel, operands: Sequence[Value], node: KernelNode | None, wide: bool) -> Results:
+    if not wide:
+        return kernel.run(operands) if node is None else node.forward(operands, wide)
+    require_wide_types(kernel.name, operands)
+    with jax.enable_x64(True):
+        return kernel.run(operands) if node is None else node.forward(operands, wide)
+
+
+def execute_tracked(
+    kernel: Kernel, operands: Sequence[Tracked], new_node: Callable[..., KernelNode] = KernelNode
+) -> list[Tracked]:
+    """``execute`` for values that come with their entries."""
+    parents = [entry for _, entry in operands]
+    outputs, _, node = execute(kernel, [value for value, _ in operands], parents if any(parents) else None, new_node)
+    return [(output, None if node is None else (node, index)) for index, output in enumerate(outputs)]
+
+
+def untracked(value: Value) -> Tracked:
+    """A value that is not on the tape."""
+    return value, None
+
+
+def without_leaf(tracked: Tracked) -> Tracked:
+    """A value for another array to hold. A node of its own keeps a leaf's copy from passing for the leaf."""
+    entry = tracked[1]
+    return execute_tracked(_COPY, [tracked])[0] if entry is not None and isinstance(entry[0], Leaf) else tracked
+
+
+def require_wide_types(name: str, operands: Sequence[Value] = ()) -> None:
+    """Raise if 64-bit types are off and it is too late to turn them on: that must precede the outermost ``jit``."""
+    if jax.enable_x64.value:
+        return
+    trace = STATE.trace
+    if trace is not None and trace.restartable:
+        raise NeedsWideTypes
+    if any(isinstance(operand, jax.core.Tracer) for operand in operands):
+        raise OperatorError(
+            f"{name} needs float64 or int64, which JAX narrows to 32 bits inside your jit, grad or vmap. "
+            "Call the outermost transformed function inside `with jax.enable_x64(True):`."
+        )

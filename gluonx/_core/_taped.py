@@ -1,0 +1,248 @@
+"""Putting other people's JAX code on the tape.
+
+While recording, JAX code gets a recorded array as a ``Taped`` tracer. ``_TapeTrace`` is then JAX's interpreter until
+the recording ends: it runs each primitive at once, as a kernel and a tape node if an operand is taped.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.extend import core
+
+from .._compiler import calls_back, jax_evaluator, jax_interpreter
+from .._dtypes import FLOATS, WIDE
+from ..base import MXNetError
+from ._array import BaseArray, _without_gradient
+from ._cache import Cache
+from ._dispatch import apply
+from ._kernel import InlineKernel, Kernel, Results, Value
+from ._pending import Pending, settled
+from ._state import STATE, state_of
+from ._tape import live
+
+_OFF_THE_TAPE = (
+    "A recorded array reaches JAX code from inside a JAX transformation, where backward cannot see it. Take x.asjax() "
+    "before the transformation and pass it as an argument, hybridize the block, or use x.detach() if no gradient is "
+    "wanted."
+)
+
+
+def _to_real(value: Value) -> Value:
+    """The tape carries only arrays' own float types, so complex and 8-bit floats travel in those."""
+    if jnp.issubdtype(value.dtype, jnp.complexfloating):
+        return jnp.stack([value.real, value.imag])
+    return value.astype("float32") if value.dtype not in FLOATS and jnp.issubdtype(value.dtype, jnp.floating) else value
+
+
+def _from_real(value: Value, dtype: Any) -> Value:
+    if value.dtype == dtype:
+        return value
+    return jax.lax.complex(*value) if jnp.issubdtype(dtype, jnp.complexfloating) else value.astype(dtype)
+
+
+def _of_value(name: str) -> Any:
+    return property(lambda self: getattr(self.to_concrete_value(), name))
+
+
+class Taped(jax.core.Tracer):
+    """A ``jax.Array`` that has a place on the tape. Unlike other tracers it has a value, which can be read."""
+
+    def __init__(self, cell: BaseArray, like: Any) -> None:
+        super().__init__(_TRACE, jax.core.ShapedArray(like.shape, like.dtype, getattr(like, "weak_type", False)))
+        self.cell = cell
+
+    def to_concrete_value(self) -> Value:
+        """Its value, off the tape."""
+        return _from_real(settled(self.cell._read()), self.dtype)
+
+    def full_lower(self) -> Value:
+        """JAX asks for this when the tape's interpreter is not running, as after the recording."""
+        if not (_is_recording() and live(self.cell._entry)):
+            return self.to_concrete_value()
+        if STATE.following_jax and jax_interpreter() not in (jax_evaluator(), None):
+            return self
+        raise MXNetError(_OFF_THE_TAPE)
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.to_concrete_value().__array__(*args, **kwargs)
+
+    def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.to_concrete_value().__dlpack__(*args, **kwargs)
+
+    def __float__(self) -> float:
+        return float(self.to_concrete_value())
+
+    def __int__(self) -> int:
+        return int(self.to_concrete_value())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.to_concrete_value(), spec)
+
+    def __str__(self) -> str:
+        return str(self.to_concrete_value())
+
+    def __repr__(self) -> str:
+        return repr(self.to_concrete_value())
+
+    def __reduce__(self) -> Any:
+        return self.to_concrete_value().__reduce__()
+
+    def block_until_ready(self) -> Taped:
+        """Wait for its value."""
+        self.to_concrete_value().block_until_ready()
+        return self
+
+    item, tolist, tobytes, devices = map(_of_value, ("item", "tolist", "tobytes", "devices"))  # type: ignore[assignment]
+    device, sharding, committed = map(_of_value, ("device", "sharding", "committed"))  # type: ignore[assignment]
+    unsafe_buffer_pointer = _of_value("unsafe_buffer_pointer")  # type: ignore[assignment]
+
+
+class _Step(NamedTuple):
+    kernel: Kernel
+    results: Sequence[Any]
+
+
+def _step(name: str, function: Callable[..., Any], types: Sequence[Any], kind: type[Kernel]) -> _Step:
+    jaxpr = jax.make_jaxpr(function)(*types)
+    if any(isinstance(constant, Taped) for constant in jaxpr.consts):
+        raise MXNetError(_OFF_THE_TAPE)
+
+    def run(*operands: Value) -> Results:
+        given = [_from_real(value, like.dtype) for value, like in zip(operands, types, strict=True)]
+        return [_to_real(result) for result in core.jaxpr_as_fun(jaxpr)(*given)], ()
+
+    kernel = kind(name, run, jax.enable_x64.value, calls_back=any(map(calls_back, jaxpr.jaxpr.eqns)))
+    return _Step(kernel, jaxpr.out_avals)
+
+
+_STEPS: defaultdict[core.Primitive, Cache[_Step]] = defaultdict(Cache)
+
+
+def _primitive_step(
+    primitive: core.Primitive, params: dict[str, Any], types: tuple[jax.ShapeDtypeStruct, ...]
+) -> _Step:
+    def bind(*operands: Value) -> Any:
+        return primitive.bind(*operands, **params)
+
+    steps, key = _STEPS[primitive], (*params.items(), types, jax.enable_x64.value)
+    return steps.get(key) or steps.add(key, _step(primitive.name, bind, types, Kernel))
+
+
+def _types(operands: Sequence[Value]) -> tuple[Any, ...]:
+    return tuple(jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in map(jax.typeof, operands))
+
+
+def _run(step: _Step, operands: Sequence[Value]) -> list[Value]:
+    first = next(x.cell for x in operands if isinstance(x, Taped))
+    with state_of(trace=None, recording=True):
+        given = [x.cell if isinstance(x, Taped) else jnp.asarray(x) for x in operands]
+        cells = apply(first._kind, step.kernel, given, first._ctx)[0]
+        return [_taped_if_needed(cell, like) for cell, like in zip(cells, step.results, strict=True)]
+
+
+def _taped_if_needed(cell: BaseArray, like: Any) -> Value:
+    wants_gradient = cell._entry is not None and cell._type.dtype in FLOATS
+    # Reading a pending value would close SyncBatchNorm's meetings early.
+    return Taped(cell, like) if wants_gradient or type(cell._read()) is Pending else _from_real(cell._value, like.dtype)
+
+
+def _is_recording() -> bool:
+    """Whether the tape is on. ``functional``'s trace is JAX code like any other, whatever mode it runs in."""
+    return STATE.recording if STATE.trace is None else STATE.trace.recorded_outside
+
+
+def _is_followed(operands: Sequence[Value]) -> bool:
+    return _is_recording() and any(isinstance(operand, Taped) for operand in operands)
+
+
+def _values(operands: Sequence[Value]) -> list[Value]:
+    return [operand.to_concrete_value() if isinstance(operand, Taped) else operand for operand in operands]
+
+
+class _TapeTrace(jax.core.Trace):
+    @property
+    def is_eager(self) -> bool:
+        """Whether gluonx's kernels run at once, on plain values."""
+        return STATE.trace is None
+
+    def stage_value(self, value: Value) -> Value:
+        with jax.core.eval_context():
+            return value if isinstance(value, Taped) else jax_evaluator().stage_value(value)
+
+    def process_primitive(self, primitive: Any, operands: Sequence[Value], params: dict[str, Any], /) -> Any:
+        with jax.core.eval_context():
+            if not _is_followed(operands):
+                return jax_evaluator().process_primitive(primitive, _values(operands), params)
+            step = _primitive_step(primitive, params, _types(operands))
+            try:
+                results = _run(step, operands)
+            except (ValueError, NotImplementedError):  # it has no gradient, which matters only if backward gets here
+                results = _run(step._replace(kernel=InlineKernel(primitive.name, step.kernel.function)), operands)
+        return results if primitive.multiple_results else results[0]
+
+    def _process(self, method: str, position: int, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        """One of the interpreter's methods that take Python functions, with its operands at ``position``."""
+        operands = arguments[position]
+
+        def process(*values: Value) -> Any:
+            with core.take_current_trace() as trace:
+                return getattr(trace, method)(*arguments[:position], values, *arguments[position + 1 :], **options)
+
+        with jax.core.eval_context():
+            if not _is_followed(operands):
+                return process(*_values(operands))
+            return _run(_step(arguments[0].name, process, _types(operands), InlineKernel), operands)
+
+    def process_call(self, *arguments: Any, **options: Any) -> Any:
+        return self._process("process_call", 2, arguments, options)
+
+    def process_custom_jvp_call(self, *arguments: Any, **options: Any) -> Any:
+        return self._process("process_custom_jvp_call", 3, arguments, options)
+
+    def process_custom_vjp_call(self, *arguments: Any, **options: Any) -> Any:
+        return self._process("process_custom_vjp_call", 4, arguments, options)
+
+    def process_shard_map(self, primitive: Any, function: Any, operands: Any, *arguments: Any, **options: Any) -> Any:
+        if _is_followed(operands):
+            raise MXNetError("backward cannot see through a bare shard_map. Wrap it in jax.jit.")
+        with jax.core.eval_context():
+            return jax_evaluator().process_shard_map(primitive, function, _values(operands), *arguments, **options)
+
+
+_TRACE = _TapeTrace()
+
+
+def for_jax(array: Any) -> Value:
+    """The array as JAX code gets it. Where backward cannot follow, it raises."""
+    if not STATE.recording or STATE.trace is not None:
+        return _without_gradient(array._value) if STATE.paused_in_trace else array._value
+    if jax_interpreter() is jax_evaluator():
+        # There is no `with` around the user's code to set it in. `stop_following` undoes it.
+        core.set_current_trace(_TRACE).__enter__()
+        STATE.following_jax = True
+    value = array._read()
+    if isinstance(value, jax.core.Tracer) or not STATE.following_jax:
+        if live(array._entry):
+            raise MXNetError(_OFF_THE_TAPE)
+        return array._value
+    if value.dtype in WIDE & FLOATS and live(array._entry) and not jax.enable_x64.value:
+        raise MXNetError(
+            "JAX code would narrow this recorded float64 array to float32. Run it inside `with jax.enable_x64(True):`, "
+            'hybridize the block, or convert the array with astype("float32").'
+        )
+    value, entry = array._copied_to(array._ctx)
+    if isinstance(value, jax.core.Tracer) and entry is not None:  # jit would keep it for its later calls
+        raise MXNetError(_OFF_THE_TAPE)
+    return _taped_if_needed(array._wrap(value, array._ctx, entry), value)
+
+
+def stop_following() -> None:
+    """Give JAX its own interpreter back."""
+    STATE.following_jax = False
+    if jax_interpreter() is _TRACE:
+        core.set_current_trace(jax_evaluator()).__enter__()

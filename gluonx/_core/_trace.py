@@ -1,0 +1,159 @@
+"""Running code on arrays as a pure function.
+
+Inside a trace, an array that was made outside it is captured when it is first touched: a proxy takes its place. Reads
+come from the proxy and writes go to it, so whatever the code reaches (parameters, running statistics, an array in a
+closure) turns into an input, and whatever it changes into an output, without being declared beforehand.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+
+from ..context import Context
+from ._array import BaseArray, Buffer
+from ._kernel import Value
+from ._state import STATE, state_of
+
+
+class Watched(Protocol):
+    """Something that compiled programs depend on. It counts the changes that outdate them."""
+
+    _compile_epoch: int
+
+
+class Owner(Watched, Protocol):
+    """A parameter: it has one array on each of its contexts."""
+
+    def _replica(self, ctx: Context) -> Any: ...
+
+
+class Capture(NamedTuple):
+    """An outside array, the parameter that it belongs to, if any, and its proxy."""
+
+    original: BaseArray
+    owner: Owner | None
+    proxy: BaseArray
+
+
+class Trace:
+    """``supply(array, owner)`` gives a proxy's first value, and ``first_key()`` the words of the first random key."""
+
+    # Whether it can start again with 64-bit types on.
+    restartable = False
+    # Whether it becomes one of gluonx's own programs, rather than part of the user's JAX code.
+    is_program = False
+    # Whether only shapes are wanted, so that parameters need no values.
+    shapes_only = False
+    # The mapped axis that it runs under.
+    axis_name: Any = None
+    # Whether SyncBatchNorm pools over that axis. With None, it does if its parameters have several contexts.
+    pooling: bool | None = None
+    # JAX name scopes for blocks to run in, by their ids.
+    scopes: Mapping[int, str] = MappingProxyType({})
+    # Whether it has met a checkpoint that the compiler must keep.
+    recomputes = False
+
+    def __init__(
+        self, ctx: Context, supply: Callable[[Any, Owner | None], Value], first_key: Callable[[], Value]
+    ) -> None:
+        self.ctx = ctx
+        self.supply = supply
+        self.first_key = first_key
+        self.key: Value = None
+        self.recorded_outside: bool = STATE.recording if STATE.trace is None else STATE.trace.recorded_outside
+        self.draws = 0
+        self.captures: dict[int, Capture] = {}
+        self.owners: dict[int, Owner] = {}
+        self.watched: dict[int, Watched] = {}
+        self.pooled: list[Any] = []  # the running statistics of each SyncBatchNorm call that pools
+        self.assigned: set[Buffer] = set()  # written in a way that gradients pass through
+
+    def shared_settings(self) -> dict[str, Any]:
+        """The attributes that a trace within this one has too."""
+        names = ("is_program", "shapes_only", "axis_name", "pooling", "owners", "watched")
+        return {name: getattr(self, name) for name in names}
+
+    def proxy(self, array: BaseArray) -> Any:
+        """The proxy of an outside array."""
+        found = self.captures.get(id(array))
+        if found is None:
+            owner = self.owners.get(id(array))
+            found = self.captures[id(array)] = Capture(array, owner, array._wrap(self.supply(array, owner), self.ctx))
+        return found.proxy
+
+    def watch(self, thing: Watched) -> None:
+        """Note that a change to ``thing`` outdates what is being traced."""
+        self.watched[id(thing)] = thing
+
+    def draw_keys(self, count: int) -> Value:
+        """The words of the first of ``count`` keys. They are those that running without a trace would draw."""
+        if self.key is None:
+            self.key = self.first_key()
+        self.draws += count
+        return self.key + np.array((0, self.draws - count), np.uint32)
+
+    @contextmanager
+    def running(self, **modes: bool) -> Iterator[None]:
+        """Make this the thread's trace. What it learned must be read inside the block."""
+        try:
+            with state_of(**{"trace": self, "paused_in_trace": False, **modes}):
+                yield
+        finally:
+            # Arrays that outlive the trace still refer to it.
+            vars(self).clear()
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """Compute real values, off the tape, even in the middle of a trace."""
+    with state_of(trace=None, recording=False, paused_in_trace=False, export=None), jax.core.eval_context():
+        yield
+
+
+class Structure(NamedTuple):
+    """Nested lists, tuples and dicts with the arrays taken out. It is hashable if their other contents are."""
+
+    tree: Any
+    others: tuple[tuple[int, type, Any], ...]
+    kind: type[BaseArray]  # the class of its arrays
+
+    def rebuild(self, arrays: list[Any]) -> Any:
+        """The nest again, around ``arrays``."""
+        leaves = list(arrays)
+        for position, _, value in self.others:
+            leaves.insert(position, value)
+        return self.tree.unflatten(leaves)
+
+
+def _is_array(leaf: Any) -> bool:
+    return isinstance(leaf, BaseArray)
+
+
+def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
+    """``jax.tree.map`` that takes each array whole. Opening one would read its value, and hand that to JAX."""
+    return jax.tree.map(function, nest, is_leaf=_is_array)
+
+
+def unwrapped(nest: Any) -> Any:
+    """The nest with ``asjax()`` of each array."""
+    return map_leaves(lambda leaf: leaf.asjax() if _is_array(leaf) else leaf, nest)
+
+
+def take_arrays(kind: type[BaseArray], nest: Any) -> tuple[list[Any], Structure]:
+    """The arrays in a nest, with any ``jax.Array`` wrapped as a ``kind``, and the rest of it."""
+    leaves, tree = jax.tree.flatten(nest, is_leaf=_is_array)
+    arrays, others = [], []
+    for position, leaf in enumerate(leaves):
+        if isinstance(leaf, BaseArray):
+            arrays.append(leaf)
+        elif isinstance(leaf, jax.Array):
+            arrays.append(kind(leaf))
+        else:
+            others.append((position, type(leaf), leaf))
+    return arrays, Structure(tree, tuple(others), arrays[0]._kind if arrays else kind)

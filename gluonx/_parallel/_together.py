@@ -1,0 +1,52 @@
+"""A compiled block that holds SyncBatchNorm: its whole call is one meeting of the contexts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .. import _processes
+from .._core import Program
+from ..base import MXNetError
+from ..context import Context
+from ._lockstep import CutProgram, run_in_lockstep
+from ._mesh import devices_of, have_own_devices
+from ._pooling import pool_now
+from ._rendezvous import Member, RendezvousQueue
+
+
+def run_program(label: str, meetings: RendezvousQueue, program: Program, arrays: Sequence[Any], ctx: Context) -> Any:
+    """Call ``program`` on one context. If it pools, its results are pending until the other contexts have called."""
+    if not program.pooled:
+        return program(arrays, ctx)
+    operands = program.operands(arrays, ctx)
+    types = program.split(program.jaxpr.out_avals)
+    results = meetings.join(label, program.captures, program.pooled, _resolve, ctx, operands, types, program)
+    return program.deliver(operands, *results)
+
+
+def _resolve(members: list[Member], group: list[Context], everywhere: bool) -> list[Any]:
+    programs: list[Program] = [member.detail for member in members]
+    contexts, operands, first = [member.ctx for member in members], [member.operands for member in members], programs[0]
+    if any(program.pooled != first.pooled for program in programs):
+        raise MXNetError(f"{first.name} must run the same SyncBatchNorm layers, in the same order, on every context.")
+    types = [*first.jaxpr.in_avals, *first.jaxpr.out_avals]
+    as_one = (
+        contexts == group
+        and have_own_devices(group)
+        and all(program is first for program in programs)
+        and all(each.ndim and each.size for each in types)
+    )
+    if _processes.count() > 1:
+        tracked = [[entry is not None for _, entry in given] for given in operands]
+        as_one = everywhere and _processes.agree(as_one and (types, tracked)) and as_one
+    if as_one:
+        return devices_of(*group).run(first.kernel, operands)
+    cut = [_cut(program) for program in programs]
+    results = run_in_lockstep(cut, operands, lambda parts: pool_now(parts, contexts, group[0], everywhere))
+    split = (program.split(result) for program, result in zip(programs, results, strict=True))
+    return [(outputs, [value for value, _ in updates]) for outputs, updates in split]
+
+
+def _cut(program: Program) -> CutProgram:
+    return program.kernel.variant(CutProgram, lambda: CutProgram(program.kernel, program.jaxpr, {}))

@@ -1,0 +1,228 @@
+"""How a block's calls run: as Python, compiled, recomputed in backward, or within a memory budget."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import jax
+from jax.extend import core
+
+from .._compiler import DROPS_BARRIERS, carry_over, checkpoint, checkpointed
+from .._core import (
+    BaseArray,
+    Program,
+    ProgramCache,
+    Structure,
+    Trace,
+    active_policy,
+    active_trace,
+    context_of,
+    is_recording,
+    is_training,
+    state_of,
+    take_arrays,
+    types_of,
+    untraced,
+)
+from .._errors import UsageError
+from .._parallel import RendezvousQueue, run_program
+from ..base import MXNetError
+from ..context import Context, current_context
+from ..memory import Plan, Trial, parse_budget, plan_program, scopes_of, tracked_operands
+from ..nd import NDArray
+from ._export import Example
+
+if TYPE_CHECKING:
+    from ._block import Block
+
+Args: TypeAlias = tuple[Any, ...]
+Kwargs: TypeAlias = dict[str, Any]
+Route: TypeAlias = Callable[["CallPlan", "Block", Args, Kwargs], Any]
+
+# The attributes of a block that its plan follows from. They are plain data, so they are what a pickle keeps.
+SETTINGS = frozenset({"_active", "_remat_setting", "_budget_setting"})
+
+
+class _Keep:
+    def __repr__(self) -> str:
+        return "<as before>"
+
+
+# The default of `memory_budget`, since None takes a budget off.
+KEEP: Any = _Keep()
+
+
+def remat_setting(policy: str | Callable[..., bool] | None) -> SimpleNamespace:
+    """The setting for ``Block.remat(policy)``."""
+    if policy is not None and not callable(_policy_for(policy)):
+        raise UsageError(
+            f"policy must be None, or one of jax.checkpoint_policies such as 'dots_saveable', not {policy!r}."
+        )
+    return SimpleNamespace(policy=policy)
+
+
+def _policy_for(policy: str | Callable[..., bool] | None) -> Callable[..., bool] | None:
+    return getattr(jax.checkpoint_policies, policy, None) if isinstance(policy, str) else policy
+
+
+def budget_setting(block: Block, budget: int | str | Plan) -> SimpleNamespace:
+    """The setting for ``block.hybridize(memory_budget=budget)``. A Plan also brings its ``until``."""
+    if not isinstance(budget, Plan):
+        return SimpleNamespace(budget=parse_budget(budget), until=None)
+    if budget._until is not None and budget._until is not block and id(budget._until) not in scopes_of(block):
+        raise UsageError(f"This plan was made for another network than '{block.name}'. Pass a size instead.")
+    return SimpleNamespace(budget=budget._budget, until=budget._until)
+
+
+class CallPlan:
+    """One block's routes, chosen whenever its settings change, and all that its calls leave behind.
+
+    A pickle or a copy of the block has none, and makes its own when it is first called.
+    """
+
+    def __init__(self, block: Block) -> None:
+        self.label = f"{type(block).__name__} '{block.name}'"
+        self.programs = ProgramCache(type(block).__name__, self.label)
+        # Where the contexts wait for each other: under None for a whole compiled call, else under the layer's own key.
+        self.rendezvous: defaultdict[Hashable, RendezvousQueue] = defaultdict(RendezvousQueue)
+        self.example: Example | None = None  # the last call that was traced, for `export`
+        self.decide(block)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(None), ()
+
+    def decide(self, block: Block) -> None:
+        """Choose the routes for the block's present settings."""
+        self._remat, self._budget = block._remat_setting, block._budget_setting
+        self.compiled_method = block._compiled_method()
+        self._unrecorded: Route = CallPlan._compiled if self.compiled_method == "forward" else CallPlan._imperative
+        self._recorded: Route = self._unrecorded
+        if self._budget is not None:
+            self._recorded = CallPlan._within_budget
+        elif self._remat is not None:
+            self._recorded = CallPlan._recomputed
+        self.programs.clear()
+
+    @property
+    def traces_training(self) -> bool:
+        """Whether a recorded call runs the whole of ``forward`` as a program."""
+        return self._recorded is not CallPlan._imperative
+
+    def call(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
+        """Run the block's forward pass."""
+        trace = active_trace()
+        if trace is None:
+            return (self._recorded if is_recording() else self._unrecorded)(self, block, args, kwargs)
+        if self._budget is not None and is_recording() and not trace.shapes_only:
+            return self._within_budget_in(trace, block, args, kwargs)
+        return self.unplanned(block, *args, **kwargs)
+
+    def unplanned(self, block: Block, /, *args: Any, **kwargs: Any) -> Any:
+        """The forward pass in the running trace, with ``remat`` but no memory plan of its own."""
+        trace = _running_trace()
+        trace.watch(block)
+        if block._is_hybrid and not trace.shapes_only:
+            self.example = Example.of(block.forward, args, kwargs)
+        if self._remat is None:
+            return self._imperative(block, args, kwargs)
+        program = _trace_inside(trace, block, lambda: self._imperative(block, args, kwargs))
+        function = checkpoint(core.jaxpr_as_fun(program.jaxpr), _policy_for(self._remat.policy), _needs_fence(trace))
+        return program.run_inline(function)
+
+    def run_compiled(self, block: Block, forward: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
+        """Run ``forward``, which is one of the block's methods, as a program."""
+
+        def traced(*args: Any, **kwargs: Any) -> Any:
+            _running_trace().watch(block)
+            self.example = Example.of(forward, args, kwargs)
+            return forward(*args, **kwargs)
+
+        return self._run_program("method", traced, args, kwargs)
+
+    def _imperative(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
+        if not block._has_run:
+            block._settle_own_shapes(args)
+        return block.forward(*args, **kwargs)
+
+    def _compiled(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
+        if not block._has_run:
+            block._settle_own_shapes(args)
+        return self.run_compiled(block, block.forward, args, kwargs)
+
+    def _recomputed(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
+        return self._run_program("call", functools.partial(self.unplanned, block), args, kwargs)
+
+    def _run_program(self, entry: str, forward: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
+        arrays, structure = take_arrays(NDArray, (args, kwargs))
+        ctx = context_of(arrays) or current_context()
+        program = self.programs.find(entry, forward, structure, types_of(arrays), ctx)
+        return run_program(self.label, self.rendezvous[None], program, arrays, ctx)
+
+    def _within_budget(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
+        arrays, structure = take_arrays(NDArray, (args, kwargs))
+        ctx = context_of(arrays) or current_context()
+        program = self._choose(block, arrays, structure, ctx, None)[1].program
+        return run_program(self.label, self.rendezvous[None], program, arrays, ctx)
+
+    def _within_budget_in(self, trace: Trace, block: Block, args: Args, kwargs: Kwargs) -> Any:
+        """Plan for the block alone, and apply that to a trace of it in the place where it runs.
+
+        The two traces differ, since only the second has the axes and the tracers of the user's own transformations.
+        """
+        arrays, structure = take_arrays(NDArray, (args, kwargs))
+        ctx = next(iter(block.collect_params().list_ctx()), context_of(arrays) or current_context())
+        training, policy, wide = is_training(), active_policy(), jax.enable_x64.value
+
+        def choose() -> tuple[Program, Trial]:
+            with untraced(), state_of(recording=True, training=training, policy=policy), jax.enable_x64(wide):
+                return self._choose(block, arrays, structure, ctx, trace.pooling)
+
+        if jax.sharding.get_abstract_mesh().empty:
+            plain, chosen = choose()
+        else:  # JAX has no public way to leave the user's shard_map, but another thread was never in it
+            with ThreadPoolExecutor(1) as pool:
+                plain, chosen = pool.submit(choose).result()
+        if chosen.program is plain:
+            return self.unplanned(block, *args, **kwargs)
+        program = _trace_inside(trace, block, lambda: self.unplanned(block, *args, **kwargs))
+        layout = carry_over(chosen.layout, plain.jaxpr.jaxpr, program.jaxpr.jaxpr)
+        if layout is None:
+            raise MXNetError(
+                f"'{block.name}' ran other operators when it was traced again, so its memory plan does not apply. "
+                "Keep Python-side randomness out of its forward, or use remat() on its children."
+            )
+        return program.run_inline(checkpointed(program.jaxpr, layout, _needs_fence(trace)))
+
+    def _choose(
+        self, block: Block, arrays: Sequence[BaseArray], structure: Structure, ctx: Context, pooling: bool | None
+    ) -> tuple[Program, Trial]:
+        """The block's plain program for these arguments, and the layout of it that fits the budget."""
+        forward, setting = functools.partial(self.unplanned, block), self._budget
+        plain = self.programs.find("call", forward, structure, types_of(arrays), ctx, pooling, lambda: scopes_of(block))
+        tracked = tracked_operands(plain, arrays, ctx)
+        chosen = plain.kernel.variant(
+            (Trial, tracked), lambda: plan_program(block, plain, tracked, ctx, setting.budget, setting.until)._chosen
+        )
+        return plain, chosen
+
+
+def _running_trace() -> Trace:
+    trace = active_trace()
+    if trace is None:
+        raise RuntimeError("This part of a block's call runs only while the block is being traced.")
+    return trace
+
+
+def _trace_inside(trace: Trace, block: Block, code: Callable[[], Any]) -> Program:
+    return Program(NDArray, type(block).__name__, code, [], trace.ctx, outer=trace)
+
+
+def _needs_fence(trace: Trace) -> bool:
+    """Note that ``trace`` recomputes, and say if it runs where the compiler's options are needed but cannot be set."""
+    trace.recomputes = True
+    return DROPS_BARRIERS and not trace.is_program and jax.default_backend() == "cpu"
