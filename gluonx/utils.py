@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from . import nd
-from ._core import Kernel, Results, Value, apply, state_of
+from ._core import Results, SharedKernel, Value, apply, state_of
 from ._errors import UsageError
 from .block import HookHandle
 from .context import Context
@@ -83,8 +83,8 @@ def _scaled(norm: Value, limit: Value, *arrays: Value) -> Results:
     return [(array * scale).astype(array.dtype) for array in arrays], ()
 
 
-_NORM = Kernel("global_norm", _norm)
-_SCALED = Kernel("clip_global_norm", _scaled)
+_NORM = SharedKernel("global_norm", _norm)
+_SCALED = SharedKernel("clip_global_norm", _scaled)
 
 
 def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite: bool = True) -> Any:

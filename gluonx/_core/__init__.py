@@ -1,16 +1,19 @@
 """."""
 
-from ._array import BaseArray, Buffer, context_of, upload
+from ._array import BaseArray, context_of, fails_late, upload
+from ._buffer import Buffer, Lazy
+from ._cache import Cache, bounded_jit
 from ._call import as_number, call, described, expose, fit_numbers, write_out
 from ._deferred import Deferred, DeferredInitializationError
 from ._differentiate import GRAD_REQS, backward, copy_to, grad, mark
-from ._dispatch import apply, apply_one, draw_keys, tracked_on
+from ._dispatch import apply, apply_in_place, apply_one, draw_keys, tracked_on, update_in_place
 from ._function import call_custom
 from ._host import call_on_host, from_host, is_on_host, preferring_host
-from ._kernel import Kernel, Results, Value, simple_kernel, without_updates
+from ._kernel import Kernel, Results, SharedKernel, simple_kernel, without_updates
 from ._mixed import Policy
 from ._modes import Modes, set_recording, set_training
-from ._pending import LOCK, Pending, Task, current, settled
+from ._ownership import DONATING, are_owned, is_large, is_owned, overwrite, share
+from ._pending import LOCK, Pending, Task, Value, current, settled
 from ._program import ArrayType, Program, trace_call, types_of
 from ._programs import ProgramCache
 from ._stages import Stages
@@ -47,6 +50,8 @@ __all__ = [
     "ArrayType",
     "BaseArray",
     "Buffer",
+    "Cache",
+    "DONATING",
     "Deferred",
     "DeferredInitializationError",
     "Entry",
@@ -54,6 +59,7 @@ __all__ = [
     "Kernel",
     "KernelNode",
     "LOCK",
+    "Lazy",
     "Leaf",
     "Modes",
     "NO_VALUE",
@@ -63,6 +69,7 @@ __all__ = [
     "ProgramCache",
     "RendezvousNode",
     "Results",
+    "SharedKernel",
     "Stages",
     "Structure",
     "Symbolic",
@@ -75,9 +82,12 @@ __all__ = [
     "active_policy",
     "active_trace",
     "apply",
+    "apply_in_place",
     "apply_one",
+    "are_owned",
     "as_number",
     "backward",
+    "bounded_jit",
     "call",
     "call_custom",
     "call_on_host",
@@ -90,17 +100,21 @@ __all__ = [
     "execute_tracked",
     "exported_as",
     "expose",
+    "fails_late",
     "fit_numbers",
     "for_jax",
     "from_host",
     "grad",
+    "is_large",
     "is_on_host",
+    "is_owned",
     "is_recording",
     "is_training",
     "live",
     "map_leaves",
     "mark",
     "move",
+    "overwrite",
     "preferring_host",
     "put",
     "require_wide_types",
@@ -108,6 +122,7 @@ __all__ = [
     "set_recording",
     "set_training",
     "settled",
+    "share",
     "simple_kernel",
     "state_of",
     "take_arrays",
@@ -118,6 +133,7 @@ __all__ = [
     "untraced",
     "untracked",
     "unwrapped",
+    "update_in_place",
     "upload",
     "without_updates",
     "write_out",

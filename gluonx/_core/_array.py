@@ -1,11 +1,11 @@
-"""The mutable cell behind every array: its storage, its views and its place on the tape."""
+"""The mutable array behind every array type: its buffer, its views and its place on the tape."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable
+from typing import ClassVar, Self
 
 import jax
 import numpy as np
@@ -14,27 +14,18 @@ from jax import lax
 from .._dtypes import WIDE, precision_for
 from ..base import MXNetError
 from ..context import Context
-from ._kernel import Kernel, Value, simple_kernel
-from ._pending import Pending, current, settled
+from ._buffer import Buffer, Lazy, Unconfirmed, Zeros
+from ._kernel import Kernel, simple_kernel
+from ._ownership import is_large, write_in_place
+from ._pending import Pending, Value, current, settled
 from ._state import STATE
-from ._tape import Entry, Leaf, execute_tracked, live, put, require_wide_types, transfer, without_leaf
-
-
-class Buffer:
-    """The value that an array shares with its views. ``trace`` is the trace in which it was made, if any."""
-
-    __slots__ = ("value", "version", "trace")
-
-    def __init__(self, value: Value) -> None:
-        self.value = value
-        self.version = 0
-        self.trace = STATE.trace
+from ._tape import Entry, Leaf, Tracked, execute_tracked, live, put, require_wide_types, transfer, without_leaf
 
 
 class View:
     """A view's contiguous part of a buffer, with the value that it had at ``version``.
 
-    Gradients of recorded writes pass through ``base``, the buffer's owner. A detached view has none.
+    Gradients of recorded writes pass through ``base``, the buffer's first array. A detached view has none.
     """
 
     __slots__ = ("offset", "value", "version", "base", "base_entry")
@@ -61,12 +52,16 @@ _PUT = simple_kernel(
 _STOP = simple_kernel("stop_gradient", lambda value: lax.stop_gradient(value))
 
 
-def _without_gradient(value: Value) -> Value:
+def without_gradient(value: Value) -> Value:
+    """``value``, as a constant to any JAX transformation that is tracing it."""
     return execute_tracked(_STOP, [(value, None)])[0][0] if isinstance(value, jax.core.Tracer) else value
 
 
 class BaseArray:
-    """Storage for an array type. Values are immutable, so a write replaces the buffer's value."""
+    """The storage of an array type, which derives from this class with ``is_kind=True``.
+
+    Its members start with an underscore to keep them from users. They are the interface for the rest of gluonx.
+    """
 
     __slots__ = ("_buffer", "_view", "_ctx", "_entry", "__weakref__")
     # The class of the arrays that operators give for this one. A user's subclass inherits it.
@@ -86,24 +81,30 @@ class BaseArray:
         raise NotImplementedError
 
     @classmethod
-    def _wrap(cls, value: Value, ctx: Context, entry: Entry | None = None) -> Self:
-        cell = cls.__new__(cls)
-        cell._buffer = Buffer(value)
-        cell._view = None
-        cell._ctx = ctx
-        cell._entry = entry
-        return cell
+    def _wrap(cls, value: Value | Lazy, ctx: Context, entry: Entry | None = None) -> Self:
+        """An array around one of gluonx's own values, which is on the device of ``ctx``."""
+        array = cls.__new__(cls)
+        array._buffer = Buffer(value)
+        array._view = None
+        array._ctx = ctx
+        array._entry = entry
+        return array
+
+    @classmethod
+    def _zeros(cls, shape: tuple[int, ...], dtype: np.dtype, ctx: Context) -> Self:
+        """Zeros that take no memory until they are read."""
+        return cls._wrap(Zeros(shape, dtype) if STATE.trace is None else upload(np.zeros(shape, dtype), ctx), ctx)
 
     @property
-    def _type(self) -> Any:
+    def _type(self) -> Value | Lazy:
         """Something with this array's shape and dtype, at no cost."""
         return (self._view or self._buffer).value
 
     @property
-    def _value(self) -> Value:
-        """The contents. If they are pending, this closes what they wait for."""
+    def _value(self) -> jax.Array:
+        """The contents. If they are pending, whatever they wait for goes ahead with the contexts that have arrived."""
         value = self._local()._read()
-        return settled(value) if type(value) is Pending else value
+        return settled(value) if isinstance(value, Pending) else value
 
     @property
     def _leaf(self) -> Leaf | None:
@@ -111,31 +112,42 @@ class BaseArray:
         return source if isinstance(source, Leaf) else None
 
     def _local(self) -> Self:
-        """This cell, or its stand-in when a trace that did not make it is running."""
+        """This array, or its proxy when a trace that did not make it is running."""
         trace = STATE.trace
         return self if trace is None or self._buffer.trace is trace else trace.proxy(self)
 
     def _read(self) -> Value:
-        """The value of a cell that is known to be local, which may be pending. ``_entry`` is up to date afterwards."""
+        """The value of an array known to be local, which may be pending. ``_entry`` is up to date afterwards."""
         view = self._view
-        if view is not None and view.version != self._buffer.version:
+        if view is None:
+            return self._buffer.read(self._ctx)
+        if view.version != self._buffer.version:
             self._refresh(view)
-        holder = view or self._buffer
-        if type(holder.value) is Pending:
-            holder.value = current(holder.value)
-        return holder.value
+        if type(view.value) is Pending:
+            view.value = current(view.value)
+        return view.value
+
+    def _settle(self) -> None:
+        """If its value is pending, have whatever that waits for go ahead with the contexts that have arrived."""
+        if type(self._type) is Pending:
+            _ = self._value
 
     def _is_known(self) -> bool:
         """Whether its value can be read now, being neither traced nor pending."""
         return not isinstance(self._local()._read(), (jax.core.Tracer, Pending))
 
+    def _is_unallocated(self) -> bool:
+        """Whether it is zeros that have never been read."""
+        return type(self._type) is Zeros
+
     def _refresh(self, view: View) -> None:
-        base = view.base
+        base, version = view.base, self._buffer.version
         rerecord = base is not None and base._entry is not view.base_entry and base._leaf is self._leaf is None
         entry = live(base._entry) if base is not None and rerecord else None
-        [(value, entry)] = execute_tracked(_take(view.value.shape), [(self._buffer.value, entry), (view.offset, None)])
-        view.value = _without_gradient(value) if base is None else value
-        view.version = self._buffer.version
+        whole = self._buffer.read(self._ctx)
+        [(value, entry)] = execute_tracked(_take(view.value.shape), [(whole, entry), (view.offset, None)])
+        view.value = without_gradient(value) if base is None else value
+        view.version = version
         if base is not None and rerecord:
             self._entry, view.base_entry = entry, base._entry
 
@@ -144,53 +156,77 @@ class BaseArray:
         parent = parent._local()
         outer = parent._view
         base = None if detached else parent if outer is None else outer.base
-        value = _without_gradient(self._read()) if detached else self._read()
+        value = without_gradient(self._read()) if detached else self._read()
         self._buffer = parent._buffer
         self._view = View(offset + (outer.offset if outer else 0), value, self._buffer.version, base)
         return self
 
-    def _write(self, value: Value) -> None:
-        """Replace the contents, off the tape. ``value`` has this array's shape, dtype and device."""
+    def _detached(self) -> Self:
+        """A view through which no gradient passes."""
+        return self._wrap(self._local()._read(), self._ctx)._as_view_of(self, detached=True)
+
+    def _write(self, value: Value, offset: int = 0) -> None:
+        """Replace the contents, off the tape. ``value`` has this array's shape, dtype and device.
+
+        For a view it may also be a contiguous part, ``offset`` elements in.
+        """
         if STATE.trace is not None:
-            value = _without_gradient(value)
+            value = without_gradient(value)
         elif isinstance(value, jax.core.Tracer) and not isinstance(self._type, jax.core.Tracer):
             raise MXNetError(
                 "Code under a JAX transformation is changing an array that lives outside it, such as a running "
                 "statistic or a gradient. Transform gluonx.functional(net), which returns new state instead."
             )
-        self._local()._store(value, None, False)
+        self._local()._store(value, None, False, offset)
+
+    def _write_zeros(self) -> None:
+        """Set it to 0, and let go of its memory."""
+        like = self._type
+        if self._view is None and STATE.trace is None and not isinstance(like, jax.core.Tracer):
+            self._buffer.write(Zeros(like.shape, like.dtype))
+        else:
+            self._write(upload(np.zeros(like.shape, like.dtype), self._ctx))
 
     def _update(self, value: Value) -> None:
-        """``_write`` for state, which stays as it is if a pending ``value`` cannot be computed."""
-        if type(value) is Pending and value.task is not None:
-            value.fallback = self._read()
+        """``_write`` for running statistics and the like, which stay as they are if ``value`` cannot be computed."""
+        if isinstance(value, Pending):
+            if value.task is not None:
+                value.fallback = self._read()
+        elif self._may_fail_late(value) and not isinstance(old := self._read(), Pending):
+            self._buffer.write(Unconfirmed(value, old))
+            return
         self._write(value)
+
+    def _may_fail_late(self, value: jax.Array) -> bool:
+        # An optimizer's state also comes this way, and keeping its old value would double it.
+        is_plain = STATE.trace is None and self._view is None and not isinstance(value, jax.core.Tracer)
+        return is_plain and fails_late(self._ctx) and not is_large(self._buffer)
 
     def _assign(self, source: BaseArray) -> None:
         """Replace the contents by those of ``source``, of the same shape and dtype, on the tape if recording."""
-        cell, source = self._local(), source._local()
-        value, entry = source._copied_to(cell._ctx)
+        array, source = self._local(), source._local()
+        value, entry = source._copied_to(array._ctx)
         trace = STATE.trace
         if trace is not None and not STATE.paused_in_trace:
-            trace.assigned.add(cell._buffer)
-        cell._store(value, entry, STATE.recording)
+            trace.assigned.add(array._buffer)
+        array._store(value, entry, STATE.recording)
 
-    def _operand_on(self, ctx: Context) -> tuple[Value, Entry | None]:
-        """The value of a local cell on the device of ``ctx``, and its entry if recording."""
+    def _operand_on(self, ctx: Context) -> Tracked:
+        """The value of a local array on the device of ``ctx``, and its entry if recording."""
         value = self._read()
         entry = live(self._entry) if STATE.recording else None
         if ctx is self._ctx or STATE.trace is not None:
             return value, entry
         return transfer(value, entry, self._ctx._device, ctx._device)
 
-    def _copied_to(self, ctx: Context) -> tuple[Value, Entry | None]:
+    def _copied_to(self, ctx: Context) -> Tracked:
         """``_operand_on`` for another array to hold."""
         return without_leaf(self._operand_on(ctx))
 
-    def _store(self, value: Value, entry: Entry | None, recorded: bool) -> None:
+    def _store(self, value: Value, entry: Entry | None, recorded: bool, offset: int = 0) -> None:
         view, buffer = self._view, self._buffer
-        owner = self if view is None else view.base
-        if recorded and owner is not None and (owner._leaf or self._leaf):
+        base = self if view is None else view.base
+        if recorded and base is not None and (base._leaf or self._leaf):
             if entry is not None:
                 raise MXNetError(
                     "An array with an attached gradient cannot be changed in place while recording. "
@@ -198,15 +234,22 @@ class BaseArray:
                 )
             recorded = False
         if view is not None:
-            before = live(owner._entry) if recorded and owner is not None else None
-            [(value, entry)] = execute_tracked(_PUT, [(buffer.value, before), (value, entry), (view.offset, None)])
-        if recorded and owner is not None:
-            owner._entry = entry
-        buffer.value = value
-        buffer.version += 1
+            before, offset = live(base._entry) if recorded and base is not None else None, view.offset + offset
+            is_untracked = before is None and entry is None
+            if is_untracked and is_large(buffer) and write_in_place(buffer, self._ctx, _PUT, [value, offset]):
+                return
+            [(value, entry)] = execute_tracked(_PUT, [(buffer.read(self._ctx), before), (value, entry), (offset, None)])
+        if recorded and base is not None:
+            base._entry = entry
+        buffer.write(value)
 
 
-def upload(host: np.ndarray, ctx: Context) -> Value:
+def fails_late(ctx: Context) -> bool:
+    """Whether a program that runs out of memory there says so only when its results are read, as on CPU."""
+    return ctx._device.platform == "cpu"
+
+
+def upload(host: np.ndarray, ctx: Context) -> jax.Array:
     """A NumPy array that nothing else refers to, as a value for ``ctx``."""
     if STATE.trace is None:
         return put(host, ctx._device)
@@ -217,7 +260,7 @@ def upload(host: np.ndarray, ctx: Context) -> Value:
         return jax.device_put(host)
 
 
-def context_of(operands: Sequence[Any]) -> Context | None:
+def context_of(operands: Iterable[object]) -> Context | None:
     """The context of the first array."""
     for operand in operands:
         if isinstance(operand, BaseArray):

@@ -8,7 +8,9 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from ..base import MXNetError
-from ._kernel import Value, simple_kernel
+from ._kernel import simple_kernel
+from ._ownership import is_large, write_in_place
+from ._pending import Value
 from ._tape import Entry, Leaf, Node, RendezvousNode, Tracked, execute_tracked
 
 _ADD = simple_kernel("accumulate", operator.add)
@@ -60,8 +62,12 @@ def gradients(
     create_graph: bool = False,
     wanted: Collection[Entry] = (),
     uses: dict[Node, int] | None = None,
+    replaces: bool = False,
 ) -> dict[Entry, Tracked]:
-    """The gradient of every leaf reached and every ``wanted`` entry, given the gradients of the ``heads``."""
+    """The gradient of every leaf reached and every ``wanted`` entry, given the gradients of the ``heads``.
+
+    With ``replaces``, the leaves' old gradients are let go as the new ones are made.
+    """
     entries = [entry for entry, _ in heads]
     nodes = _latest_first(entries, count_uses(entries) if uses is None else uses)
     known: dict[Entry, Value] = {}
@@ -80,6 +86,9 @@ def gradients(
         given = [totals.get(entry) if entry in wanted else totals.pop(entry, None) for entry in entries]
         parents = [parent for parent in node.parents if parent is not None]
         if parents and any(given):
+            for source, _ in parents if replaces else ():
+                if type(source) is Leaf:
+                    source.release()
             if create_graph:
                 found = node.record_backward(given, known)
             else:
@@ -94,7 +103,9 @@ def gradients(
 
 def store(leaf: Leaf, value: Value) -> None:
     """Write or add one gradient, as the leaf asks."""
-    if leaf.grad_req == "add":
-        [(value, _)] = execute_tracked(_ADD, ((leaf.grad._local()._read(), None), (value, None)))
-    leaf.grad._write(value)
+    grad = leaf.grad
+    if leaf.grad_req != "add" or grad._is_unallocated():
+        grad._write(value)
+    elif grad._view or not (is_large(grad._buffer) and write_in_place(grad._buffer, grad._ctx, _ADD, [value])):
+        grad._write(execute_tracked(_ADD, ((grad._local()._read(), None), (value, None)))[0][0])
     leaf.fresh, leaf.is_summed = True, False

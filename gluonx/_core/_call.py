@@ -13,13 +13,14 @@ import numpy as np
 from .._compiler import CPU_OPTIONS
 from .._dtypes import WIDE
 from .._errors import OperatorError
-from ..context import _as_context
+from ..context import Context, _as_context
 from ..ops import Argument, Kind, Operator, Updating, parse, same_shape
 from ._array import BaseArray, context_of
 from ._deferred import Deferred
-from ._dispatch import apply, draw_keys
-from ._kernel import Results, SharedKernel, Value
+from ._dispatch import apply, apply_in_place, draw_keys
+from ._kernel import Results, SharedKernel
 from ._mixed import Policy
+from ._pending import Value
 from ._state import STATE
 from ._symbolic import Symbolic
 
@@ -207,6 +208,8 @@ def _run(array_type: type[BaseArray], kernel: OperatorKernel, operands: list[Any
             fit_numbers(operands, kernel.wide)
     ctx = _as_context(ctx or context_of(operands))
     try:
+        if out is not None and _writes_in_place(kernel, operands, out, ctx):
+            return out
         outputs, updates = apply(array_type, kernel, [*operands, draw_keys(ctx)] if kernel.draws else operands, ctx)
     except (ValueError, TypeError) as error:
         raise OperatorError(f"{kernel.name}: {error}{_describe(kernel, operands)}") from error
@@ -217,6 +220,13 @@ def _run(array_type: type[BaseArray], kernel: OperatorKernel, operands: list[Any
     if out is not None:
         return write_out(kernel.name, outputs, out)
     return outputs if kernel.returns_list and len(outputs) != 1 else outputs[0]
+
+
+def _writes_in_place(kernel: OperatorKernel, operands: Sequence[object], out: object, ctx: Context) -> bool:
+    """Carry out ``x += y`` and the like in the memory of ``x``, and say whether that was possible."""
+    if not (operands and out is operands[0] and isinstance(out, BaseArray) and out._ctx == ctx):
+        return False
+    return not (kernel.draws or kernel.op.check or kernel.options) and apply_in_place(kernel, out, operands[1:])
 
 
 def _describe(kernel: OperatorKernel, operands: Sequence[Any]) -> str:

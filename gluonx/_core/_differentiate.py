@@ -13,10 +13,9 @@ from .._errors import OperatorError, UsageError
 from ..base import MXNetError
 from ..context import Context
 from . import _held
-from ._array import BaseArray, _without_gradient, upload
+from ._array import BaseArray, upload, without_gradient
 from ._backward import gradients
-from ._kernel import Value
-from ._pending import settled
+from ._pending import Value, settled
 from ._state import STATE, state_of
 from ._tape import Entry, Leaf, Tracked, put
 
@@ -33,7 +32,7 @@ def mark(array: BaseArray, grad: BaseArray, grad_req: str) -> None:
 def copy_to(array: Any, ctx: Context) -> Any:
     """A copy of ``array`` on ``ctx``. Values are immutable, so on one device it needs no work."""
     value, entry = array._local()._copied_to(ctx)
-    return array._wrap(_without_gradient(value) if STATE.paused_in_trace else value, ctx, entry)
+    return array._wrap(without_gradient(value) if STATE.paused_in_trace else value, ctx, entry)
 
 
 @functools.lru_cache(maxsize=64)

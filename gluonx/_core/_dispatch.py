@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from .._streams import STREAMS
 from ..context import Context
-from ._array import BaseArray, _without_gradient
-from ._kernel import Kernel, Value
+from ._array import BaseArray, without_gradient
+from ._kernel import Kernel
+from ._ownership import is_large, overwrite, runs_at_once, write_in_place
+from ._pending import Value
 from ._state import STATE
 from ._tape import Entry, Tracked, execute, put
 
@@ -38,7 +41,7 @@ def apply(
     else:
         outputs, updates, node = execute(kernel, values, parents if any(parents) else None)
     if trace is not None and STATE.paused_in_trace:
-        outputs = [_without_gradient(output) for output in outputs]
+        outputs = [without_gradient(output) for output in outputs]
     wrap = (array_type or kind)._wrap
     return [wrap(output, ctx, node and (node, index)) for index, output in enumerate(outputs)], updates
 
@@ -51,6 +54,32 @@ def tracked_on(operands: Sequence[Any], ctx: Context) -> list[Tracked]:
 def apply_one(kernel: Kernel, first: Any, *others: Any) -> Any:
     """The only output of a kernel, on the context of its first operand."""
     return apply(first._kind, kernel, (first, *others), first._ctx)[0][0]
+
+
+def apply_in_place(kernel: Kernel, target: BaseArray, others: Sequence[object]) -> bool:
+    """Set ``target`` to ``kernel(target, *others)`` in its own memory, if it is large and off the tape.
+
+    Says whether it did. If not, nothing has changed, and the caller assigns a new value.
+    """
+    if target._view is not None or not is_large(target._buffer) or (STATE.recording and target._entry):
+        return False
+    given = tracked_on(others, target._ctx)
+    if any(entry for _, entry in given):
+        return False
+    return write_in_place(target._buffer, target._ctx, kernel, [value for value, _ in given])
+
+
+def update_in_place(
+    arrays: Sequence[BaseArray], program: Callable[..., Sequence[jax.Array]], *operands: object
+) -> None:
+    """Set the arrays, off the tape, to ``program(their values, *operands)``, a ``jit`` that donates those values."""
+    if not arrays:
+        return
+    if runs_at_once() and all(array._view is None for array in arrays):
+        overwrite([array._buffer for array in arrays], arrays[0]._ctx, program, *operands)
+        return
+    for array, value in zip(arrays, program([jnp.copy(array._value) for array in arrays], *operands), strict=True):
+        array._write(value)
 
 
 def _create(kernel: Kernel, values: Sequence[Value], ctx: Context) -> tuple[Sequence[Value], Sequence[Value], None]:

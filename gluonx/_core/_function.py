@@ -13,7 +13,8 @@ from .._dtypes import FLOATS
 from .._errors import OperatorError, UsageError
 from ._array import BaseArray, context_of, upload
 from ._dispatch import apply
-from ._kernel import Kernel, Value
+from ._kernel import Kernel
+from ._pending import Value
 from ._program import Program, types_of
 from ._state import STATE, state_of
 from ._tape import Entry, Node, Tracked, live

@@ -9,8 +9,7 @@ import numpy as np
 
 from ..base import MXNetError
 from ._backward import FREED, count_uses, gradients, store
-from ._kernel import Value
-from ._pending import LOCK, Task, settled
+from ._pending import LOCK, Task, Value, settled
 from ._state import STATE, state_of
 from ._tape import Entry, Leaf, Node, RendezvousNode, Tracked, put
 
@@ -22,7 +21,7 @@ def backward(heads: Sequence[tuple[Entry, Tracked]], values: Sequence[Value], re
     if not ports:
         for value in values:
             settled(value)
-        totals: dict[Any, Tracked] = gradients(heads, retain_graph, uses=uses)
+        totals: dict[Any, Tracked] = gradients(heads, retain_graph, uses=uses, replaces=True)
         for (leaf, _), (value, _) in totals.items():
             store(leaf, value)
         return

@@ -56,7 +56,7 @@ def _on_host(op: Operator, name: str, value: Any) -> Any:
         return argument.convert(value)
     if argument.kind is Kind.STATIC:
         raise TypeError(f"{op.name} takes a plain Python value for {name}, not an NDArray.")
-    return np.asarray(value._value)
+    return np.asarray(value._value.block_until_ready())
 
 
 def preferring_host(kind: type[BaseArray], op: Operator, exposed: Callable[..., Any]) -> Callable[..., Any]:

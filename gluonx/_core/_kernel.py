@@ -10,9 +10,9 @@ import jax
 
 from .._compiler import CpuJit, Mask, forward_pass, scatter
 from ._cache import Cache, renamed
+from ._pending import Value
 
 T = TypeVar("T")
-Value: TypeAlias = Any  # a jax.Array, a tracer, a Python number or a random key's words
 Results: TypeAlias = tuple[Sequence[Value], Sequence[Value]]
 
 
@@ -63,6 +63,14 @@ class Kernel:
         """Run it, and keep nothing for backward."""
         results = self.variant("alone", self._compile_alone, operands)(*operands)
         return _awaited(results) if self.calls_back else results
+
+    def in_place(self, operands: Sequence[Value]) -> Callable[..., Sequence[jax.Array]]:
+        """The program from ``[first operand]`` and the others to the outputs, which donates the first."""
+
+        def run(donated: list[jax.Array], *others: jax.Array) -> Sequence[jax.Array]:
+            return self.function(*donated, *others)[0]
+
+        return self.variant("in place", lambda: jax.jit(renamed(run, self.name), donate_argnums=0), operands)
 
     def result_types(self, operands: Sequence[Value]) -> Results:
         """The shapes and dtypes of the outputs and updates. Of array operands it reads only the same."""

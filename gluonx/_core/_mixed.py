@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._dtypes import FLOAT32
-from ._kernel import Value
+from ._pending import Value
 
 
 class Policy:

@@ -10,10 +10,12 @@ import heapq
 import itertools
 import threading
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
 
 from ..base import MXNetError
-from ._kernel import Value
 
 # Threads may each drive one context of a network. It guards the links between tasks.
 LOCK = threading.RLock()
@@ -32,6 +34,12 @@ class Pending:
         self.value: Value = None
         self.error: BaseException | None = None
         self.fallback: Value = None
+
+
+# What an array holds. In a trace it is a tracer, which counts as a ``jax.Array``.
+Value: TypeAlias = jax.Array | Pending
+# A kernel also takes Python numbers, and small host arrays such as a random key's words.
+Operand: TypeAlias = Value | np.ndarray | float
 
 
 class Task:

@@ -26,7 +26,8 @@ from ..base import MXNetError
 from ..context import Context
 from ._array import BaseArray
 from ._dispatch import apply, draw_keys, tracked_on
-from ._kernel import InlineKernel, Kernel, Results, Value
+from ._kernel import InlineKernel, Kernel, Results
+from ._pending import Value
 from ._stages import Stages
 from ._state import STATE, state_of
 from ._tape import NeedsWideTypes, require_wide_types

@@ -11,8 +11,8 @@ import numpy as np
 
 from .._dtypes import FLOATS, WIDE
 from .._errors import OperatorError
-from ._kernel import Kernel, Results, Value, simple_kernel
-from ._pending import LOCK, Pending, Task, current, settled
+from ._kernel import Kernel, Results, simple_kernel
+from ._pending import LOCK, Pending, Task, Value, current, settled
 from ._state import STATE
 
 _clock = itertools.count()
@@ -30,6 +30,12 @@ class Leaf:
         self.grad_req = grad_req
         self.fresh = False
         self.is_summed = False  # over the contexts, since backward wrote it
+
+    def release(self) -> None:
+        """Let go of a gradient that is about to be replaced, so that the old and the new are never both in memory."""
+        if self.grad_req == "write" and self.grad._view is None and STATE.trace is None:
+            self.grad._write_zeros()
+            self.fresh = False
 
 
 # Where a value came from: a node and which of its outputs, or a leaf and 0.
@@ -213,10 +219,17 @@ def live(entry: Entry | None) -> Entry | None:
 
 def put(value: Value, device: Any) -> Value:
     """``value``, a NumPy or JAX array, committed to ``device``."""
+    # JAX would give a second array on the same memory, whose holders the first could not count.
+    if isinstance(value, jax.Array) and _is_on(value, device):
+        return value
     if value.dtype in WIDE:
         with jax.enable_x64(True):
             return jax.device_put(value, device)
     return jax.device_put(value, device)
+
+
+def _is_on(value: jax.Array, device: jax.Device) -> bool:
+    return not isinstance(value, jax.core.Tracer) and value.committed and value.sharding.device_set == {device}
 
 
 def move(there: Mover, back: Mover, operands: Sequence[Tracked]) -> list[Tracked]:

@@ -17,11 +17,12 @@ from jax.extend import core
 from .._compiler import calls_back, jax_evaluator, jax_interpreter
 from .._dtypes import FLOATS, WIDE
 from ..base import MXNetError
-from ._array import BaseArray, _without_gradient
+from ._array import BaseArray, without_gradient
 from ._cache import Cache
 from ._dispatch import apply
-from ._kernel import InlineKernel, Kernel, Results, Value
-from ._pending import Pending, settled
+from ._kernel import InlineKernel, Kernel, Results
+from ._ownership import share
+from ._pending import Pending, Value, settled
 from ._state import STATE, state_of
 from ._tape import live
 
@@ -52,17 +53,17 @@ def _of_value(name: str) -> Any:
 class Taped(jax.core.Tracer):
     """A ``jax.Array`` that has a place on the tape. Unlike other tracers it has a value, which can be read."""
 
-    def __init__(self, cell: BaseArray, like: Any) -> None:
+    def __init__(self, array: BaseArray, like: Any) -> None:
         super().__init__(_TRACE, jax.core.ShapedArray(like.shape, like.dtype, getattr(like, "weak_type", False)))
-        self.cell = cell
+        self.array = array
 
     def to_concrete_value(self) -> Value:
         """Its value, off the tape."""
-        return _from_real(settled(self.cell._read()), self.dtype)
+        return share(_from_real(settled(self.array._read()), self.dtype))
 
     def full_lower(self) -> Value:
         """JAX asks for this when the tape's interpreter is not running, as after the recording."""
-        if not (_is_recording() and live(self.cell._entry)):
+        if not (_is_recording() and live(self.array._entry)):
             return self.to_concrete_value()
         if STATE.following_jax and jax_interpreter() not in (jax_evaluator(), None):
             return self
@@ -138,17 +139,21 @@ def _types(operands: Sequence[Value]) -> tuple[Any, ...]:
 
 
 def _run(step: _Step, operands: Sequence[Value]) -> list[Value]:
-    first = next(x.cell for x in operands if isinstance(x, Taped))
+    first = next(x.array for x in operands if isinstance(x, Taped))
     with state_of(trace=None, recording=True):
-        given = [x.cell if isinstance(x, Taped) else jnp.asarray(x) for x in operands]
-        cells = apply(first._kind, step.kernel, given, first._ctx)[0]
-        return [_taped_if_needed(cell, like) for cell, like in zip(cells, step.results, strict=True)]
+        given = [x.array if isinstance(x, Taped) else jnp.asarray(x) for x in operands]
+        arrays = apply(first._kind, step.kernel, given, first._ctx)[0]
+        return [_taped_if_needed(array, like) for array, like in zip(arrays, step.results, strict=True)]
 
 
-def _taped_if_needed(cell: BaseArray, like: Any) -> Value:
-    wants_gradient = cell._entry is not None and cell._type.dtype in FLOATS
+def _taped_if_needed(array: BaseArray, like: Any) -> Value:
+    wants_gradient = array._entry is not None and array._type.dtype in FLOATS
     # Reading a pending value would close SyncBatchNorm's meetings early.
-    return Taped(cell, like) if wants_gradient or type(cell._read()) is Pending else _from_real(cell._value, like.dtype)
+    return (
+        Taped(array, like)
+        if wants_gradient or type(array._read()) is Pending
+        else share(_from_real(array._value, like.dtype))
+    )
 
 
 def _is_recording() -> bool:
@@ -220,7 +225,7 @@ _TRACE = _TapeTrace()
 def for_jax(array: Any) -> Value:
     """The array as JAX code gets it. Where backward cannot follow, it raises."""
     if not STATE.recording or STATE.trace is not None:
-        return _without_gradient(array._value) if STATE.paused_in_trace else array._value
+        return without_gradient(array._value) if STATE.paused_in_trace else share(array._value)
     if jax_interpreter() is jax_evaluator():
         # There is no `with` around the user's code to set it in. `stop_following` undoes it.
         core.set_current_trace(_TRACE).__enter__()
@@ -229,7 +234,7 @@ def for_jax(array: Any) -> Value:
     if isinstance(value, jax.core.Tracer) or not STATE.following_jax:
         if live(array._entry):
             raise MXNetError(_OFF_THE_TAPE)
-        return array._value
+        return share(array._value)
     if value.dtype in WIDE & FLOATS and live(array._entry) and not jax.enable_x64.value:
         raise MXNetError(
             "JAX code would narrow this recorded float64 array to float32. Run it inside `with jax.enable_x64(True):`, "

@@ -16,8 +16,9 @@ import jax
 import numpy as np
 
 from ..context import Context
-from ._array import BaseArray, Buffer
-from ._kernel import Value
+from ._array import BaseArray
+from ._buffer import Buffer
+from ._pending import Value
 from ._state import STATE, state_of
 
 

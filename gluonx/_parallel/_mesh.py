@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import operator
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .. import _processes
 from .._compiler import AXIS
-from .._core import Kernel, Tracked, Value, execute, move, put
+from .._core import BaseArray, Kernel, Tracked, Value, bounded_jit, execute, move, put, share
 from .._dtypes import precision_for
 from .._errors import UsageError
 from ..context import Context
@@ -27,35 +29,64 @@ def have_own_devices(contexts: Sequence[Context]) -> bool:
 
 
 class Devices:
-    """The devices of some contexts, and of the matching contexts of every other process, as a mesh of one axis."""
+    """The devices of some contexts as a mesh of one axis. ``everywhere`` adds those of every other process's."""
 
-    def __init__(self, contexts: Sequence[Context]) -> None:
-        self.local = [ctx._device for ctx in contexts]
-        if not _processes.agree(len(contexts)):
-            raise UsageError(f"Every process must use the same number of contexts, and this one uses {len(contexts)}.")
-        by_id = {device.id: device for device in jax.devices(self.local[0].platform)}
-        ids = _processes.gather(*(device.id for device in self.local))
-        self.mesh = Mesh(np.array([by_id[number] for number in ids.flat]), (AXIS,))
+    def __init__(self, contexts: Sequence[Context], everywhere: bool) -> None:
+        self.local = devices = [ctx._device for ctx in contexts]
+        if everywhere:
+            if not _processes.agree(len(contexts)):
+                raise UsageError(
+                    f"Every process must use the same number of contexts, and this one uses {len(devices)}."
+                )
+            by_id = {device.id: device for device in jax.devices(self.local[0].platform)}
+            devices = [by_id[number] for number in _processes.gather(*(device.id for device in self.local)).flat]
+        self.size = len(devices)
+        self.mesh = Mesh(np.array(devices), (AXIS,))
         self.shardings = {spec: NamedSharding(self.mesh, spec) for spec in (SPLIT, WHOLE)}
+        self._all_reduce = bounded_jit(self.mapped(sum_over_devices, WHOLE, WHOLE))
 
-    def join(self, parts: Sequence[Value], spec: PartitionSpec = SPLIT) -> jax.Array:
-        """One array from a part on each local device, without copying. They are laid along axis 0, or are copies."""
-        shape = parts[0].shape
-        parts = [
-            put(part, device) if isinstance(part, np.ndarray) else part
-            for part, device in zip(parts, self.local, strict=True)
-        ]
-        whole = shape if spec is WHOLE else (shape[0] * self.mesh.size, *shape[1:])
-        with precision_for([parts[0].dtype]):
-            return jax.make_array_from_single_device_arrays(whole, self.shardings[spec], parts)
+    def join(self, parts: Sequence[jax.Array | np.ndarray], spec: PartitionSpec = SPLIT) -> jax.Array:
+        """One array from a part for each local device. They follow each other along axis 0, or each is the whole.
 
-    def split(self, whole: jax.Array, spec: PartitionSpec = SPLIT) -> list[Value]:
+        A part that is on its device already is not copied.
+        """
+        placed = [put(part, device) for part, device in zip(parts, self.local, strict=True)]
+        if self.size == 1:
+            return placed[0]
+        shape = placed[0].shape
+        whole = shape if spec is WHOLE else (shape[0] * self.size, *shape[1:])
+        with precision_for([placed[0].dtype]):
+            return jax.make_array_from_single_device_arrays(whole, self.shardings[spec], placed)
+
+    def split(self, whole: jax.Array, spec: PartitionSpec = SPLIT) -> list[jax.Array]:
         """The reverse of ``join``."""
+        if self.size == 1:
+            return [whole]
         with precision_for([whole.dtype]):
             if whole.sharding != self.shardings[spec]:  # XLA lays out a gradient of zeros as it likes
                 whole = jax.lax.with_sharding_constraint(whole, self.shardings[spec])
             parts = {shard.device: shard.data for shard in whole.addressable_shards}
         return [parts[device] for device in self.local]
+
+    def replicate(self, value: jax.Array) -> jax.Array:
+        """``value`` on every device."""
+        return self.join([value] * len(self.local), WHOLE)
+
+    def sum(self, parts: Sequence[Sequence[BaseArray]], mean: bool = False) -> list[jax.Array]:
+        """For each list of arrays, their sum over all processes, on every device. A device without one adds nothing.
+
+        A mesh with one local device also takes arrays from other devices, and can take the ``mean`` of those.
+        """
+        if len(self.local) == 1:
+            local = [[total] for total in _add([[put(x._value, self.local[0]) for x in each] for each in parts], mean)]
+        else:
+            local = [self._on_each(each) for each in parts]
+        wholes = [self.join(each, WHOLE) for each in local]
+        return wholes if self.size == 1 else self._all_reduce(wholes)
+
+    def _on_each(self, arrays: Sequence[BaseArray]) -> list[jax.Array | np.ndarray]:
+        values, like = {array._ctx._device: array._value for array in arrays}, arrays[0]._type
+        return [values[device] if device in values else np.zeros(like.shape, like.dtype) for device in self.local]
 
     def mapped(self, function: Callable[..., Any], in_specs: Any = SPLIT, out_specs: Any = SPLIT) -> Any:
         """``function`` on each device's parts. Gradients stay local unless it sums them itself."""
@@ -63,7 +94,16 @@ class Devices:
 
     def run(self, kernel: Kernel, operands: Sequence[Sequence[Tracked]]) -> list[tuple[list[Tracked], list[Value]]]:
         """Run ``kernel`` on each local device's operands as one program, on the tape. Gives outputs and updates."""
-        join, split = (lambda parts: [self.join(parts)]), (lambda wholes: self.split(wholes[0]))
+
+        # The tape keeps the joined arrays, so their memory must not pass for the parts' own while it does.
+        def join(parts: Sequence[jax.Array]) -> list[jax.Array]:
+            whole = self.join(parts)
+            weakref.finalize(whole, list(parts).clear).atexit = False
+            return [whole]
+
+        def split(wholes: Sequence[jax.Array]) -> list[jax.Array]:
+            return [share(part) for part in self.split(wholes[0])]
+
         wholes = [move(join, split, parts)[0] for parts in zip(*operands, strict=True)]
         values, parents = [value for value, _ in wholes], [entry for _, entry in wholes]
         mapped = kernel.variant(self, lambda: kernel.with_function(self.mapped(kernel.function)), values)
@@ -73,10 +113,33 @@ class Devices:
         return [([y[d] for y in by_output], [y[d] for y in by_update]) for d in range(len(self.local))]
 
 
-@functools.cache
+def _add_parts(parts: list[list[jax.Array]], mean: bool) -> list[jax.Array]:
+    return [functools.reduce(operator.add, [x / len(each) for x in each] if mean else each) for each in parts]
+
+
+_add = bounded_jit(_add_parts, static_argnums=(1,))
+_devices = functools.cache(Devices)
+
+
 def devices_of(*contexts: Context) -> Devices:
-    """The mesh for ``contexts``. The first call for them is an exchange between the processes."""
-    return Devices(contexts)
+    """The mesh of ``contexts`` in all processes. The first call for them is an exchange between those."""
+    return _devices(contexts, _processes.count() > 1)
+
+
+def replica_devices(contexts: Sequence[Context], everywhere: bool) -> Devices:
+    """The mesh on which parameters with these contexts are updated, in this process or ``everywhere``.
+
+    If the contexts cannot form one, it has only the first of them, whose value the others follow.
+    """
+    return _replica_devices(tuple(contexts), everywhere and _processes.count() > 1)
+
+
+@functools.cache
+def _replica_devices(contexts: tuple[Context, ...], everywhere: bool) -> Devices:
+    fits = have_own_devices(contexts)
+    if everywhere:
+        fits = _processes.agree((fits, len(contexts))) and fits
+    return _devices(contexts if fits else contexts[:1], everywhere)
 
 
 def sum_over_devices(values: Sequence[Value]) -> list[Value]:

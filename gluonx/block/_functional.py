@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core import Trace, Value, require_wide_types, take_arrays, untraced, unwrapped
+from .._core import Trace, Value, require_wide_types, share, take_arrays, untraced, unwrapped
 from .._dtypes import WIDE, as_dtype, precision_for
 from .._errors import UsageError
 from ..context import current_context
@@ -64,7 +64,7 @@ def as_pure(net: Block, forward: Callable[..., Any]) -> tuple[Callable[..., tupl
             if id(owner) in keys:
                 return _as_value(given[keys[id(owner)]])
             with untraced():
-                return array._value
+                return share(array._value)
 
         trace = Trace(current_context(), supply, lambda: _first_key(net, key))
         trace.axis_name, trace.pooling = axis_name, axis_name is not None

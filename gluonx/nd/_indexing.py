@@ -13,7 +13,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .._core import BaseArray, Kernel, Value, active_trace, apply_one, as_number, fit_numbers, simple_kernel, upload
+from .._core import (
+    BaseArray,
+    Kernel,
+    Value,
+    active_trace,
+    apply,
+    apply_in_place,
+    apply_one,
+    as_number,
+    fit_numbers,
+    is_large,
+    is_recording,
+    simple_kernel,
+    upload,
+)
+from .._dtypes import WIDE
 from .._errors import OperatorError
 
 
@@ -141,6 +156,11 @@ def _slice_writer(region: Region) -> Kernel:
     return simple_kernel("write_slice", write)
 
 
+@functools.lru_cache(maxsize=4096)
+def _filler(shape: tuple[int, ...], dtype: np.dtype) -> Kernel:
+    return simple_kernel("fill_slice", lambda value: _fit(value, shape, dtype), dtype in WIDE)
+
+
 def _fill(template: tuple[Any, ...], indices: Sequence[Value]) -> tuple[Any, ...]:
     remaining = iter(indices)
     return tuple(
@@ -258,6 +278,7 @@ def set_item(array: Any, key: Any, value: Any) -> None:
             raise TypeError(f"Cannot assign a {type(value).__name__} to an array. Use an array, a list or a number.")
     kernel: Kernel
     positions: list[Any]
+    offset = None
     if all(map(_is_basic, items)) and _is_free(shape):
         part, positions = _checked(items, shape), []
         kernel = simple_kernel("write_slice", lambda x, new: x.at[part].set(_fit(new, x[part].shape, x.dtype)))
@@ -274,4 +295,9 @@ def set_item(array: Any, key: Any, value: Any) -> None:
         kernel = _scatterer(template)
     operands = [array, value if isinstance(value, BaseArray) else host.astype(dtype) if number is None else number]
     fit_numbers(operands)
-    return array._assign(apply_one(kernel, *operands, *positions))
+    if offset is not None and array._view is not None and is_large(array._buffer) and not is_recording():
+        # The rest of the view is neither read nor written back.
+        [block], _ = apply(array._kind, _filler(region.shape, dtype), operands[1:], array._ctx)
+        return array._write(block._read(), offset)
+    if not apply_in_place(kernel, array, [operands[1], *positions]):
+        array._assign(apply_one(kernel, *operands, *positions))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import math
 import operator
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ import numpy as np
 from .._core import (
     NO_VALUE,
     Buffer,
+    Lazy,
     Leaf,
     Pending,
     Taped,
@@ -23,6 +25,7 @@ from .._core import (
     for_jax,
     mark,
     put,
+    share,
     state_of,
     upload,
 )
@@ -52,14 +55,14 @@ class NDArray(OperatorMethods, is_kind=True):
             value = value.astype(value.dtype)
         entry = None
         if isinstance(value, Taped) and (active_trace() is None or active_trace().is_program):
-            ctx = ctx or value.cell._ctx
+            ctx = ctx or value.array._ctx
             with state_of(recording=True):  # it keeps its place on the tape, even after the recording
-                value, entry = value.cell._local()._operand_on(ctx)
+                value, entry = value.array._local()._operand_on(ctx)
         elif not isinstance(value, jax.core.Tracer) and active_trace() is None:
             ctx = ctx or _context_of(min(value.sharding.addressable_devices, key=operator.attrgetter("id")))
             if not value.committed or value.devices() != {ctx._device}:
                 value = put(value, ctx._device)
-        self._buffer = Buffer(value)
+        self._buffer = Buffer(share(value))
         self._view = None
         self._ctx = ctx or current_context()
         self._entry = entry
@@ -107,7 +110,7 @@ class NDArray(OperatorMethods, is_kind=True):
             leaked = active_trace() is None and self._buffer.trace is not None
             where = "was made inside a compiled block" if leaked else "is being traced for compilation"
             raise MXNetError(NO_VALUE.format(where=where))
-        return value
+        return value.block_until_ready()  # NumPy's way in hangs or aborts if there was no memory for it
 
     def asnumpy(self) -> np.ndarray:
         """A NumPy copy."""
@@ -138,7 +141,7 @@ class NDArray(OperatorMethods, is_kind=True):
         return for_jax(self)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._concrete().__dlpack__(**options)
+        return share(self._concrete()).__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
         return self._concrete().__dlpack_device__()
@@ -183,19 +186,27 @@ class NDArray(OperatorMethods, is_kind=True):
         return self
 
     def __repr__(self) -> str:
-        if not isinstance(self._type, (jax.core.Tracer, jax.Array, Pending)):
+        if not isinstance(self._type, (jax.core.Tracer, jax.Array, Pending, Lazy)):
             return f"<NDArray holding {self._type!r}>"
         traced = active_trace() is not None or isinstance(self._type, jax.core.Tracer)
         contents = f"(traced {self._type.dtype})" if traced else self.asnumpy()
         return f"\n{contents}\n<NDArray {'x'.join(map(str, self.shape))} @{self._ctx}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return unpickle_array, (self.asnumpy(), self._ctx)
+        # Gradients that were never written need no room in the pickle either.
+        contents = (self.shape, self._type.dtype) if self._is_unallocated() else self.asnumpy()
+        return copyreg.__newobj__, (NDArray,), (contents, self._ctx)  # type: ignore[attr-defined]
+
+    def __setstate__(self, state: tuple[np.ndarray | tuple[tuple[int, ...], np.dtype], Context]) -> None:
+        made = unpickle_array(*state)
+        self._buffer, self._view, self._ctx, self._entry = made._buffer, None, made._ctx, None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> NDArray:
-        return self._wrap(self._value, self._ctx)
+        return self.__copy__()
 
     def __copy__(self) -> NDArray:
+        if self._is_unallocated():
+            return self._zeros(self.shape, self._type.dtype, self._ctx)
         return self._wrap(self._value, self._ctx)
 
     def copy(self) -> NDArray:
@@ -276,8 +287,7 @@ class NDArray(OperatorMethods, is_kind=True):
         """
         if stype not in (None, "default", "row_sparse", "csr"):
             raise UsageError(f"stype must be 'default', 'row_sparse' or 'csr', not {stype!r}.")
-        grad = self._wrap(upload(np.zeros(self.shape, self.dtype), self._ctx), self._ctx)
-        mark(self, grad, grad_req)
+        mark(self, self._zeros(self.shape, self._type.dtype, self._ctx), grad_req)
 
     @property
     def grad(self) -> Any:
@@ -298,18 +308,20 @@ class NDArray(OperatorMethods, is_kind=True):
 
     def detach(self) -> NDArray:
         """A view through which no gradient passes."""
-        return self._wrap(self._local()._read(), self._ctx)._as_view_of(self, detached=True)
+        return self._detached()
 
     def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True) -> None:
         """Fill the gradients of what this array was computed from. ``out_grad`` has its shape, and defaults to ones."""
         backward([self], [out_grad], retain_graph, train_mode)
 
 
-def unpickle_array(host: np.ndarray, ctx: Context) -> NDArray:
+def unpickle_array(contents: np.ndarray | tuple[tuple[int, ...], np.dtype], ctx: Context) -> NDArray:
+    """The array for what a pickle keeps of one: its values, or the shape and dtype of zeros."""
     try:
-        return NDArray._wrap(upload(host, ctx), ctx)
+        _ = ctx._device
     except OperatorError:  # it was on a GPU that this process lacks
-        return unpickle_array(host, Context("cpu"))
+        ctx = Context("cpu")
+    return NDArray._zeros(*contents, ctx) if isinstance(contents, tuple) else NDArray._wrap(upload(contents, ctx), ctx)
 
 
 def _flatten(array: NDArray) -> tuple[tuple[Any], Context]:
@@ -317,7 +329,7 @@ def _flatten(array: NDArray) -> tuple[tuple[Any], Context]:
 
 
 def _unflatten(ctx: Context, leaves: tuple[Any]) -> NDArray:
-    return NDArray(leaves[0], ctx) if isinstance(leaves[0], Taped) else NDArray._wrap(leaves[0], ctx)
+    return NDArray(leaves[0], ctx) if isinstance(leaves[0], Taped) else NDArray._wrap(share(leaves[0]), ctx)
 
 
 jax.tree_util.register_pytree_node(NDArray, _flatten, _unflatten)

@@ -7,9 +7,8 @@ from ._base import as_number as as_number
 from ._compiled import Apply as Apply
 from ._compiled import RuleOptimizer as RuleOptimizer
 from ._compiled import State as State
+from ._compiled import arrays_of as arrays_of
 from ._compiled import leaves as leaves
-from ._compiled import read_cells as read_cells
-from ._compiled import write_cells as write_cells
 from ._descent import DCASGD, NAG, SGD, SGLD, Signum, Test, ccSGD
 from ._from_mxnet import is_before_1_6 as is_before_1_6
 from ._from_mxnet import translate as translate

@@ -6,16 +6,16 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
-import jax
 import numpy as np
 
+from .._core import bounded_jit
 from .._defaults import Default
 from .._errors import UsageError
 from ..nd import NDArray
 from ._precision import HALVES, widen
 
 _Class = TypeVar("_Class", bound=type)
-_widen = jax.jit(widen)
+_widen = bounded_jit(widen)
 
 
 class Optimizer:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -12,7 +13,7 @@ import jax
 import numpy as np
 import optax
 
-from .._core import upload
+from .._core import Cache, update_in_place
 from .._dtypes import FLOAT32, precision_for
 from .._errors import UsageError
 from .._streams import STREAMS
@@ -24,8 +25,9 @@ from ._precision import widen, working_dtype
 # before rescaling, a random `key`, and every name that its class lists. The numbers are tracers.
 Settings: TypeAlias = SimpleNamespace
 # One weight's master copy, or None, and the leaves of its rule's state.
-State: TypeAlias = tuple[Any, list[Any]]
-Apply: TypeAlias = Callable[[list[jax.Array], list[jax.Array], Any, Any], tuple[list[jax.Array], Any]]
+State: TypeAlias = tuple[NDArray | None, list[NDArray]]
+# From the weights and then the states' arrays, all donated, with the gradients and the operands, to their new values.
+Apply: TypeAlias = Callable[[list[jax.Array], list[jax.Array], Any], list[jax.Array]]
 
 
 class Operands(NamedTuple):
@@ -68,14 +70,11 @@ class RuleOptimizer(Optimizer):
         for w, g in zip(weight, grad, strict=True):
             if not (isinstance(w, NDArray) and isinstance(g, NDArray) and w.shape == g.shape):
                 raise UsageError(f"{type(self).__name__} needs a weight and a gradient that are NDArrays of one shape.")
-        cells = [(None, leaves(each)) for each in state]
-        weights = [w._value for w in weight]
-        with precision_for({w.dtype for w in weights}):
+        states: list[State] = [(None, leaves(each)) for each in state]
+        with precision_for({w._type.dtype for w in weight}):
             operands = self._advance(list(index), weight)
-            weights, states = self._apply()(weights, [g._value for g in grad], read_cells(cells), operands)
-            write_cells(cells, states)
-            for cell, value in zip(weight, weights, strict=True):
-                cell._write(value)
+            apply = self._apply(weight, states)
+            update_in_place([*weight, *arrays_of(states)], apply, [g._value for g in grad], operands)
 
     def _advance(self, indices: list[Any], weights: Sequence[NDArray]) -> Operands:
         """Count an update of these weights, and pack every number that it needs."""
@@ -88,27 +87,40 @@ class RuleOptimizer(Optimizer):
         rows = np.array([lr, wd, *self._derive(indices, t)], np.float64)
         shared = [self.rescale_grad, *(getattr(self, name) for name in self._numbers)]
         shared += [bound if (bound := getattr(self, name) or 0) > 0 else math.inf for name in self._bounds]
-        dtype = np.result_type(FLOAT32, *map(working_dtype, {weight._value.dtype for weight in weights}))
+        dtype = np.result_type(FLOAT32, *map(working_dtype, {weight._type.dtype for weight in weights}))
         key = STREAMS.take(weights[0].context, len(weights)) if self._is_random and weights else None
         return Operands(rows.T.astype(dtype, order="C"), np.array(shared, dtype), key)
 
-    def _apply(self) -> Apply:
-        """The pure, jitted ``apply(weights, grads, states, operands) -> (weights, states)``."""
+    def _apply(self, weights: Sequence[NDArray], states: Sequence[State]) -> Apply:
+        """The program that updates weights and states like these."""
         options = tuple((name, getattr(self, name)) for name in self._options)
         names = ("lr", "wd", *self._derived, "rescale_grad", *self._numbers, *self._bounds)
-        return _compile(self._rule, self._constrain, names, options)
+        update_one = _update_of_one(self._rule, self._constrain, names, options)
+        layout = tuple([(master is not None, len(buffers)) for master, buffers in states])
+        key = update_one, layout, *[weight.shape for weight in weights]
+        return _PROGRAMS.get(key) or _PROGRAMS.add(key, _update_of_all(update_one, layout))
+
+
+_PROGRAMS: Cache[Apply] = Cache()
 
 
 @functools.cache
-def _compile(
+def _update_of_one(
     rule: Callable[[Settings], optax.GradientTransformation],
     constrain: Callable[[Settings, jax.Array], jax.Array],
     names: tuple[str, ...],
     options: tuple[tuple[str, Any], ...],
-) -> Apply:
+) -> Callable[..., tuple[jax.Array, list[jax.Array]]]:
     @jax.jit  # so that weights of one shape are traced once
-    def update_one(weight: jax.Array, grad: jax.Array, state: State, row: Any, key: Any, shared: Any) -> Any:
-        master, buffers = state
+    def update_one(
+        weight: jax.Array,
+        grad: jax.Array,
+        master: jax.Array | None,
+        buffers: list[jax.Array],
+        row: jax.Array,
+        key: jax.Array | None,
+        shared: jax.Array,
+    ) -> tuple[jax.Array, list[jax.Array]]:
         wide = widen(weight, master)
         grad = grad.astype(wide.dtype)
         values = [*row.astype(wide.dtype), *shared.astype(wide.dtype)]
@@ -125,16 +137,28 @@ def _compile(
         change, after = transformation.update(grad * settings.rescale_grad, before, wide)
         wide = constrain(settings, wide + change)
         buffers = [new.astype(old.dtype) for new, old in zip(jax.tree.leaves(after), buffers, strict=True)]
-        return wide.astype(weight.dtype), (None if master is None else wide, buffers)
+        return wide.astype(weight.dtype), buffers if master is None else [wide, *buffers]
 
-    @jax.jit
-    def update_all(weights: list[Any], grads: list[Any], states: list[State], operands: Operands) -> Any:
-        rows, shared, key = operands
-        keys = [None if key is None else key + np.array((0, i), np.uint32) for i in range(len(weights))]
-        results = [update_one(*each, shared) for each in zip(weights, grads, states, rows, keys, strict=True)]
-        return [weight for weight, _ in results], [state for _, state in results]
+    return update_one
 
-    return update_all
+
+def _update_of_all(
+    update_one: Callable[..., tuple[jax.Array, list[jax.Array]]], layout: tuple[tuple[bool, int], ...]
+) -> Apply:
+    """``layout`` says for each weight whether it has a master copy, and how many state arrays."""
+
+    def update_all(values: list[jax.Array], grads: list[jax.Array], operands: Operands) -> list[jax.Array]:
+        rows, shared, first_key = operands
+        weights, states, remaining = [], [], iter(values[len(layout) :])
+        for i, (has_master, count) in enumerate(layout):
+            master, buffers = next(remaining) if has_master else None, list(itertools.islice(remaining, count))
+            key = None if first_key is None else first_key + np.array((0, i), np.uint32)
+            weight, state = update_one(values[i], grads[i], master, buffers, rows[i], key, shared)
+            weights.append(weight)
+            states += state
+        return weights + states
+
+    return jax.jit(update_all, donate_argnums=0)
 
 
 def stepwise(buffers: int, step: Callable[..., tuple[Any, ...]]) -> optax.GradientTransformation:
@@ -159,8 +183,7 @@ def decay_then_clip(s: Settings) -> optax.GradientTransformation:
 
 def zeros_like(weight: NDArray, count: int) -> tuple[NDArray, ...]:
     """``count`` new state arrays for ``weight``."""
-    ctx = weight.context
-    return tuple(NDArray(upload(np.zeros(weight.shape, weight.dtype), ctx), ctx) for _ in range(count))
+    return tuple(NDArray._zeros(weight.shape, weight._type.dtype, weight.context) for _ in range(count))
 
 
 def leaves(state: Any) -> list[NDArray]:
@@ -168,15 +191,6 @@ def leaves(state: Any) -> list[NDArray]:
     return [x for x in (state if isinstance(state, (tuple, list)) else [state]) if x is not None]
 
 
-def read_cells(cells: Sequence[State]) -> list[State]:
-    """States of NDArrays as states of their values."""
-    return [(None if master is None else master._value, [x._value for x in buffers]) for master, buffers in cells]
-
-
-def write_cells(cells: Sequence[State], states: Sequence[State]) -> None:
-    """The reverse of ``read_cells``."""
-    for (master, buffers), (new_master, new_buffers) in zip(cells, states, strict=True):
-        if master is not None:
-            master._write(new_master)
-        for cell, value in zip(buffers, new_buffers, strict=True):
-            cell._write(value)
+def arrays_of(states: Sequence[State]) -> list[NDArray]:
+    """The arrays of all states, in the order that ``Apply`` takes them."""
+    return [array for master, buffers in states for array in (buffers if master is None else (master, *buffers))]

@@ -137,7 +137,7 @@ class DCASGD(Momentum):
 
     def create_state(self, index: Any, weight: NDArray) -> Any:
         """``(momentum or None, previous weight)``, of the weight's shape."""
-        return super().create_state(index, weight), NDArray(weight._value, weight.context)
+        return super().create_state(index, weight), NDArray._wrap(weight._value, weight.context)
 
     @staticmethod
     def _rule(s: Settings) -> optax.GradientTransformation:

@@ -59,8 +59,8 @@ class Updater:
 
     def _state_for(self, index: Any, weight: NDArray) -> Any:
         """The weight's state: made if it is missing, and following the weight if that was moved or cast."""
-        value = weight._value
-        fit = (value.shape, value.dtype, self.optimizer._keeps_master(value.dtype), weight.context)
+        like = weight._type
+        fit = (like.shape, like.dtype, self.optimizer._keeps_master(like.dtype), weight.context)
         if index not in self.states:
             self.states[index] = self.optimizer.create_state_multi_precision(index, weight)
         elif self._fits.get(index) != fit:

@@ -1,10 +1,7 @@
-"""One parameter, with a copy on each of its contexts."""
+"""One parameter: a global array over its contexts, and another for its gradient."""
 
 from __future__ import annotations
 
-import contextlib
-import math
-import mmap
 import operator
 import warnings
 from collections.abc import Sequence
@@ -22,15 +19,14 @@ from .._core import (
     mark,
     state_of,
     untraced,
-    upload,
 )
 from .._dtypes import FLOATS, as_dtype
 from .._errors import UsageError
+from .._parallel import GlobalArray
 from ..context import Context, _as_context, cpu, current_context
 from ..nd import NDArray
 
 _STORAGE_TYPES = ("default", "row_sparse", "csr")
-_MAPPED_FROM = 2**14
 # The label by which a graph's variable says that its layer does not learn it: "no", or "never". MXNet ignores it.
 TRAINED = "__trained__"
 DEFAULT_INIT = initializer.Uniform()
@@ -55,15 +51,8 @@ def merge_shapes(first: Sequence[int] | None, second: Sequence[int]) -> tuple[in
     return tuple(max(a, b) for a, b in zip(first, second, strict=True))
 
 
-def _zeros(shape: Any, dtype: Any, ctx: Context) -> NDArray:
-    dtype = as_dtype(dtype)
-    size = math.prod(shape) * dtype.itemsize
-    if size >= _MAPPED_FROM:
-        # JAX takes fresh pages over as they are, so on CPU a gradient costs no memory until backward replaces it.
-        with contextlib.suppress(OSError, OverflowError):  # NumPy explains a lack of memory better
-            pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-            return NDArray._wrap(upload(np.ndarray(shape, dtype, pages), ctx), ctx)
-    return NDArray._wrap(upload(np.zeros(shape, dtype), ctx), ctx)
+def _zeros_like(array: NDArray) -> NDArray:
+    return NDArray._zeros(array.shape, array._type.dtype, array.context)
 
 
 class Parameter:
@@ -214,7 +203,7 @@ class Parameter:
         init, contexts, default_init, data = self._deferred_init
         with untraced():
             if data is None:
-                data = _zeros(self._shape, self._dtype, cpu())
+                data = NDArray._zeros(self._shape, as_dtype(self._dtype), cpu())
                 # Mixed and Load choose by name, so they have no single rule to stand as the parameter's own.
                 own = {"__init__": init} if isinstance(init, (str, initializer.Initializer)) else {}
                 chooser = default_init if own and isinstance(default_init, initializer.Initializer) else init
@@ -230,7 +219,7 @@ class Parameter:
         # SyncBatchNorm is traced differently when it has peers.
         if self._data is not None and (len(self._data) > 1) != (len(replicas) > 1):
             self._compile_epoch += 1
-        self._data = replicas
+        self._data = GlobalArray(replicas)
         self._ctx_list = [replica.context for replica in replicas]
         self._ctx_map = {ctx: position for position, ctx in enumerate(self._ctx_list)}
         self._deferred_init = ()
@@ -251,7 +240,7 @@ class Parameter:
     def _init_grad(self) -> None:
         with untraced():
             wanted = self._grad_req != "null"
-            self._grad = [_zeros(data.shape, data.dtype, data.context) for data in self._data] if wanted else None
+            self._grad = GlobalArray(map(_zeros_like, self._data)) if wanted else None
             self._mark()
 
     def _mark(self) -> None:
@@ -274,7 +263,7 @@ class Parameter:
         if arr_list is None:
             raise self._not_ready()
         if ctx is list:
-            return arr_list
+            return list(arr_list)
         trace = active_trace()
         if trace is not None and arr_list is self._data:
             # The program refers to the parameter, and takes the right copy each time that it runs.
@@ -295,6 +284,10 @@ class Parameter:
 
     def _replica(self, ctx: Context) -> NDArray:
         return self._check_and_get(self._data, ctx)
+
+    def _shards_on(self, contexts: list[Context]) -> GlobalArray[NDArray]:
+        """Its global array, or the part of it on some of its contexts."""
+        return self._data if self._ctx_list == contexts else GlobalArray(map(self._replica, contexts))
 
     def _operand(self, ctx: Context) -> Any:
         """What ``hybrid_forward`` receives: the array or, while its shape is unknown, a stand-in."""
@@ -351,7 +344,7 @@ class Parameter:
     def zero_grad(self) -> None:
         """Set its gradient to 0 on every context."""
         for grad in self._grad or ():
-            grad._write(_zeros(grad.shape, grad.dtype, grad.context)._value)
+            grad._write_zeros()
 
     def set_data(self, data: Any) -> None:
         """Set its value on every context, converted to its dtype. This settles an unknown shape."""
@@ -394,8 +387,10 @@ class Parameter:
         if self._data is None or unchanged:
             return
         with untraced():
-            self._data = [data.astype(dtype) for data in self._data]
-            self._grad = self._grad and [grad.astype(dtype) for grad in self._grad]
+            self._data = GlobalArray(data.astype(dtype) for data in self._data)
+            if self._grad is not None:
+                pairs = zip(self._data, self._grad, strict=True)
+                self._grad = GlobalArray(_zeros_like(x) if g._is_unallocated() else g.astype(dtype) for x, g in pairs)
             self._mark()
         self._compile_epoch += 1
 
@@ -469,6 +464,7 @@ class Parameter:
         vars(self).update(state)
         if self._data is None:
             return
+        self._data, self._grad = GlobalArray(self._data), self._grad and GlobalArray(self._grad)
         if [data.context for data in self._data] != self._ctx_list:  # its GPUs are absent here
             self._place(self._data[:1])
         elif self._data[0]._leaf is None:

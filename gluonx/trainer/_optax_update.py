@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .._core import put, upload
 from .._dtypes import FLOAT32, FLOATS, as_dtype, is_key, precision_for
 from .._errors import UsageError
 from ..context import Context
@@ -29,12 +30,15 @@ _GATHERED = re.compile(r"\.(acc_grads|grad_acc)\[#")
 
 class _Operands(NamedTuple):
     numbers: Any  # the factor on gradients, then each updated parameter's lr_mult, then each one's wd_mult
-    idle: dict[int, Any]
     loss: Any = None
 
 
 def _master_path(position: int) -> str:
     return f"master[#{position}]"
+
+
+def _value_of(leaf: Any) -> Any:
+    return leaf._value if isinstance(leaf, NDArray) else leaf
 
 
 def _owner(path: str) -> int | None:
@@ -55,27 +59,33 @@ class OptaxUpdate(Transformation):
         super().__init__(transformation, params, names)
         self._multi_precision = multi_precision
         self._leaves: dict[str, Any] = {}
-        # The context for which the leaves at `_paths` are placed and typed; None when they need to be again.
+        # The context on which the leaves at `_paths` are arrays of the right types; None when they need to be again.
         self._ctx: Context | None = None
         self._paths: list[str] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        leaves = {path: _value_of(leaf) for path, leaf in self._leaves.items()}
+        return super().__getstate__() | {"_leaves": leaves}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"_ctx": None})
 
     def learning_rate(self) -> float:
         path = self._rate_path()
         if not self._members or not any(_RATE_SCHEDULE in other for other in self._leaves):
-            return float(self._leaves[path])
+            return float(_value_of(self._leaves[path]))
         # The state has the rate of the last update, and only an update asks the schedule for the next.
         members = self._members
         with precision_for(member.dtype for member in members):
             ahead = self._cached(("rate", members), lambda: jax.jit(functools.partial(self._next_rate, members, path)))
-            return float(ahead({name: leaf for name, leaf in self._leaves.items() if not leaf.shape}))
+            return float(ahead({name: _value_of(leaf) for name, leaf in self._leaves.items() if not leaf.shape}))
 
     def set_learning_rate(self, lr: float) -> None:
         path = self._rate_path()
         if any(_RATE_SCHEDULE in other for other in self._leaves):
             raise UserWarning("A schedule decides this transformation's learning rate, so it cannot be set.")
-        rate = np.asarray(as_number("The learning rate", lr), _as_rate(self._leaves[path].dtype))
-        with precision_for([rate.dtype]):
-            self._leaves[path] = rate if self._ctx is None else jax.device_put(rate, self._ctx._device)
+        rate = np.asarray(as_number("The learning rate", lr), _as_rate(np.dtype(self._leaves[path].dtype)))
+        self._leaves[path] = rate if self._ctx is None else NDArray._wrap(upload(rate, self._ctx), self._ctx)
 
     def _rate_path(self) -> str:
         if not self._leaves:
@@ -119,12 +129,13 @@ class OptaxUpdate(Transformation):
     def _masters(self, members: tuple[_Member, ...]) -> list[int]:
         return [member.position for member in members if self._multi_precision and member.dtype in HALVES]
 
-    def _arrange(self, members: tuple[_Member, ...], weights: dict[int, jax.Array], ctx: Context) -> None:
+    def _arrange(self, members: tuple[_Member, ...], ctx: Context) -> None:
         """Give ``members`` a whole state on ``ctx``, from the leaves that exist and else from initial ones."""
+        weights = {member.position: self._params[member.position]._data[0]._value for member in members}
         leaves = self._initial(members, list(weights.values()))
         leaves |= {_master_path(position): weights[position].astype(FLOAT32) for position in self._masters(members)}
         for path, initial in leaves.items():
-            kept = self._leaves.get(path, initial)
+            kept = _value_of(self._leaves.get(path, initial))
             if is_key(initial) and not is_key(kept):
                 kept = jax.random.wrap_key_data(kept, impl=jax.random.key_impl(initial))
             if kept.shape != initial.shape:
@@ -134,36 +145,34 @@ class OptaxUpdate(Transformation):
                     f"{kept.shape}, not {initial.shape}. Load states saved for this network, or make a new Trainer."
                 )
             leaves[path] = kept if kept.dtype == initial.dtype else kept.astype(initial.dtype)
-        self._leaves |= jax.device_put(leaves, ctx._device)
+        self._leaves |= {path: NDArray._wrap(put(leaf, ctx._device), ctx) for path, leaf in leaves.items()}
         self._members, self._paths, self._ctx = members, list(leaves), ctx
 
     def prepare(self, indices: list[int], weights: list[NDArray], rescale_grad: float) -> Prepared:
         """Make missing state. Trainable parameters that are not at ``indices`` get zero gradients, and stay put."""
         ctx = weights[0].context
         members = self._present()
-        values = {member.position: self._params[member.position]._data[0]._value for member in members}
         multipliers = self._multipliers(members, indices)
         if members != self._members or ctx != self._ctx:
-            self._arrange(members, values, ctx)
-        paths = self._paths
+            self._arrange(members, ctx)
+        updated = set(indices)
+        idle = [member.position for member in members if member.position not in updated]
         key = (members, tuple(indices), self._multi_precision)
-        apply = self._cached(key, lambda: self._compile(members, indices))
-        for index in indices:
-            del values[index]
+        apply = self._cached(key, lambda: self._compile(members, indices, idle))
         dtype = np.result_type(*{working_dtype(member.dtype) for member in members if member.dtype in FLOATS})
-        states = [self._leaves[path] for path in paths]
-        operands = _Operands(np.array([rescale_grad, *multipliers], dtype), values)
-        return Prepared(apply, states, operands, lambda new: self._leaves.update(zip(paths, new, strict=True)))
+        operands = _Operands(np.array([rescale_grad, *multipliers], dtype))
+        return Prepared(apply, [self._leaves[path] for path in self._paths], operands, [self._params[i] for i in idle])
 
-    def _compile(self, members: tuple[_Member, ...], indices: list[int]) -> Apply:
-        transformation, names, paths = self.optimizer, self._names, self._paths
+    def _compile(self, members: tuple[_Member, ...], indices: list[int], resting: list[int]) -> Apply:
+        transformation, names, paths, count = self.optimizer, self._names, self._paths, len(indices)
         layout: Any = jax.tree.structure(jax.eval_shape(lambda: self._state(members, None)))
 
-        @jax.jit
-        def update_all(weights: list[Any], grads: list[Any], states: list[Any], operands: Any) -> Any:
-            numbers, idle, loss = operands
+        def update_all(values: list[jax.Array], others: list[jax.Array], operands: _Operands) -> list[jax.Array]:
+            weights, states, grads = values[:count], values[count:], others[:count]
+            idle = dict(zip(resting, others[count:], strict=True))
+            numbers, loss = operands
             rescale_grad, *multipliers = numbers
-            lr_mults, wd_mults = multipliers[: len(indices)], multipliers[len(indices) :]
+            lr_mults, wd_mults = multipliers[:count], multipliers[count:]
             before = dict(zip(paths, states, strict=True))
             narrow = idle | dict(zip(indices, weights, strict=True))
             wide = {names[i]: widen(weight, before.get(_master_path(i))) for i, weight in narrow.items()}
@@ -179,13 +188,14 @@ class OptaxUpdate(Transformation):
             after = dict(zip(paths[: layout.num_leaves], layout.flatten_up_to(state), strict=True))
             after |= {_master_path(i): weight for i, weight in moved.items()}
             states = [old if _owner(path) in idle else _typed(after[path], old.dtype) for path, old in before.items()]
-            return [weight.astype(narrow[i].dtype) for i, weight in moved.items()], states
+            return [weight.astype(narrow[i].dtype) for i, weight in moved.items()] + states
 
-        return update_all
+        return jax.jit(update_all, donate_argnums=0)
 
     def snapshot(self) -> dict[str, Any]:
         """All that a resumed run needs, as ``write_states`` takes it."""
-        leaves = {path: jax.random.key_data(leaf) if is_key(leaf) else leaf for path, leaf in self._leaves.items()}
+        values = {path: _value_of(leaf) for path, leaf in self._leaves.items()}
+        leaves = {path: jax.random.key_data(leaf) if is_key(leaf) else leaf for path, leaf in values.items()}
         return {
             "optimizer": _NAME,
             "states": {path: DeviceArray(np.asarray(leaf)) for path, leaf in leaves.items()},

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import _processes, autograd, nd
 from .._core import (
+    Program,
     ProgramCache,
     Structure,
     active_trace,
@@ -24,12 +25,32 @@ from .._parallel import RendezvousQueue, have_own_devices, run_program
 from ..context import Context
 from ..nd import NDArray
 from ..utils import split_and_load, split_data
-from ._fused import FusedStep
+from ._gradients import GradientProgram
 
 if TYPE_CHECKING:
     from ._trainer import Trainer
 
 _LABEL = "The function given to compile()"
+
+
+class NeedsLoop(Exception):
+    """Why a batch cannot run as one program. It completes "The loop is used because"."""
+
+
+class UnevenBatch(NeedsLoop):
+    """A reason that holds for this batch alone."""
+
+
+def check_compilable(trainer: Trainer) -> None:
+    """Raise ``NeedsLoop`` if no batch of this Trainer can run as one program."""
+    if trainer._overrides("step", "_allreduce_grads", "_update"):
+        raise NeedsLoop("the trainer has code of its own")
+    if not trainer._method.compiles:
+        raise NeedsLoop("the optimizer has its own update method")
+    if trainer._amp_loss_scaler is not None:
+        raise NeedsLoop("a loss scale has to be checked on the host")
+    if not have_own_devices(trainer._contexts):
+        raise NeedsLoop("the contexts share a device, or are of different kinds")
 
 
 class CompiledStep:
@@ -49,34 +70,46 @@ class CompiledStep:
         self._ignore_stale_grad = ignore_stale_grad
         self._programs = ProgramCache("train_step", _LABEL)
         self._rendezvous = RendezvousQueue()
-        self._resident: dict[int, Any] = {}
-        self._last: FusedStep | None = None
+        self._last: GradientProgram | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if active_trace() is not None or is_recording():
             raise UsageError("A compiled step records and differentiates by itself. Call it outside autograd.record().")
         trainer = self._trainer
-        trainer._end_step()
         contexts = trainer._contexts
         if not contexts:
             raise UsageError("The Trainer's parameters have not been initialized. Call initialize() on the network.")
         arrays, structure = take_arrays(NDArray, map_leaves(lambda x: _as_array(x, contexts[0]), (args, kwargs)))
         size = self._batch_size(arrays)
-        fused = self._fused_for(arrays, structure, contexts, size)
-        sizes, programs = _processes.gather(size, fused.signature if fused else 0).T
-        if not sizes.sum():
+        try:
+            program = self._program_for(arrays, structure)
+        except NeedsLoop:
+            program = None
+        total, results = self._run(program, arrays, size, joined=True)
+        if not total:
             raise UsageError("The batch is empty.")
-        if fused is None or len(set(programs)) > 1:
-            return self._loop(arrays, structure, contexts, size, int(sizes.sum()))
-        return self._run(fused, arrays, int(sizes.sum()))
+        return self._loop(arrays, structure, contexts, size, total) if results is None else results[0]
 
-    def _run(self, fused: FusedStep, arrays: Sequence[NDArray], batch_size: int, joined: bool = True) -> Any:
-        self._last = fused
-        result, self._resident = fused(arrays, batch_size, self._resident, joined)
-        return result
+    def _run(
+        self, program: GradientProgram | None, arrays: Sequence[NDArray], size: int, joined: bool
+    ) -> tuple[int, list[Any] | None]:
+        """Take a step if all processes have this program. Gives their total ``size``, and the results if it was taken.
 
-    def compiled(self) -> Any:
-        """The ``jax.stages.Compiled`` program of the latest even batch, for ``as_text()`` or ``memory_analysis()``."""
+        Those are what the function returned on each context or, if ``joined``, one result for all.
+        """
+        trainer = self._trainer
+        sizes, signatures = _processes.gather(size, program.signature if program else 0).T
+        if program is None or len(set(signatures)) > 1:
+            return int(sizes.sum()), None
+        trainer._end_step()
+        self._last, indices = program, list(program.trained)
+        outputs, grads = program(arrays, joined)
+        trainer._apply(indices, grads, int(sizes.sum()), [each[0] for each in outputs])
+        trainer._mark_updated(indices)
+        return int(sizes.sum()), [program.program.structure.rebuild(each) for each in outputs]
+
+    def compiled(self) -> jax.stages.Compiled:
+        """The program for the gradients of the latest even batch, for ``as_text()`` or ``memory_analysis()``."""
         if self._last is None:
             raise UsageError("There is no program yet. Call the step with a batch that splits evenly over the devices.")
         return self._last.compiled()
@@ -102,24 +135,38 @@ class CompiledStep:
             )
         return map_leaves(lambda y: y.reshape(1) if isinstance(y, NDArray) and not y.ndim else y, result)
 
-    def _fused_for(
-        self, arrays: Sequence[NDArray], structure: Structure, contexts: list[Context], size: int
-    ) -> FusedStep | None:
-        """The one program for this batch, if there can be one."""
+    def _program_for(self, arrays: Sequence[NDArray], structure: Structure) -> GradientProgram:
+        """The one program for this batch. Raises ``NeedsLoop`` if there can be none."""
         trainer = self._trainer
+        check_compilable(trainer)
+        if any(x._leaf for x in arrays):
+            raise NeedsLoop("the data needs a gradient")
+        size, contexts = self._batch_size(arrays), trainer._contexts
         each, rest = divmod(size, len(contexts) * self._micro_batches)
-        wants_gradient = any(x._leaf for x in arrays)
-        needs_host = trainer._amp_loss_scaler is not None or not trainer._method.compiles
-        needs_host = needs_host or trainer._overrides("step", "_allreduce_grads", "_update")
-        if rest or not each or wants_gradient or needs_host or not have_own_devices(contexts):
-            return None
+        if rest or not each:
+            raise UnevenBatch(f"a batch of {size} does not divide evenly among {len(contexts)} contexts")
         types = [(_resized(x.shape, self._batch_axis, each), x._type.dtype) for x in arrays]
         with state_of(recording=True, training=True):
-            program = self._programs.find("losses", self._losses, structure, types, contexts[0])
+            traced = self._programs.find("losses", self._losses, structure, types, contexts[0])
         requests = tuple([parameter.grad_req for parameter in trainer._params])
-        options = (self._micro_batches, self._batch_axis, self._ignore_stale_grad)
-        fused = program.kernel.variant((requests, *contexts), lambda: FusedStep(trainer, program, contexts, *options))
-        return fused if fused.is_possible and not trainer._method.owed(list(fused.trained)) else None
+        program = traced.kernel.variant((requests, *contexts), lambda: self._new_program(traced, contexts))
+        if not program.is_possible:
+            raise NeedsLoop("there is nothing to train, or a parameter is empty or is not a float")
+        if trainer._method.owed(list(program.trained)):
+            raise NeedsLoop("the optimizer has gathered gradients for parameters that this batch does not use")
+        return program
+
+    def _new_program(self, traced: Program, contexts: list[Context]) -> GradientProgram:
+        trainer = self._trainer
+        program = GradientProgram(trainer, traced, contexts, self._micro_batches, self._batch_axis)
+        unused = [each for each in trainer._params if each.grad_req != "null" and id(each) not in program.used]
+        if unused and not self._ignore_stale_grad:
+            raise UserWarning(
+                f"Gradient of Parameter '{unused[0].name}' would be stale: the function given to compile() does not "
+                "use it. If only part of the model is meant to run, pass ignore_stale_grad=True to compile()."
+            )
+        trainer._refuse_passed_over(lambda each: id(each) in program.used)
+        return program
 
     def _on_shard(self, shard: list[NDArray], structure: Structure) -> Any:
         ctx = shard[0].context
@@ -131,6 +178,7 @@ class CompiledStep:
     ) -> Any:
         """The same step as Gluon's loop runs it, with ``fn`` compiled for each shard."""
         trainer, axis = self._trainer, self._batch_axis
+        trainer._end_step()
         # Every process must take as many micro-batches as the others.
         count = self._micro_batches if _processes.count() > 1 else min(self._micro_batches, size)
         with autograd.record():
@@ -147,10 +195,10 @@ class CompiledStep:
                     losses = losses if scaler is None else [scaler._scaled(loss) for loss in losses]
                 autograd.backward(losses)
                 # Later micro-batches add to the gradients that this one wrote.
-                for cell in (*arrays, *(cell for parameter in trainer._params for cell in parameter._data or ())):
-                    if cell._leaf is not None and cell._leaf.fresh:
-                        requests.setdefault(cell._leaf, cell._leaf.grad_req)
-                        cell._leaf.grad_req = "add"
+                for array in (*arrays, *(array for parameter in trainer._params for array in parameter._data or ())):
+                    if array._leaf is not None and array._leaf.fresh:
+                        requests.setdefault(array._leaf, array._leaf.grad_req)
+                        array._leaf.grad_req = "add"
         finally:
             for leaf, request in requests.items():
                 leaf.grad_req = request

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .. import _processes, autograd, nd
-from .._core import Pending
+from .. import _processes, autograd
+from .._core import Leaf, fails_late
 from .._dtypes import precision_for
 from .._errors import UsageError
-from .._parallel import end_step
+from .._parallel import Devices, GlobalArray, end_step, replica_devices, update_globally
 from ..context import Context, current_context
 from ..formats import File, Pickled, name_of, read_states, write_states
 from ..kvstore import KVStore
@@ -23,7 +23,6 @@ from ..parameter import Forthcoming, Parameter, ParameterDict, merge_shapes
 from ._listing import common_contexts, distinct_parameters, passed_over, paths_of
 from ._matching import moved, positions_of
 from ._optax_update import OptaxUpdate
-from ._replicas import combine, spread
 from ._step import CompiledStep
 from ._update import OptimizerUpdate
 
@@ -39,8 +38,8 @@ class _Plan(NamedTuple):
 class Trainer:
     """Applies an optimizer to parameters, once ``backward`` has given their gradients.
 
-    The gradients of all contexts are summed on the first, updated there in one compiled program, and the new weights
-    are copied to the rest.
+    The gradients of all contexts are summed in one all-reduce, and one compiled program updates weights and state in
+    place on every device. A batch that fails, as for lack of memory, changes neither.
 
     Args:
         params: A ParameterDict, a dict or a list of parameters. One that appears twice is updated once.
@@ -207,8 +206,8 @@ class Trainer:
         finally:
             self._plan = None
 
-    def _leaves(self) -> list[Any]:
-        return [cell._leaf for param in self._params for cell in param._data or () if cell._leaf is not None]
+    def _leaves(self) -> list[Leaf]:
+        return [shard._leaf for param in self._params for shard in param._data or () if shard._leaf is not None]
 
     def _step_with(self, batch_size: float, losses: Any, *ignore_stale_grad: bool) -> None:
         """``step``, with the losses only where they are needed, since a subclass may not take them."""
@@ -233,10 +232,11 @@ class Trainer:
                     parts[index] = fresh or param.list_grad()
         if indices := self._in_any_process(list(parts)):
             params = [self._params[index] for index in indices]
-            ctx = common_contexts(params)[0]
-            with precision_for({param._data[0]._value.dtype for param in params}):
-                given = [parts.get(index) or _no_gradient(self._params[index]) for index in indices]
-                spread(combine(given, ctx, everywhere=self._distributed), [param.list_grad() for param in params])
+            devices = replica_devices(common_contexts(params), self._distributed)
+            with precision_for({param._data[0]._type.dtype for param in params}):
+                sums = devices.sum([parts.get(index) or _no_gradient(self._params[index]) for index in indices])
+            for param, whole in zip(params, sums, strict=True):
+                param._grad.write(devices, whole)
         self._summed = True
         for leaf in self._leaves():
             leaf.is_summed = True
@@ -254,30 +254,27 @@ class Trainer:
             self._scale / self.optimizer.rescale_grad, "first" if self._summed else "mean", None
         )
         self._end_step()
-        self._refuse_passed_over(lambda param: any(cell._fresh_grad for cell in param._data))
+        self._refuse_passed_over(lambda param: any(shard._fresh_grad for shard in param._data))
         indices = self._in_any_process(self._due(ignore_stale_grad))
         if owed := self._method.owed(indices):
             indices = sorted([*indices, *owed])
-        params = [self._params[index] for index in indices]
-        if params:
-            contexts = common_contexts(params)
-            replicas: list[Any] = [param._data for param in params]
-            grads: list[Any]
-            everywhere = self._distributed and gradients == "sum"
-            if (len(contexts) == 1 and not everywhere) or gradients == "first":
-                grads = [param._grad[0] for param in params]
-                grads = [nd.zeros_like(grad) if i in owed else grad for i, grad in zip(indices, grads, strict=True)]
-            else:
-                with precision_for({cells[0]._value.dtype for cells in replicas}):
-                    parts = [_fresh_grads(param) or _no_gradient(param) for param in params]
-                    sums = combine(parts, contexts[0], gradients == "mean", everywhere)
-                    grads = [NDArray(value, contexts[0]) for value in sums]
-            scaler = self._amp_loss_scaler
-            if scaler is None or not scaler._overflowed(grads):
-                value = self._total(loss) * self._scale / batch_size if self._method.needs_loss() else None
-                rescale_grad = self._scale / batch_size / (scaler._in_gradients if scaler else 1)
-                self._apply(indices, replicas, grads, rescale_grad, value)
+        if indices:
+            self._apply(indices, self._combined(indices, owed, gradients), batch_size, loss)
         self._mark_updated(indices)
+
+    def _combined(self, indices: list[int], owed: list[int], gradients: str) -> list[GlobalArray[NDArray]]:
+        """The gradient that each parameter's update uses: its contexts' "sum" or "mean", or the "first" one's."""
+        params = [self._params[index] for index in indices]
+        contexts = common_contexts(params)
+        everywhere = self._distributed and gradients == "sum"
+        if gradients == "first" or (len(contexts) == 1 and not everywhere):
+            return [
+                GlobalArray(_no_gradient(p) if i in owed else p._grad[:1]) for i, p in zip(indices, params, strict=True)
+            ]
+        devices = replica_devices(contexts if gradients == "sum" else contexts[:1], everywhere)
+        with precision_for({param._data[0]._type.dtype for param in params}):
+            sums = devices.sum([_fresh_grads(param) or _no_gradient(param) for param in params], gradients == "mean")
+        return [GlobalArray.of(NDArray, contexts[0], devices, whole) for whole in sums]
 
     def _total(self, loss: Any) -> float:
         """The sum of the losses of all contexts and processes."""
@@ -304,17 +301,16 @@ class Trainer:
 
     def _mark_updated(self, indices: list[int]) -> None:
         for index in indices:
-            for cell in self._params[index]._data:
-                cell._fresh_grad = False
+            for shard in self._params[index]._data:
+                shard._fresh_grad = False
         self._ever_updated.update(indices)
         self._summed = False
 
     def _finish_pending(self) -> None:
         """Finish whatever waits for a context that never came, so that it cannot pair with the next batch."""
         for param in self._params:
-            for cell in param._grad or param._data or ():
-                if type(cell._type) is Pending:
-                    _ = cell._value
+            for shard in param._grad or param._data or ():
+                shard._settle()
 
     def _in_any_process(self, indices: list[int]) -> list[int]:
         """The positions that this or another process has, since all must sum the same gradients."""
@@ -331,37 +327,57 @@ class Trainer:
             if param.grad_req == "null" or (ignore_stale_grad and param._data is None and param._deferred_init):
                 continue
             # list_data says what a parameter without data needs.
-            cells = param._data or param.list_data()
-            stale = [cell for cell in cells if not cell._fresh_grad]
+            shards = param._data or param.list_data()
+            stale = [shard for shard in shards if not shard._fresh_grad]
             if stale and not ignore_stale_grad:
                 raise UserWarning(
                     f"Gradient of Parameter '{param.name}' on context {stale[0].context} is stale: no backward has "
                     "written it since the last step. Check that the loss depends on it and that backward was called. "
                     "If only part of the model is meant to run, pass ignore_stale_grad=True to skip the rest."
                 )
-            if len(stale) < len(cells):
+            if len(stale) < len(shards):
                 indices.append(index)
         return indices
 
-    def _apply(
-        self, indices: list[int], replicas: list[Any], grads: list[NDArray], rescale_grad: float, loss: float | None
-    ) -> None:
-        weights = [cells[0] for cells in replicas]
-        values: list[jax.Array] = [weight._value for weight in weights]
-        scope = precision_for({value.dtype for value in values})
-        if not self._method.compiles:
-            self._optimizer.rescale_grad = rescale_grad
-            with autograd.pause():
-                self._updaters[0](indices, grads, weights)
-            with scope:
-                spread([weight._value for weight in weights], replicas)
-            return
-        with scope:
-            apply, states, operands, commit = self._method.prepare(indices, weights, rescale_grad)
-            operands = operands if loss is None else operands._replace(loss=np.asarray(loss, operands.numbers.dtype))
-            values, states = apply(values, [grad._value for grad in grads], states, operands)
-            commit(states)
-            spread(values, replicas)
+    def _apply(self, indices: list[int], grads: list[GlobalArray[NDArray]], batch_size: float, loss: Any) -> None:
+        """Update the parameters at ``indices``. Every kind of step ends here."""
+        params = [self._params[index] for index in indices]
+        weights = [param._data[0] for param in params]
+        devices = replica_devices(params[0]._ctx_list, self._distributed)
+        with precision_for({weight._type.dtype for weight in weights}):
+            values = self._computed(grads, devices)
+            scaler = self._amp_loss_scaler
+            if scaler is not None and scaler._overflowed([grad[0] for grad in grads]):
+                return
+            total = self._total(loss) * self._scale / batch_size if self._method.needs_loss() else None
+            rescale_grad = self._scale / batch_size / (scaler._in_gradients if scaler else 1)
+            if self._method.compiles:
+                apply, states, operands, idle = self._method.prepare(indices, weights, rescale_grad)
+                if total is not None:
+                    operands = operands._replace(loss=np.asarray(total, operands.numbers.dtype))
+                values += [param._shards_on(params[0]._ctx_list).read(devices) for param in idle]
+                arrays = [*(param._data for param in params), *(GlobalArray([state]) for state in states)]
+                update_globally(devices, arrays, apply, values, operands)
+                return
+        del values  # an optimizer may write to its gradients
+        self._optimizer.rescale_grad = rescale_grad
+        with autograd.pause():
+            self._updaters[0](indices, [grad[0] for grad in grads], weights)
+        for param in params:
+            param._data.equalize(devices)
+
+    def _computed(self, grads: list[GlobalArray[NDArray]], devices: Devices) -> list[jax.Array]:
+        """The gradients' values, once it is sure that they can be computed. An update cannot be taken back."""
+        values = [grad.read(devices) for grad in grads]
+        try:
+            for value in values if fails_late(grads[0][0].context) else ():
+                value.block_until_ready()
+        except jax.errors.JaxRuntimeError:
+            for leaf in self._leaves():
+                leaf.grad._write_zeros()
+                leaf.fresh = False
+            raise
+        return values
 
     def save_states(self, fname: File) -> None:
         """Save the optimizer's state, counts, hyperparameters and schedule, and any loss scale.
@@ -457,12 +473,12 @@ def _attach(optimizer: str | Optimizer, options: dict[str, Any], param_dict: dic
 
 
 def _fresh_grads(param: Any) -> list[NDArray]:
-    return [grad for cell, grad in zip(param._data, param._grad, strict=True) if cell._fresh_grad]
+    return [grad for shard, grad in zip(param._data, param._grad, strict=True) if shard._fresh_grad]
 
 
 def _no_gradient(param: Parameter) -> list[NDArray]:
     """What this process adds for a parameter that only others have used."""
-    return [nd.zeros_like(param.list_grad()[0])]
+    return [NDArray._zeros(param.shape, param._data[0]._type.dtype, param._ctx_list[0])]
 
 
 def _check_shapes(params: list[Parameter], shapes: list[tuple[int, ...] | None]) -> None:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .._core import Cache
 from .._dtypes import FLOAT32, FLOATS, is_key, precision_for
 from .._errors import UsageError
 from ..optimizer import widen
 from ..parameter import Parameter
 from ._weight_uses import Use, uses_of
 
+T = TypeVar("T")
 _RATE = ".hyperparams['learning_rate']"
 # What Optax raises for a tree or for arguments that do not suit a transformation.
 _UNSUITED = (TypeError, ValueError, LookupError, AttributeError)
@@ -50,15 +52,17 @@ class Transformation:
         self._names = names
         self._members: tuple[_Member, ...] = ()
         # Compiled functions, and what tracing has found.
-        self._appliers: dict[Any, Any] = {}
+        self._appliers: Cache[list[Any]] = Cache()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_appliers": {}}
+        return {name: value for name, value in vars(self).items() if name != "_appliers"}
 
-    def _cached(self, key: Any, make: Callable[[], Any]) -> Any:
-        if key not in self._appliers:
-            self._appliers[key] = make()
-        return self._appliers[key]
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _appliers=Cache())
+
+    def _cached(self, key: Hashable, make: Callable[[], T]) -> T:
+        [found] = self._appliers.get(key) or self._appliers.add(key, [make()])
+        return found
 
     def _seen_of(self, known: dict[int, _Member]) -> tuple[_Member, ...]:
         """The members: the trainable parameters and, if a mask or labels name them, frozen ones too."""

@@ -1,29 +1,24 @@
-"""One update in three steps: ``prepare`` on the host, a pure ``apply``, and ``commit``."""
+"""How a Trainer updates by an ``Optimizer``: what it works out on the host, and the program that follows."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .. import _processes
 from ..context import Context
 from ..nd import NDArray
-from ..optimizer import Apply, Optimizer, RuleOptimizer, State, Updater, leaves, read_cells, write_cells
+from ..optimizer import Apply, Optimizer, RuleOptimizer, State, Updater, arrays_of, leaves
+from ..parameter import Parameter
 
 
 class Prepared(NamedTuple):
-    """An update that is ready to run, alone or inside a larger program.
-
-    ``apply(weights, grads, states, operands) -> (weights, states)`` is pure, and is the same object from step to step
-    while its program is. It takes lists of ``jax.Array`` in the order given to ``prepare``, within ``precision_for``
-    the weights' dtypes. ``commit(states)`` keeps the new states; writing the new weights is left to the caller.
-    """
+    """An update that is ready to run as ``apply([*weights, *states], [*gradients, *idle weights], operands)``."""
 
     apply: Apply
-    states: Any
+    states: list[NDArray]
     operands: Any
-    commit: Callable[[Any], None]
+    idle: Sequence[Parameter] = ()  # they are only read
 
 
 class OptimizerUpdate:
@@ -60,18 +55,18 @@ class OptimizerUpdate:
 
     def prepare(self, indices: list[int], weights: list[NDArray], rescale_grad: float) -> Prepared:
         """Make missing state, then advance the counts and the schedule, for the parameters at ``indices``."""
-        cells = [self._cells(index, weight) for index, weight in zip(indices, weights, strict=True)]
+        states = [self._state(index, weight) for index, weight in zip(indices, weights, strict=True)]
         self.optimizer.rescale_grad = rescale_grad
         operands = self.optimizer._advance(indices, weights)
         if self.distributed and operands.key is not None:
             # The processes' streams differ, and their weights must not.
             operands = operands._replace(key=_processes.from_first(operands.key))
-        return Prepared(self.optimizer._apply(), read_cells(cells), operands, functools.partial(write_cells, cells))
+        return Prepared(self.optimizer._apply(weights, states), arrays_of(states), operands)
 
-    def _cells(self, index: int, weight: NDArray) -> State:
+    def _state(self, index: int, weight: NDArray) -> State:
         updater = self.updater
         state = updater._state_for(index, weight)
-        master, state = state if updater.optimizer._keeps_master(weight._value.dtype) else (None, state)
+        master, state = state if updater.optimizer._keeps_master(weight._type.dtype) else (None, state)
         if state is None:
             # Momentum may have been raised from 0 since the state was made.
             state = updater.optimizer.create_state(index, weight if master is None else master)

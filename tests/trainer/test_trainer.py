@@ -209,25 +209,6 @@ def test_one_program_serves_all_parameters_and_all_numbers():
     assert counts == [1, 0, 0]
 
 
-@pytest.mark.parametrize("optimizer", ["adam", optax.adam(0.001)], ids=["built-in", "optax"])
-def test_the_update_runs_inside_a_larger_program(optimizer):
-    whole, staged = parameter(), parameter()
-    trainer, method = Trainer([whole], optimizer), Trainer([staged], optimizer)._method
-
-    @jax.jit(static_argnums=0)
-    def program(apply, weights, states, operands):
-        return apply(weights, [3 * weight for weight in weights], states, operands)
-
-    for _ in range(3):
-        give_gradient(whole, 3 * whole.data())
-        trainer.step(2)
-        apply, states, operands, commit = method.prepare([0], staged.list_data(), 0.5)
-        (weight,), states = program(apply, [staged.data().asjax()], states, operands)
-        commit(states)
-        staged.data()._write(weight)
-    np.testing.assert_allclose(values(staged), values(whole), rtol=1e-6)
-
-
 @pytest.mark.parametrize(
     ("action", "error", "message"),
     [

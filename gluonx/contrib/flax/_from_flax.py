@@ -12,7 +12,7 @@ import numpy as np
 from flax import linen, nnx
 
 from ... import autograd, nd
-from ..._core import active_trace, context_of, draw_keys, map_leaves, take_arrays, untraced, unwrapped
+from ..._core import active_trace, context_of, draw_keys, map_leaves, share, take_arrays, untraced, unwrapped
 from ..._dtypes import FLOATS, SUPPORTED, as_dtype, precision_for
 from ..._errors import OperatorError, UsageError
 from ..._streams import STREAMS
@@ -117,7 +117,7 @@ class FlaxBlock(HybridBlock):
     def _initial_arrays(self, call: Call) -> Arrays:
         def example(x: Any) -> Any:
             if isinstance(x, NDArray):
-                x = x._read() if x._buffer.trace is None else x._type
+                x = share(x._read()) if x._buffer.trace is None else x._type
             is_array = hasattr(x, "shape") and hasattr(x, "dtype")
             has_value = isinstance(x, (jax.Array, np.ndarray)) and not isinstance(x, jax.core.Tracer)
             return x if not is_array else jnp.asarray(x) if has_value else jnp.zeros(x.shape, x.dtype)

@@ -1,0 +1,95 @@
+"""What an array and its views hold: a value, or something that becomes one when it is read."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import mmap
+
+import jax
+import numpy as np
+
+from ..context import Context
+from ._pending import Pending, Value, current
+from ._state import STATE
+from ._tape import put
+
+_MAPPED_FROM_BYTES = 2**14
+
+
+class Lazy:
+    """Stands in a buffer for a value of this ``shape`` and ``dtype``, until the first read."""
+
+    __slots__ = ()
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def resolve(self, ctx: Context) -> jax.Array:
+        """The value, for a buffer on ``ctx``."""
+        raise NotImplementedError
+
+
+class Buffer:
+    """The value that an array shares with its views. ``trace`` is the trace in which it was made, if any."""
+
+    __slots__ = ("value", "version", "trace")
+
+    def __init__(self, value: Value | Lazy) -> None:
+        self.value = value
+        self.version = 0
+        self.trace = STATE.trace
+
+    def read(self, ctx: Context) -> Value:
+        """The value, which may be pending."""
+        value = self.value
+        while isinstance(value, Lazy):
+            found = value.resolve(ctx)
+            if self.value is value:  # another thread may have written meanwhile
+                self.value = found
+            value = self.value
+        if type(value) is Pending:
+            value = self.value = current(value)
+        return value
+
+    def write(self, value: Value | Lazy) -> None:
+        """Replace the value, and have the views read it again."""
+        self.value = value
+        self.version += 1
+
+
+class Zeros(Lazy):
+    """Zeros that take no memory unless they are read, as the gradients of a network that only predicts never are."""
+
+    __slots__ = ("shape", "dtype")
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.shape = shape
+        self.dtype = dtype
+
+    def resolve(self, ctx: Context) -> jax.Array:
+        with jax.core.eval_context():
+            return put(self._on_host(), ctx._device)
+
+    def _on_host(self) -> np.ndarray:
+        size = math.prod(self.shape) * self.dtype.itemsize
+        if size >= _MAPPED_FROM_BYTES:
+            # On CPU, JAX takes fresh pages over as they are, and they cost nothing until they are written to.
+            with contextlib.suppress(OSError, OverflowError):  # NumPy explains a lack of memory better
+                return np.ndarray(self.shape, self.dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+        return np.zeros(self.shape, self.dtype)
+
+
+class Unconfirmed(Lazy):
+    """A new running statistic that the CPU may yet fail to compute, for lack of memory. The old one then stays."""
+
+    __slots__ = ("shape", "dtype", "_new", "_old")
+
+    def __init__(self, new: jax.Array, old: jax.Array) -> None:
+        self.shape, self.dtype = new.shape, new.dtype
+        self._new, self._old = new, old
+
+    def resolve(self, ctx: Context) -> jax.Array:
+        try:
+            return self._new.block_until_ready()
+        except jax.errors.JaxRuntimeError:  # reading the same call's outputs raises it
+            return self._old

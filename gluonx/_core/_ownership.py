@@ -1,0 +1,146 @@
+"""Who holds a value's memory, and writing into that memory when only its buffer does.
+
+A buffer owns its value if nothing else refers to that ``jax.Array``: no other buffer, view, tape node, NumPy view or
+variable. Python's count of references tells. JAX can make further arrays on the same memory, which that count does not
+see, so a value that the user's code has had is never owned again. A write to a value that is not owned copies it first,
+and the buffer owns the copy.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+from .._compiler import jax_evaluator, jax_interpreter
+from .._dtypes import WIDE, precision_for
+from ..context import Context
+from ._buffer import Buffer, Lazy
+from ._kernel import Kernel
+from ._pending import Operand, Pending, settled
+from ._state import STATE
+
+T = TypeVar("T")
+
+# Held while a value is being donated, so that a thread that reads its buffer waits for the new one.
+DONATING = threading.RLock()
+# Below this many elements, a write copies sooner than it could find out who holds the array.
+IN_PLACE_FROM = 2**16
+
+_shared: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
+[_ONE_HOLDER] = map(sys.getrefcount, [object()])
+
+
+def share(value: T) -> T:
+    """Note that ``value`` has, or may get, an alias that no count of references shows. Gives it back."""
+    if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer):
+        _shared[id(value)] = value
+    return value
+
+
+def are_owned(values: list[jax.Array]) -> list[bool]:
+    """For each value, whether this list is all that holds its memory."""
+    counts = list(map(sys.getrefcount, values))
+    return [count == _ONE_HOLDER and id(value) not in _shared for count, value in zip(counts, values, strict=True)]
+
+
+def is_owned(buffer: Buffer, ctx: Context) -> bool:
+    """Whether the buffer is all that holds its value's memory."""
+    values = [buffer.read(ctx)]
+    [count] = map(sys.getrefcount, values)
+    return count == _ONE_HOLDER + 1 and id(values[0]) not in _shared
+
+
+def runs_at_once() -> bool:
+    """Whether neither gluonx nor JAX is tracing, so that a compiled call gives real arrays."""
+    return STATE.trace is None and jax_interpreter() is jax_evaluator()
+
+
+class _Donation:
+    """The values of some buffers before a call that donates them, and after it."""
+
+    def __init__(self, before: list[jax.Array]) -> None:
+        self.before = before
+        self.after: list[Sequence[jax.Array]] = []
+
+    def outcome(self) -> Sequence[jax.Array]:
+        return self.after[0] if self.after else self.before
+
+
+class _Donated(Lazy):
+    """What a buffer holds meanwhile. If an interrupt leaves it there, it still leads to the right value."""
+
+    __slots__ = ("_donation", "_position")
+
+    def __init__(self, donation: _Donation, position: int) -> None:
+        self._donation, self._position = donation, position
+
+    @property
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self._donation.before[self._position].shape
+
+    @property
+    def dtype(self) -> np.dtype:  # type: ignore[override]
+        return self._donation.before[self._position].dtype
+
+    def resolve(self, ctx: Context) -> jax.Array:
+        with DONATING:
+            return self._donation.outcome()[self._position]
+
+
+def overwrite(
+    buffers: Sequence[Buffer], ctx: Context, program: Callable[..., Sequence[jax.Array]], *operands: object
+) -> None:
+    """Replace the buffers' values by ``program(values, *operands)``, a ``jit`` that donates its first argument.
+
+    If the call raises or is interrupted, either all of the buffers have changed or none.
+    """
+    for buffer in buffers:
+        if type(buffer.value) is Pending:  # not under the lock, as this may run other threads' work
+            settled(buffer.value)
+    with DONATING:
+        donation = _Donation([buffer.read(ctx) for buffer in buffers])  # type: ignore[misc]
+        try:
+            for position, buffer in enumerate(buffers):
+                buffer.write(_Donated(donation, position))
+            # No bytecode runs between the program's return and the list's growth, so no interrupt comes between them.
+            donation.after.extend(itertools.starmap(program, [(_for_donating(donation.before), *operands)]))
+        finally:
+            for buffer, value in zip(buffers, donation.outcome(), strict=True):
+                buffer.value = value
+
+
+def _for_donating(values: list[jax.Array]) -> list[jax.Array]:
+    owned = are_owned(values)
+    if all(owned):
+        return values
+    shared = [value for value, own in zip(values, owned, strict=True) if not own]
+    # If there is no memory for the copies, that must come out before anything has been donated.
+    copies = iter(jax.block_until_ready(jax.device_put(shared, may_alias=False)))
+    return [value if own else next(copies) for value, own in zip(values, owned, strict=True)]
+
+
+def write_in_place(buffer: Buffer, ctx: Context, kernel: Kernel, others: Sequence[Operand]) -> bool:
+    """Replace a large buffer's value by ``kernel(value, *others)``, in its own memory. Says whether it could."""
+    like = jax.ShapeDtypeStruct(buffer.value.shape, buffer.value.dtype)
+    if not runs_at_once() or any(isinstance(each, Pending | jax.core.Tracer) for each in (buffer.value, *others)):
+        return False
+    dtypes = [like.dtype, *(getattr(each, "dtype", None) for each in others), *(WIDE if kernel.wide else ())]
+    with precision_for(dtypes):
+        outputs, updates = kernel.result_types([like, *others])
+        if updates or [(output.shape, output.dtype) for output in outputs] != [(like.shape, like.dtype)]:
+            return False
+        overwrite([buffer], ctx, kernel.in_place([like, *others]), *others)
+    return True
+
+
+def is_large(buffer: Buffer) -> bool:
+    """Whether writing to it in place would pay. In a trace, where sizes may be symbolic, it never does."""
+    return STATE.trace is None and math.prod(buffer.value.shape) >= IN_PLACE_FROM

@@ -1,0 +1,138 @@
+"""An array that spans several contexts: one ``jax.Array`` over their devices, whose shards are the contexts' arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+
+from .._core import (
+    DONATING,
+    BaseArray,
+    Buffer,
+    Lazy,
+    are_owned,
+    is_owned,
+    overwrite,
+    put,
+    settled,
+    share,
+    update_in_place,
+)
+from ..context import Context
+from ._mesh import WHOLE, Devices
+
+A = TypeVar("A", bound=BaseArray)
+
+
+class _Shards(Lazy):
+    """What all shards' buffers hold while programs run on the global array. Reading a shard takes that apart.
+
+    It is either joined or in parts, never both, so that the memory has one holder and can be donated.
+    """
+
+    def __init__(self, devices: Devices, values: list[jax.Array], is_joined: bool) -> None:
+        self.shape, self.dtype = values[0].shape, values[0].dtype
+        self.devices = devices
+        self._held: Buffer | list[jax.Array] = Buffer(values[0]) if is_joined else values
+
+    def resolve(self, ctx: Context) -> jax.Array:
+        with DONATING, jax.core.eval_context():
+            if isinstance(self._held, Buffer):
+                owned = is_owned(self._held, ctx)
+                parts = self.devices.split(settled(self._held.read(ctx)), WHOLE)
+                self._held = parts if owned else [share(part) for part in parts]
+            local = self.devices.local
+            return self._held[local.index(ctx._device)] if ctx._device in local else put(self._held[0], ctx._device)
+
+    def joined(self) -> Buffer:
+        if not isinstance(self._held, Buffer):
+            owned = all(are_owned(self._held))
+            whole = self.devices.join(self._held, WHOLE)
+            self._held = Buffer(whole if owned else share(whole))
+        return self._held
+
+
+class GlobalArray(list[A]):
+    """A list of arrays of one shape, one on each context, which programs over the contexts' devices take as one.
+
+    Its sharding is replicated, but nothing checks that the shards agree: gradients and running statistics do not.
+    """
+
+    # The shards' versions when they were last known to be equal.
+    _equal_at: list[int] | None = None
+
+    @classmethod
+    def of(cls, kind: type[A], ctx: Context, devices: Devices, whole: jax.Array) -> GlobalArray[A]:
+        """The result of a program over ``devices``, with only its shard on ``ctx`` as an array."""
+        found = cls([kind._wrap(whole, ctx)])
+        found.write(devices, whole)
+        return found
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (), None, iter(self)
+
+    def read(self, devices: Devices) -> jax.Array:
+        """The global array. A lone shard is copied to the other devices."""
+        if len(self) == devices.size == 1:
+            return self[0]._value
+        self._settle()
+        with DONATING:
+            return settled(self._joined(devices, equal=False).read(self[0]._ctx))
+
+    def write(self, devices: Devices, whole: jax.Array) -> None:
+        """Make the shards those of ``whole``. Contexts that are not among ``devices`` get the first one's."""
+        if len(self) == devices.size == 1:
+            self[0]._write(whole)
+        else:
+            self._hold(_Shards(devices, [whole], is_joined=True))
+
+    def equalize(self, devices: Devices) -> None:
+        """Give every shard the first one's value."""
+        if len(self) > 1:
+            self._settle()
+            with DONATING:
+                self._joined(devices, equal=True)
+
+    def _settle(self) -> None:
+        for shard in self:
+            shard._settle()
+
+    def _versions(self) -> list[int]:
+        return [shard._buffer.version for shard in self]
+
+    def _hold(self, shards: _Shards) -> None:
+        for shard in self:
+            if shard._view is not None:  # an optimizer's state may be a reshaped array
+                shard._buffer, shard._view = Buffer(shards), None
+            shard._buffer.write(shards)
+
+    def _joined(self, devices: Devices, equal: bool) -> Buffer:
+        """The buffer that holds the global value, and does so for as long as the caller holds ``DONATING``."""
+        first = self[0]
+        is_equal = len(self) == 1 or self._versions() == self._equal_at
+        shards = first._type
+        is_held = isinstance(shards, _Shards) and shards.devices is devices and all(x._type is shards for x in self)
+        if not (is_held and (is_equal or not equal)):
+            if len(self) == len(devices.local) and (is_equal or not equal):
+                shards = _Shards(devices, [shard._value for shard in self], is_joined=False)
+            else:
+                shards = _Shards(devices, [put(first._value, device) for device in devices.local], is_joined=False)
+                is_equal = True
+            self._hold(shards)
+            self._equal_at = self._versions() if is_equal else None
+        return shards.joined()  # type: ignore[union-attr]
+
+
+def update_globally(
+    devices: Devices, arrays: Sequence[GlobalArray[A]], program: Callable[..., Sequence[jax.Array]], *operands: object
+) -> None:
+    """``update_in_place`` on all devices. Shards that have come to differ start from the first one's value."""
+    if devices.size > 1 or any(len(array) > 1 for array in arrays):
+        for array in arrays:
+            array._settle()
+        with DONATING, jax.core.eval_context():
+            overwrite([array._joined(devices, equal=True) for array in arrays], arrays[0][0]._ctx, program, *operands)
+    else:
+        update_in_place([array[0] for array in arrays], program, *operands)

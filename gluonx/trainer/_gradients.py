@@ -1,0 +1,197 @@
+"""Forward, backward and the gradients' all-reduce as one program on every device.
+
+It donates nothing, since it may run out of memory. The Trainer's update follows it, and is the same as in the loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from .. import _processes
+from .._core import BaseArray, Program, bounded_jit, fails_late, put
+from .._dtypes import FLOATS, precision_for
+from .._parallel import SPLIT, WHOLE, GlobalArray, replica_devices, sum_over_devices
+from .._streams import STREAMS
+from ..context import Context
+from ..nd import NDArray
+from ..parameter import Parameter
+
+if TYPE_CHECKING:
+    from ._trainer import Trainer
+
+# Values by their position among the operands of the traced function.
+ByPosition = dict[int, jax.Array]
+
+
+class _Results(NamedTuple):
+    outputs: list[jax.Array]
+    changed: ByPosition  # what the function wrote, such as running statistics
+    gradients: ByPosition  # each device's own
+    sums: ByPosition  # over all devices, if there are several
+
+
+def _deal_batch(batch: list[jax.Array], devices: int, micro_batches: int, axis: int) -> list[list[jax.Array]]:
+    """For each array, each device's ``(micro_batches, *shard)``. A micro-batch is a contiguous part of the batch."""
+    return [
+        [jnp.stack(parts[device::devices]) for device in range(devices)]
+        for parts in (jnp.split(array, devices * micro_batches, axis) for array in batch)
+    ]
+
+
+def _collect_outputs(outputs: list[list[jax.Array]]) -> list[jax.Array]:
+    """The reverse of ``_deal_batch``, along axis 0."""
+    return [lax.collapse(jnp.stack(parts, 1), 0, 3) for parts in outputs]
+
+
+_deal, _collect = bounded_jit(_deal_batch, static_argnums=(1, 2, 3)), bounded_jit(_collect_outputs)
+
+
+class GradientProgram:
+    """A traced loss function, made into the program for the gradients of a Trainer's parameters.
+
+    ``trained`` maps the positions of those in the Trainer to their positions among the function's operands.
+    """
+
+    def __init__(
+        self, trainer: Trainer, program: Program, contexts: list[Context], micro_batches: int, batch_axis: int
+    ) -> None:
+        self.program, self.contexts = program, contexts
+        self.micro_batches, self.batch_axis = micro_batches, batch_axis
+        self.alone = len(contexts) * _processes.count() == 1
+        self.undivided = self.alone and micro_batches == 1
+        captures = dict(enumerate(program.captures, program.given))
+        self.parameters = {position: each for position, each in captures.items() if isinstance(each, Parameter)}
+        self.arrays = {position: each for position, each in captures.items() if isinstance(each, BaseArray)}
+        self.used = {id(each): i for i, each in self.parameters.items() if i not in program.unreached}
+        self.trained = {
+            index: self.used[id(each)]
+            for index, each in enumerate(trainer._params)
+            if each.grad_req != "null" and id(each) in self.used
+        }
+        types = program.jaxpr.in_avals
+        self.is_possible = (
+            bool(self.trained)
+            and all(types[position].size for position in self.parameters)
+            and all(types[position].dtype in FLOATS for position in self.trained.values())
+        )
+        self.signature = _processes.digest((types, program.jaxpr.out_avals, self.trained, len(contexts)))
+        self._dtypes = {each.dtype for each in types} | {np.dtype("float64" if program.wide else "float32")}
+        self._jitted: Any = None
+        self._operand_types: Any = None
+
+    def __call__(
+        self, batch: Sequence[NDArray], joined: bool
+    ) -> tuple[list[list[NDArray]], list[GlobalArray[NDArray]]]:
+        """Fill each context's gradients. Gives the function's outputs, and the summed gradients of ``trained``.
+
+        The outputs are those of each context or, if ``joined``, all as one on the first.
+        """
+        contexts = self.contexts
+        self._devices = devices = replica_devices(contexts, everywhere=True)
+        shards = {position: each._shards_on(contexts) for position, each in self.parameters.items()}
+        trained = {position: self.parameters[position] for position in self.trained.values()}
+        with precision_for(self._dtypes):
+            captured = {position: each.read(devices) for position, each in shards.items()}
+            captured |= {position: devices.replicate(array._value) for position, array in self.arrays.items()}
+            earlier = {
+                position: each._grad.read(devices) for position, each in trained.items() if each.grad_req == "add"
+            }
+            for parameter in trained.values():
+                for shard in parameter._data:
+                    shard._leaf.release()
+            draws = self.program.draws * self.micro_batches
+            key = devices.join([STREAMS.take(ctx, draws) for ctx in contexts]) if draws else None
+            results = self._run(self._dealt(batch), key, captured, earlier)
+            for position, whole in results.changed.items():
+                if position in shards:
+                    shards[position].write(devices, whole)
+                else:
+                    array = self.arrays[position]
+                    array._write(put(devices.split(whole, WHOLE)[0], array._ctx._device))
+            for position, parameter in trained.items():
+                parameter._grad.write(devices, results.gradients[position])
+            outputs = self._collected(results.outputs, joined)
+        if self.alone:
+            return outputs, [parameter._grad for parameter in trained.values()]
+        return outputs, [GlobalArray.of(NDArray, contexts[0], devices, results.sums[position]) for position in trained]
+
+    def compiled(self) -> jax.stages.Compiled:
+        """The program that has run, compiled."""
+        with precision_for(self._dtypes):
+            return self._jitted.lower(*self._operand_types).compile()
+
+    def _run(self, *operands: Any) -> _Results:
+        if self._jitted is None:
+            in_specs, out_specs = (SPLIT, SPLIT, WHOLE, WHOLE), _Results(SPLIT, WHOLE, WHOLE, WHOLE)  # type: ignore[arg-type]
+            function = self._on_each_device
+            function = function if self.alone else self._devices.mapped(function, in_specs, out_specs)
+            self._jitted = self.program.kernel.compile(function, "train_step")
+            self._operand_types = jax.tree.map(_type_of, operands)
+        results: _Results = self._jitted(*operands)
+        if fails_late(self.contexts[0]) or self.program.kernel.calls_back:
+            results.outputs[0].block_until_ready()  # so that a failure comes out before anything is written
+        return results
+
+    def _dealt(self, batch: Sequence[NDArray]) -> list[jax.Array]:
+        values = [x._value for x in batch]
+        if self.undivided:
+            return [self._devices.replicate(value) for value in values]
+        return list(map(self._devices.join, _deal(values, len(self.contexts), self.micro_batches, self.batch_axis)))
+
+    def _collected(self, outputs: list[jax.Array], joined: bool) -> list[list[NDArray]]:
+        found, contexts = [outputs], self.contexts
+        if not self.undivided:
+            by_output = [self._devices.split(whole) for whole in outputs]
+            if joined:
+                found = [_collect([[put(part, contexts[0]._device) for part in parts] for parts in by_output])]
+            else:
+                found = [_collect([[part] for part in parts]) for parts in zip(*by_output, strict=True)]
+        return [[NDArray._wrap(y, ctx) for y in ys] for ys, ctx in zip(found, contexts, strict=False)]
+
+    def _on_each_device(
+        self, batch: list[jax.Array], key: jax.Array | None, captured: ByPosition, earlier: ByPosition
+    ) -> _Results:
+        program, trained = self.program, list(self.trained.values())
+        state = {
+            position: captured[position] for position in program.assigned + program.updated if position in captured
+        }
+
+        def micro_step(state: ByPosition, batch: list[jax.Array], key: jax.Array | None) -> tuple[Any, ...]:
+            def total_loss(weights: ByPosition) -> tuple[jax.Array, tuple[list[jax.Array], ByPosition]]:
+                values = captured | state | weights
+                keys = [] if key is None else [key]
+                outputs, updates = program.kernel.function(*batch, *(values[i] for i in sorted(values)), *keys)
+                written = zip(program.assigned + program.updated, [*outputs[program.returned :], *updates], strict=True)
+                return outputs[0].sum(), (list(outputs[: program.returned]), {i: x for i, x in written if i in state})
+
+            weights = {position: state.get(position, captured[position]) for position in trained}
+            grads, (outputs, new_state) = jax.grad(total_loss, has_aux=True)(weights)
+            return new_state, grads, outputs
+
+        def accumulate(carry: tuple[Any, ...], batch: list[jax.Array]) -> tuple[Any, list[jax.Array]]:
+            state, totals, key = carry
+            state, grads, outputs = micro_step(state, batch, key)
+            key = None if key is None else key + np.array((0, program.draws), np.uint32)
+            return (state, jax.tree.map(jnp.add, totals, grads), key), outputs
+
+        if self.undivided:
+            state, grads, outputs = micro_step(state, batch, key)
+        elif self.micro_batches == 1:
+            state, grads, outputs = micro_step(state, [x[0] for x in batch], key)
+            outputs = [y[None] for y in outputs]
+        else:
+            zeros = {position: jnp.zeros_like(captured[position]) for position in trained}
+            (state, grads, _), outputs = lax.scan(accumulate, (state, zeros, key), batch)
+        grads |= {position: before + grads[position] for position, before in earlier.items()}
+        sums = {} if self.alone else dict(zip(trained, sum_over_devices([grads[i] for i in trained]), strict=True))
+        return _Results(outputs, state, grads, sums)
+
+
+def _type_of(value: jax.Array) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(value.shape, value.dtype, sharding=getattr(value, "sharding", None))
