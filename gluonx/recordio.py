@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ._errors import OperatorError, UsageError
+from ._public_paths import publish as _publish
 from .formats import (
     Path,
     RecordFile,
@@ -27,6 +28,8 @@ from .formats import (
 )
 
 __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img"]
+
+_publish(__name__, {"RecordFile": RecordFile})  # a pickled ImageIter holds one
 
 _HEADER = struct.Struct("<IfQQ")
 _RENUMBER = "Give each line a key of its own, or delete the file to have the index rebuilt from the records."

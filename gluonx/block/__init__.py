@@ -1,5 +1,6 @@
 """Blocks: the tree of layers that a model is."""
 
+from .._public_paths import publish as _publish
 from ._block import Block
 from ._block import indented as indented
 from ._calls import Call as Call
@@ -17,11 +18,16 @@ from ._functional import parameters_of as parameters_of
 from ._hooks import HookHandle as HookHandle
 from ._hybrid import HINTS as HINTS
 from ._hybrid import HybridBlock
+from ._naming import NameScope as NameScope
 from ._saving import deduplicated as deduplicated
 from ._saving import to_save as to_save
 from ._stablehlo import export_stablehlo
+from ._summary import Summary as Summary
+from ._summary import SummaryRow as SummaryRow
 from ._summary import printable as printable
 from ._symbol_block import SYNC as SYNC
 from ._symbol_block import SymbolBlock
 
 __all__ = ["Block", "HybridBlock", "SymbolBlock", "export_stablehlo", "functional"]
+
+_publish(__name__, globals())

@@ -28,7 +28,7 @@ _SIDES = "<<<>>>"
 _MOST_SHAPES = 4
 
 
-class _Row(NamedTuple):
+class SummaryRow(NamedTuple):
     path: str
     kind: str
     outputs: Sequence[ArrayType]
@@ -62,7 +62,7 @@ class Summary:
     children's, with whatever they share counted once.
     """
 
-    def __init__(self, rows: Sequence[_Row], totals: Sequence[str]) -> None:
+    def __init__(self, rows: Sequence[SummaryRow], totals: Sequence[str]) -> None:
         self._rows, self._totals = rows, totals
         self._shown_in: Any = None
 
@@ -106,7 +106,7 @@ def _add_flops(eqns: Sequence[Any], flops: list[float], times: int = 1) -> None:
             _add_flops(inner.eqns, flops, times * eqn.params.get("length", 1))
 
 
-def _node_rows(call: Call, prediction: Prediction, depth: int) -> Iterator[_Row]:
+def _node_rows(call: Call, prediction: Prediction, depth: int) -> Iterator[SummaryRow]:
     """A row for each operator, if the block is a graph."""
     block: Any = call.block
     if not hasattr(block, "_graph") or not hasattr(block, "_sources") or prediction.program is None:
@@ -130,20 +130,20 @@ def _node_rows(call: Call, prediction: Prediction, depth: int) -> Iterator[_Row]
                     program = Program("summary", functools.partial(run, node), types, cpu(), pooling=False)
                 flops = work_of(program.jaxpr.jaxpr.eqns).flops
             count = _count({parameters[source] for source, _ in node.inputs if source in parameters}, prediction)
-            yield _Row(node.name, node.op, known[node], count, flops, _bytes(known[node]), depth)
+            yield SummaryRow(node.name, node.op, known[node], count, flops, _bytes(known[node]), depth)
 
 
 def _count(parameters: Iterable[Parameter], prediction: Prediction) -> int:
     return sum(math.prod(prediction.shapes.get(parameter) or (0,)) for parameter in parameters)
 
 
-def _rows(prediction: Prediction) -> list[_Row]:
+def _rows(prediction: Prediction) -> list[SummaryRow]:
     flops = [0.0] * len(prediction.calls)
     if prediction.program is not None:
         _add_flops(prediction.program.jaxpr.jaxpr.eqns, flops)
     work = dict(zip(prediction.calls, flops, strict=True)) if prediction.program else {}
 
-    def visit(call: Call, depth: int) -> tuple[list[_Row], dict[Any, int]]:
+    def visit(call: Call, depth: int) -> tuple[list[SummaryRow], dict[Any, int]]:
         rows = list(_node_rows(call, prediction, depth + 1))
         sizes: dict[Any, int] = {key: 0 if rows else _bytes([kind]) for key, kind in call.outputs}
         sizes[call] = sum(row.activations for row in rows)
@@ -153,7 +153,9 @@ def _rows(prediction: Prediction) -> list[_Row]:
             sizes |= inner
         count = _count(call.block.collect_params().values(), prediction)
         outputs = [kind for _, kind in call.outputs]
-        row = _Row(call.path, type(call.block).__name__, outputs, count, work.get(call), sum(sizes.values()), depth)
+        row = SummaryRow(
+            call.path, type(call.block).__name__, outputs, count, work.get(call), sum(sizes.values()), depth
+        )
         return [row, *rows], sizes
 
     return visit(prediction.calls[0], 0)[0]

@@ -5,7 +5,11 @@ from __future__ import annotations
 import sys
 from types import ModuleType, SimpleNamespace
 
+from ..block import SummaryRow
+from ..metric import BinaryCounts, Scatter
 from ..nd import unpickle_array
+from ..nn import call_by_name, call_nd
+from ..parameter import DeferredInitializationError
 
 
 def _dropped(*arguments: object) -> None:
@@ -15,8 +19,13 @@ def _dropped(*arguments: object) -> None:
 _GONE: dict[str, dict[str, object]] = {
     "gluonx.block._compiler": {"ProgramCache": _dropped},
     "gluonx.block._recompute": {"Remat": SimpleNamespace, "Budgeted": SimpleNamespace},
+    "gluonx.block._summary": {"_Row": SummaryRow},
+    "gluonx.metric._confusion": {"_BinaryCounts": BinaryCounts},
+    "gluonx.metric._regression": {"_Scatter": Scatter},
+    "gluonx.nd._deferred": {"DeferredInitializationError": DeferredInitializationError},
     "gluonx.nd._meeting": {"Meetings": _dropped},
     "gluonx.nd._ndarray": {"_unpickle": unpickle_array},
+    "gluonx.nn._containers": {"_call_nd": call_nd, "_call_by_name": call_by_name},
 }
 
 

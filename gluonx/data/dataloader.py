@@ -12,6 +12,7 @@ from multiprocessing.reduction import ForkingPickler as ForkingPickler  # GluonN
 from typing import Any
 
 from .._errors import UsageError
+from .._public_paths import publish as _publish
 from ..context import cpu_pinned
 from ._loading import UnsentError, default_batchify_fn, default_mp_batchify_fn, keep, load_batch
 from ._loading import as_in_context as _as_in_context
@@ -19,6 +20,7 @@ from ._pool import Pool, ProcessPool, Task, WorkerTimeoutError
 from .sampler import BatchSampler, RandomSampler, SequentialSampler
 
 __all__ = ["DataLoader", "DataLoaderV1", "default_batchify_fn", "default_mp_batchify_fn"]
+_publish(__name__, {name: globals()[name] for name in ("default_batchify_fn", "default_mp_batchify_fn")})
 
 _stand_ins: weakref.WeakKeyDictionary[Any, ProcessPool] = weakref.WeakKeyDictionary()
 _CURE = "Open files and locks in the data set on first use, or pass thread_pool=True."

@@ -1,5 +1,6 @@
 """Reading, resizing, cropping and augmenting images, with OpenCV's numbers."""
 
+from .._public_paths import publish as _publish
 from ._arithmetic import cast as cast
 from ._arithmetic import color_normalize
 from ._augmenters import (
@@ -74,3 +75,5 @@ __all__ = [
     "resize_short",
     "scale_down",
 ]
+
+_publish(__name__, globals())

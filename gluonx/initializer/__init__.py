@@ -1,5 +1,6 @@
 """Initializers give parameters their first values. Also reached as ``gluonx.init``."""
 
+from .._public_paths import publish as _publish
 from ._base import InitDesc, Initializer, alias, create, register
 from ._by_name import Load, Mixed
 from ._fixed import Bilinear, Constant, LSTMBias, One, Zero
@@ -26,3 +27,5 @@ __all__ = [
     "create",
     "register",
 ]
+
+_publish(__name__, globals())

@@ -1,5 +1,6 @@
 """Data iterators: batches from arrays, CSV files, MNIST files and RecordIO images. Call ``reset`` between epochs."""
 
+from .._public_paths import publish as _publish
 from ._arrays import NDArrayIter
 from ._base import DataBatch, DataDesc, DataIter
 from ._base import check_batching as check_batching
@@ -31,3 +32,5 @@ __all__ = [
     "PrefetchingIter",
     "ResizeIter",
 ]
+
+_publish(__name__, globals())

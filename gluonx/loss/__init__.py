@@ -1,5 +1,6 @@
 """Losses. Unless its own description says otherwise, a loss gives one value for each sample: shape ``(batch,)``."""
 
+from .._public_paths import publish as _publish
 from ._base import Loss
 from ._base import _apply_weighting as _apply_weighting
 from ._base import _reshape_like as _reshape_like
@@ -37,3 +38,5 @@ __all__ = [
     "SquaredHingeLoss",
     "TripletLoss",
 ]
+
+_publish(__name__, globals())

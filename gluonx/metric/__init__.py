@@ -1,10 +1,13 @@
 """Running scores of predictions against labels, computed in NumPy on the host."""
 
+from .._public_paths import publish as _publish
 from ._base import EvalMetric, alias, check_label_shapes, register
 from ._classification import Accuracy, CrossEntropy, NegativeLogLikelihood, Perplexity, TopKAccuracy
 from ._composite import CompositeEvalMetric, CustomMetric, create, np
 from ._confusion import F1, MCC, PCC
+from ._confusion import BinaryCounts as BinaryCounts
 from ._regression import MAE, MSE, RMSE, Caffe, Loss, PearsonCorrelation, Torch
+from ._regression import Scatter as Scatter
 
 __all__ = [
     "Accuracy",
@@ -31,3 +34,5 @@ __all__ = [
     "np",
     "register",
 ]
+
+_publish(__name__, globals())

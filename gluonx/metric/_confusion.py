@@ -23,7 +23,7 @@ def _share(part: float, whole: float) -> float:
     return part / whole if whole else 0.0
 
 
-class _BinaryCounts:
+class BinaryCounts:
     """How often class 1, and any other, was predicted and was true."""
 
     def __init__(self) -> None:
@@ -53,11 +53,11 @@ class _BinaryMetric(EvalMetric):
         self.average = average
         super().__init__(name, output_names, label_names, has_global_stats=True, **averaging(average))
 
-    def _score(self, counts: _BinaryCounts) -> float:
+    def _score(self, counts: BinaryCounts) -> float:
         raise NotImplementedError
 
     def update(self, labels: Any, preds: Any) -> None:
-        batch = _BinaryCounts()
+        batch = BinaryCounts()
         for label, pred in host_pairs(self, labels, preds):
             truth, chosen = classes(self, label, pred)
             if len(found := np.unique(truth)) > 2:
@@ -77,11 +77,11 @@ class _BinaryMetric(EvalMetric):
 
     def reset(self) -> None:
         super().reset()
-        self.metrics, self._global_counts = _BinaryCounts(), _BinaryCounts()
+        self.metrics, self._global_counts = BinaryCounts(), BinaryCounts()
 
     def reset_local(self) -> None:
         super().reset_local()
-        self.metrics = _BinaryCounts()
+        self.metrics = BinaryCounts()
 
 
 @register
@@ -97,7 +97,7 @@ class F1(_BinaryMetric):
     ) -> None:
         super().__init__(name, output_names, label_names, average)
 
-    def _score(self, counts: _BinaryCounts) -> float:
+    def _score(self, counts: BinaryCounts) -> float:
         return counts.fscore
 
 
@@ -110,7 +110,7 @@ class MCC(_BinaryMetric):
     ) -> None:
         super().__init__(name, output_names, label_names, average)
 
-    def _score(self, counts: _BinaryCounts) -> float:
+    def _score(self, counts: BinaryCounts) -> float:
         return float(np.nan_to_num(_correlation(counts.matrix)))
 
 

@@ -64,7 +64,7 @@ class RMSE(_MeanError):
         return np.sqrt(np.square(errors).mean())
 
 
-class _Scatter:
+class Scatter:
     """The count, means and centred products of two variables, merged batch by batch so that nothing cancels."""
 
     def __init__(self) -> None:
@@ -104,7 +104,7 @@ class PearsonCorrelation(EvalMetric):
                 raise mismatch(self, label, pred, "a prediction for each label")
             samples = np.array([label.ravel(), pred.ravel()], np.float64)
             if self.average == "macro":
-                self._add_to_sums(_Scatter().add(samples), 1)
+                self._add_to_sums(Scatter().add(samples), 1)
             else:
                 self._add_to_sums(0.0, 1)
                 self.sum_metric = self._local.add(samples) * self.num_inst
@@ -112,11 +112,11 @@ class PearsonCorrelation(EvalMetric):
 
     def reset(self) -> None:
         super().reset()
-        self._local, self._global = _Scatter(), _Scatter()
+        self._local, self._global = Scatter(), Scatter()
 
     def reset_local(self) -> None:
         super().reset_local()
-        self._local = _Scatter()
+        self._local = Scatter()
 
 
 @register

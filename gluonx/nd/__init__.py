@@ -1,5 +1,6 @@
 """Arrays and the operators on them. This module is also the ``F`` of ``hybrid_forward``."""
 
+from .._public_paths import publish as _publish
 from . import _internal as _internal
 from . import _operators, contrib, image, linalg, random
 from ._aggregated import (
@@ -66,3 +67,5 @@ __all__ = [
     "waitall",
 ]
 __all__ += _operators.__all__
+
+_publish(__name__, globals())

@@ -1,5 +1,6 @@
 """Neural-network layers."""
 
+from .._public_paths import publish as _publish
 from ..block import Block, HybridBlock, SymbolBlock
 from ._activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, Swish
 from ._activations import optional_activation as optional_activation
@@ -11,6 +12,8 @@ from ._arguments import sizes as sizes
 from ._arguments import window as window
 from ._basic import Dense, Dropout, Embedding, Flatten, ReflectionPad2D
 from ._containers import HybridLambda, HybridSequential, Lambda, Sequential
+from ._containers import call_by_name as call_by_name
+from ._containers import call_nd as call_nd
 from ._convolution import Conv1D, Conv1DTranspose, Conv2D, Conv2DTranspose, Conv3D, Conv3DTranspose
 from ._convolution import _Conv as _Conv
 from ._convolution import describe_convolution as describe_convolution
@@ -76,3 +79,5 @@ __all__ = [
     "Swish",
     "SymbolBlock",
 ]
+
+_publish(__name__, globals())

@@ -105,12 +105,12 @@ def _function_name(layer: Block, function: str | Callable[..., Any]) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def _call_by_name(name: str, F: Any, *args: Any) -> Any:
+def call_by_name(name: str, F: Any, *args: Any) -> Any:
     return getattr(F, name)(*args)
 
 
-def _call_nd(name: str, *args: Any) -> Any:
-    return _call_by_name(name, nd, *args)
+def call_nd(name: str, *args: Any) -> Any:
+    return call_by_name(name, nd, *args)
 
 
 class Lambda(Block):
@@ -119,7 +119,7 @@ class Lambda(Block):
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix=prefix)
         self._func_name = _function_name(self, function)
-        self._func_impl = functools.partial(_call_nd, function) if isinstance(function, str) else function
+        self._func_impl = functools.partial(call_nd, function) if isinstance(function, str) else function
 
     def forward(self, *args: Any) -> Any:
         return self._func_impl(*args)
@@ -134,7 +134,7 @@ class HybridLambda(HybridBlock):
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix=prefix)
         self._func_name = _function_name(self, function)
-        self._func = functools.partial(_call_by_name, function) if isinstance(function, str) else function
+        self._func = functools.partial(call_by_name, function) if isinstance(function, str) else function
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
         return self._func(F, x, *args)

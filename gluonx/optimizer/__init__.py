@@ -1,5 +1,6 @@
 """Optimizers with MXNet's formulas, and the base class for your own."""
 
+from .._public_paths import publish as _publish
 from . import contrib
 from ._adaptive import AdaDelta, AdaGrad, RMSProp
 from ._base import Optimizer, create, register
@@ -54,3 +55,5 @@ __all__ = [
     "get_updater",
     "register",
 ]
+
+_publish(__name__, globals())

@@ -1,6 +1,7 @@
 """Parameters: the named arrays that blocks hold and trainers update."""
 
 from .._core import DeferredInitializationError
+from .._public_paths import publish as _publish
 from ..nd import NDArray
 from ._dict import ParameterDict
 from ._foreign import Forthcoming as Forthcoming
@@ -13,9 +14,12 @@ from ._loading import write_named as write_named
 from ._parameter import DEFAULT_INIT as DEFAULT_INIT
 from ._parameter import TRAINED as TRAINED
 from ._parameter import Constant, Parameter
+from ._parameter import _Fixed as _Fixed
 from ._parameter import as_contexts as as_contexts
 from ._parameter import merge_shapes as merge_shapes
 
 __all__ = ["Constant", "DeferredInitializationError", "Parameter", "ParameterDict", "tensor_types"]
 
 tensor_types = (NDArray,)
+
+_publish(__name__, globals())

@@ -1,5 +1,7 @@
 """Recurrent networks: layers that take a whole sequence, and cells that take one step. Also ``gluon.rnn``."""
 
+from .._public_paths import publish as _publish
+from ..ops.recurrent import Stack as Stack
 from ._base import HybridRecurrentCell, RecurrentCell
 from ._base import Remembered as Remembered
 from ._base import need_batch as need_batch
@@ -34,3 +36,5 @@ __all__ = [
     "SequentialRNNCell",
     "ZoneoutCell",
 ]
+
+_publish(__name__, globals())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._public_paths import publish as _publish
 from ..nd import REGISTERED as _REGISTERED
 from . import _internal as _internal
 from . import contrib, image, linalg, random
@@ -43,3 +44,5 @@ def Custom(*data: Symbol, op_type: str, **kwargs: Any) -> Any:
 __all__ = ["Custom", "Group", "Symbol", "Variable", "contrib", "fromjson", "image", "linalg", "load", "load_json"]
 __all__ += ["pow", "random", "var", *_export(globals(), "", __name__)]
 pow = globals()["power"]
+
+_publish(__name__, globals())

@@ -1,11 +1,17 @@
 """The Trainer, which applies an optimizer to a set of parameters, and saving a whole run."""
 
+from .._public_paths import publish as _publish
 from ._fused import FusedStep as FusedStep
+from ._optax_update import OptaxUpdate as OptaxUpdate
 from ._random_state import random_restorer as random_restorer
 from ._random_state import random_snapshot as random_snapshot
 from ._run import from_every_process as from_every_process
 from ._run import load_run, save_run
 from ._step import CompiledStep
 from ._trainer import Trainer
+from ._transformation import _Member as _Member
+from ._update import OptimizerUpdate as OptimizerUpdate
 
 __all__ = ["CompiledStep", "Trainer", "load_run", "save_run"]
+
+_publish(__name__, globals())

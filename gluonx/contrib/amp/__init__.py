@@ -1,5 +1,7 @@
 """Automatic mixed precision: products in 16 bits, with parameters, statistics and losses in float32."""
 
+from ..._public_paths import publish as _publish
+from ._casting import ConvertedBlock as ConvertedBlock
 from ._casting import convert_hybrid_block, init, list_fp32_ops, list_lp16_ops, turn_off
 from ._scaling import LossScaler, init_trainer, scale_loss, unscale
 
@@ -14,3 +16,5 @@ __all__ = [
     "turn_off",
     "unscale",
 ]
+
+_publish(__name__, globals())

@@ -83,10 +83,18 @@ def turn_off() -> None:
     set_default_policy(None)
 
 
-class _Converted(HybridBlock):
-    def __init__(self, block: HybridBlock, policy: Policy) -> None:
+class ConvertedBlock(HybridBlock):
+    """What ``convert_hybrid_block`` makes. A pickle keeps its ``options``, from which the policy is made again."""
+
+    def __init__(self, block: HybridBlock, *options: Any) -> None:
         super().__init__(prefix="")
-        self.block, self._policy = block, policy
+        self.block, self._options, self._policy = block, options, _policy(*options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_policy": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _policy=_policy(*state["_options"]))
 
     def _collect_params_with_prefix(self, prefix: str = "") -> Any:
         return self.block._collect_params_with_prefix(prefix)
@@ -105,7 +113,8 @@ def convert_hybrid_block(
     ctx: Any = None,
 ) -> HybridBlock:
     """A hybridized block that runs ``block`` in mixed precision, on ``ctx`` if given. They share their parameters."""
-    converted = _Converted(block, _policy(target_dtype, target_dtype_ops, conditional_fp32_ops, fp32_ops))
+    operators = (list(each or ()) for each in (target_dtype_ops, conditional_fp32_ops, fp32_ops))
+    converted = ConvertedBlock(block, target_dtype, *operators)
     if ctx is not None:
         converted.reset_ctx(ctx)
     converted.hybridize()

@@ -1,5 +1,6 @@
 """A training loop that is ready to use, and the handlers that extend it."""
 
+from ..._public_paths import publish as _publish
 from . import batch_processor, estimator, event_handler, utils
 from ._history import History
 from .batch_processor import BatchProcessor
@@ -54,3 +55,5 @@ __all__ = [
     "event_handler",
     "utils",
 ]
+
+_publish(__name__, globals())

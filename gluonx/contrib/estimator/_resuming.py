@@ -139,5 +139,5 @@ def _metric_parts(estimator: Any, sweep: Sweep | None) -> Iterator[tuple[str, An
     for key, metric in _numbered([(plain_name(metric), metric) for metric in metrics]):
         yield key, metric
         for name, value in vars(metric).items():
-            if type(value).__module__.startswith("gluonx.metric."):
+            if type(value).__module__ == "gluonx.metric":
                 yield f"{key}.{name}", value

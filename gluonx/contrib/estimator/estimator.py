@@ -35,6 +35,10 @@ __all__ = ["Estimator"]
 
 
 class _Logger(logging.Logger):
+    def __init__(self, level: int) -> None:
+        super().__init__("Estimator", level)
+        self.addHandler(logging.StreamHandler(sys.stdout))
+
     def setLevel(self, level: int | str) -> None:
         super().setLevel(level)
         # Python forgets its earlier answers only for the loggers that `getLogger` made.
@@ -96,8 +100,7 @@ class Estimator:
         self.trainer = self._check_trainer(trainer)
         self._add_default_training_metrics()
         self._add_validation_metrics()
-        self.logger = _Logger("Estimator", logging.ERROR if _processes.index() else logging.INFO)
-        self.logger.addHandler(logging.StreamHandler(sys.stdout))
+        self.logger = _Logger(logging.ERROR if _processes.index() else logging.INFO)
         self.history = History()
         self.max_epoch: int | None = None
         self.max_batch: int | None = None
@@ -105,6 +108,15 @@ class Estimator:
         self.stop_training = False
         self.loop_reason: str | None = None
         self._compiler = Compiler()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Its own logger writes to this process's streams, so only the level is kept.
+        logger = self.logger.level if isinstance(self.logger, _Logger) else self.logger
+        return vars(self) | {"logger": logger, "_compiler": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        logger = _Logger(state["logger"]) if isinstance(state["logger"], int) else state["logger"]
+        vars(self).update(state, logger=logger, _compiler=Compiler())
 
     @property
     def train_metrics(self) -> list[Any]:

@@ -1,5 +1,6 @@
 """Layers beyond those of ``gluonx.nn``."""
 
+from ..._public_paths import publish as _publish
 from ._attention import MultiHeadAttention, TransformerBlock
 from ._branches import Concurrent, HybridConcurrent, Identity
 from ._pixel_shuffle import PixelShuffle1D, PixelShuffle2D, PixelShuffle3D
@@ -19,3 +20,5 @@ __all__ = [
     "TransformerBlock",
     "convert_sync_batchnorm",
 ]
+
+_publish(__name__, globals())

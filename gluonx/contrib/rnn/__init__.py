@@ -1,5 +1,6 @@
 """Further recurrent cells. Also ``gluon.contrib.rnn``."""
 
+from ..._public_paths import publish as _publish
 from ._cells import LSTMPCell, VariationalDropoutCell, dynamic_unroll
 from ._convolutional import (
     Conv1DGRUCell,
@@ -27,3 +28,5 @@ __all__ = [
     "VariationalDropoutCell",
     "dynamic_unroll",
 ]
+
+_publish(__name__, globals())

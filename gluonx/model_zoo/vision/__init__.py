@@ -6,11 +6,15 @@ Pretrained ones expect values from 0 to 1, less (0.485, 0.456, 0.406) and over (
 import os
 from typing import Any
 
+from ..._public_paths import publish as _publish
 from .._hub import looks_like_source
 from ..model_store import _model_sha1
 from ._alexnet import AlexNet, alexnet
+from ._drop_block import DropBlock as DropBlock
 from ._preprocessing import Preprocessing
 from ._timm import get_timm_model
+from ._timm_resnet import TimmResNet as TimmResNet
+from ._timm_resnet import TimmUnit as TimmUnit
 from .densenet import DenseNet, densenet121, densenet161, densenet169, densenet201, get_densenet
 from .inception import Inception3, inception_v3
 from .mobilenet import (
@@ -125,3 +129,6 @@ def get_model(name: str | os.PathLike[str], **kwargs: Any) -> Any:
         f"There is no model {name!r}. There are: {', '.join(sorted(functions))}. "
         "For timm's ResNets, give a folder, or a name on the Hugging Face Hub such as 'timm/resnet18.a1_in1k'."
     )
+
+
+_publish(__name__, globals())

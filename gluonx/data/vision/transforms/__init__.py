@@ -1,5 +1,6 @@
 """Blocks that prepare and augment images, for ``dataset.transform_first``."""
 
+from ...._public_paths import publish as _publish
 from ._containers import Compose, RandomApply
 from ._geometry import (
     CenterCrop,
@@ -44,3 +45,5 @@ __all__ = [
     "Rotate",
     "ToTensor",
 ]
+
+_publish(__name__, globals())
