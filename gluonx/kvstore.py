@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from . import _processes
-from ._errors import UsageError
+from ._errors import UnsupportedMember, UsageError
 
 __all__ = ["KVStore", "create"]
 
 _LOCAL = ("device", "local", "nccl", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
 _DISTRIBUTED = ("dist", "dist_sync", "dist_device_sync", "dist_sync_device")
+_ADVICE = "gluon.Trainer sums gradients over contexts by itself."
 
 
 class KVStore:
@@ -16,6 +17,18 @@ class KVStore:
 
     ``rank`` is this process's number among ``num_workers``. It stores nothing, so it has no ``push`` or ``pull``.
     """
+
+    broadcast = UnsupportedMember(_ADVICE)
+    init = UnsupportedMember(_ADVICE)
+    is_capable = UnsupportedMember(_ADVICE)
+    load_optimizer_states = UnsupportedMember(_ADVICE)
+    pull = UnsupportedMember(_ADVICE)
+    push = UnsupportedMember(_ADVICE)
+    pushpull = UnsupportedMember(_ADVICE)
+    row_sparse_pull = UnsupportedMember(_ADVICE)
+    save_optimizer_states = UnsupportedMember(_ADVICE)
+    set_gradient_compression = UnsupportedMember(_ADVICE)
+    set_optimizer = UnsupportedMember(_ADVICE)
 
     def __init__(self, name: str = "local") -> None:
         self.type = name.lower() if isinstance(name, str) else ""

@@ -9,11 +9,11 @@ from collections import defaultdict
 from tests.common import ROOT
 
 
-def imports():
+def imports(walk=ast.walk):
     """Each source file with each dotted name that it imports, also inside functions."""
     for path in sorted((ROOT / "gluonx").rglob("*.py")):
         parts = path.relative_to(ROOT).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        for node in walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
                 yield from ((parts, alias.name) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
@@ -53,6 +53,39 @@ def test_parts_form_no_cycle():
     order = list(graphlib.TopologicalSorter(uses()).static_order())
     assert order.index("_compiler") < order.index("_core") < order.index("_parallel") < order.index("block")
     assert order.index("ops") < order.index("nd") < order.index("block") < order.index("nn")
+
+
+def run_time_nodes(node):
+    """The nodes of a syntax tree, but for those under ``if TYPE_CHECKING``."""
+    yield node
+    is_for_types = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
+    for child in node.orelse if is_for_types else ast.iter_child_nodes(node):
+        yield from run_time_nodes(child)
+
+
+def module_graph(found):
+    """For each module, those that it takes names from. A package stands for its ``__init__``."""
+    graph = defaultdict(set)
+    for importer, name in found:
+        path = name.split(".")
+        if path[0] == "gluonx":
+            graph[".".join(importer).removesuffix(".__init__")].add(".".join(path if is_module(path) else path[:-1]))
+    return graph
+
+
+def cycle_in(graph):
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return None
+
+
+def test_modules_form_no_cycle():
+    found = list(imports(run_time_nodes))
+    assert cycle_in(module_graph(found)) is None
+    assert cycle_in(module_graph([*found, (("gluonx", "symbol", "_attention"), "gluonx.symbol")]))
+    assert cycle_in(module_graph([*found, (("gluonx", "block", "_calls"), "gluonx.block._block.Block")]))
 
 
 def test_a_package_is_reached_only_through_its_init():

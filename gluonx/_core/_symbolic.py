@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
-from typing import Any, ClassVar, ParamSpec, Protocol
+from typing import Any, ParamSpec, Protocol
 
 import numpy as np
 
@@ -39,7 +39,6 @@ class Symbolic:
     """The base of ``sym.Symbol``."""
 
     __slots__ = ()
-    _symbol_type: ClassVar[Any]
     _heads: list[Any]
 
     @staticmethod

@@ -16,7 +16,7 @@ import jax
 
 from .._core import active_trace, context_of
 from .._dtypes import SUPPORTED
-from .._errors import UsageError
+from .._errors import UnsupportedMember, UsageError
 from ..formats import name_of
 from ..memory import descendants
 from ..nd import NDArray
@@ -64,6 +64,11 @@ class Block:
     _budget_setting: SimpleNamespace | None = None
     _resting_budget: SimpleNamespace | None = None  # after hybridize(False)
     _call_plan: CallPlan | None = None
+
+    # Typed as Any, since subclasses often have a `save` and a `load` of their own.
+    save: Any = UnsupportedMember("Use save_parameters, or export and SymbolBlock.imports to keep the graph too.")
+    load: Any = UnsupportedMember("Use load_parameters, or export and SymbolBlock.imports to keep the graph too.")
+    register_op_hook = UnsupportedMember("Use register_forward_hook on the blocks, before you hybridize them.")
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         if not isinstance(prefix, str | None) or not isinstance(params, ParameterDict | None):

@@ -7,7 +7,7 @@ from typing import Any
 from .. import nd, symbol
 from .._core import BaseArray, Deferred, active_trace, context_of, take_arrays, trace_call, types_of
 from .._dtypes import FLOATS
-from .._errors import UsageError
+from .._errors import UnsupportedMember, UsageError
 from ..context import current_context
 from ..nd import NDArray
 from ._block import Block
@@ -28,6 +28,8 @@ class HybridBlock(Block):
     _is_hybrid = True
     _active = False
     _inferring_shapes = False
+
+    optimize_for = UnsupportedMember("XLA optimizes every compiled block: call hybridize() instead.")
 
     def register_child(self, block: Block, name: str | None = None) -> None:
         if isinstance(block, Block) and not isinstance(block, HybridBlock):

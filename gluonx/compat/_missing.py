@@ -13,7 +13,7 @@ from importlib.resources import files
 from types import FrameType, ModuleType
 from typing import Any, NoReturn
 
-from .._errors import UnsupportedError
+from .._errors import UnsupportedError, UnsupportedMember, unsupported_message
 
 _GLUON_WAY = "Write the model as a gluon.HybridBlock, and train it with autograd.record() and gluon.Trainer."
 _DENSE = "Storage is always dense: use nd.array and the ordinary operators."
@@ -26,7 +26,7 @@ _ADVICE = {
     r"(ndarray|symbol)\.sparse": _DENSE,
     r"(?:util\.)?(is_np_\w+)": r"Use mx.util.\1(), which is always False.",
     r"(util\.)?(use_np|np_|set_np|reset_np|wrap_np)": "There is no NumPy mode. Leave it out, and use the nd operators.",
-    r"((ndarray|symbol)\.)?numpy|\w+\.as_np_": "Use the nd operators, or jax.numpy inside a hybridized block.",
+    r"((ndarray|symbol)\.)?numpy": "Use the nd operators, or jax.numpy inside a hybridized block.",
     # Operators
     _OPERATOR + r"(\w+)_v1": r"Use \1.",
     _OPERATOR + "BatchNormWithReLU": "Use BatchNorm and then relu, or nn.BatchNormReLU.",
@@ -45,11 +45,7 @@ _ADVICE = {
     r".*(quantiz|calibrate_)": "There is no int8 inference. For 16 bits, use cast() or contrib.amp.",
     r".*(to_dlpack_for_write|\.DL[A-Z])": "Values are read-only outside. Use to_dlpack_for_read or from_dlpack.",
     # Blocks and graphs
-    r"\w*Block\.register_op_hook|monitor": "Use register_forward_hook on the blocks, before you hybridize them.",
-    r"\w*Block\.(save|load)": r"Use \1_parameters, or export and SymbolBlock.imports to keep the graph too.",
-    r"\w+\.(optimize_for|get_backend_symbol)": "XLA optimizes every compiled block: call hybridize() instead.",
-    r"Symbol\.debug_str": "Use viz.print_summary or tojson().",
-    r"Symbol\.gradient": "Run the graph as a gluon.SymbolBlock under autograd.record().",
+    "monitor": "Use register_forward_hook on the blocks, before you hybridize them.",
     r"autograd\.get_symbol": "Call the block on sym.var('data'), or export it.",
     r"contrib\.autograd": "Use mx.autograd.",
     r"contrib\.amp\..*convert_": "Make a gluon.SymbolBlock, and give it to amp.convert_hybrid_block.",
@@ -103,12 +99,12 @@ def mxnet_names() -> tuple[dict[str, list[str]], dict[str, list[str]]]:
 
 
 def advice_for(path: str) -> str:
-    """What to use in place of one of MXNet's names, such as ``ndarray.Correlation`` or ``Block.save``."""
+    """What to use in place of one of MXNet's names, such as ``ndarray.Correlation`` or ``rnn.LSTMCell``."""
     return next((found.expand(text) for start, text in _ADVICE.items() if (found := re.match(start, path))), "")
 
 
 def _message(path: str) -> str:
-    return f"{path} is part of MXNet, but gluonx does not support it. {advice_for(path)}".strip()
+    return unsupported_message(path, advice_for(path))
 
 
 def _refuse(path: str) -> NoReturn:
@@ -177,26 +173,6 @@ def explain_module(module: ModuleType, path: str, names: Iterable[str]) -> None:
         absent.paths.setdefault(name, f"{path}.{name}".lstrip("."))
 
 
-class _AbsentMember:
-    def __init__(self, path: str) -> None:
-        self.path = path
-
-    def __get__(self, instance: Any, owner: type | None = None) -> NoReturn:
-        _refuse(self.path)
-
-
-def _set_by_constructor(cls: type, name: str) -> bool:
-    code = getattr(vars(cls).get("__init__"), "__code__", None)
-    return code is not None and name in code.co_names
-
-
-def explain_class(cls: type, names: Iterable[str]) -> None:
-    """Have ``cls`` explain each of ``names`` that it lacks."""
-    for name in names:
-        if not hasattr(cls, name) and not _set_by_constructor(cls, name):
-            setattr(cls, name, _AbsentMember(f"{cls.__name__}.{name}"))
-
-
 def absent_module(module: ModuleType) -> str | None:
     """MXNet's path for a module, if it is only a placeholder."""
     return getattr(vars(module).get("__getattr__"), "whole", None)
@@ -210,8 +186,8 @@ def absent_name(module: ModuleType, name: str) -> str | None:
 def absent_member(cls: type, name: str) -> str | None:
     """The advice for a method that MXNet's class has and ``cls`` lacks, or has only to refuse it."""
     member = inspect.getattr_static(cls, name, None)
-    if isinstance(member, _AbsentMember):
-        return advice_for(member.path)
+    if isinstance(member, UnsupportedMember):
+        return member.advice
     if inspect.isfunction(member) and member.__annotations__.get("return") == "NoReturn":
         try:
             member(None)

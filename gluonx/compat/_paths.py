@@ -71,7 +71,7 @@ def home_of(path: str) -> str:
 
 def link() -> None:
     """Make each of MXNet's paths importable under ``gluonx``, and have what is absent say so when it is used."""
-    modules, classes = _missing.mxnet_names()
+    modules, _ = _missing.mxnet_names()
     for path, names in modules.items():
         home = home_of(path)
         module = sys.modules.get(home) or _missing.placeholder(home, path)
@@ -82,9 +82,6 @@ def link() -> None:
     for short, path in SHORT_NAMES.items():
         _register(f"gluonx.{short}", sys.modules[f"gluonx.{path}"])
     _register("gluonx.ndarray._internal", sys.modules["gluonx.nd._internal"])
-    for path, names in classes.items():
-        home, _, name = path.rpartition(".")
-        _missing.explain_class(getattr(sys.modules[home_of(home)], name), names)
 
 
 def _register(name: str, module: ModuleType) -> None:

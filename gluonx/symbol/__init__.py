@@ -38,7 +38,7 @@ def Custom(*data: Symbol, op_type: str, **kwargs: Any) -> Any:
     """A node for the operator that ``operator.register(op_type)`` declared. Missing inputs become variables."""
     if op_type not in _REGISTERED:
         raise ValueError(f"No operator is registered as {op_type!r}. Import the module that registers it first.")
-    return _make("Custom", "custom", data, kwargs | {"op_type": op_type})
+    return _make(Symbol, "Custom", "custom", data, kwargs | {"op_type": op_type})
 
 
 __all__ = ["Custom", "Group", "Symbol", "Variable", "contrib", "fromjson", "image", "linalg", "load", "load_json"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -23,6 +23,9 @@ from ._nodes import complete
 from ._spelling import spell
 from ._text import to_text
 
+# ``Symbol``. Its methods call this module, so callers pass it in.
+SymbolType: TypeAlias = Callable[[list[Entry]], Symbolic]
+
 _ARRAYS = (Symbolic, BaseArray, jax.Array)
 
 
@@ -31,26 +34,33 @@ def labels_from(attr: Mapping[str, Any] | None) -> dict[str, str]:
     return {label_key(key): to_text(value) for key, value in attribute._current().get(attr).items()}
 
 
-def entry_of(value: Any, what: str) -> Entry:
-    """The one output that ``value`` is."""
+def _single(value: Any, what: str) -> Symbolic:
+    """``value`` as a symbol of one output."""
     if active_export() is not None and isinstance(value, (BaseArray, jax.Array)):
         value = active_export().lift(value)
     if not isinstance(value, Symbolic):
         raise TypeError(f"{what} must be a Symbol, not {type(value).__name__}. Symbols and arrays do not mix.")
     if len(value._heads) != 1:
         raise OperatorError(f"{what} is a group of {len(value._heads)} outputs. Choose one by indexing it.")
-    return value._heads[0]
+    return value
 
 
-def outputs_of(node: Node) -> Any:
+def entry_of(value: Any, what: str) -> Entry:
+    """The one output that ``value`` is."""
+    return _single(value, what)._heads[0]
+
+
+def _outputs_of(kind: SymbolType, node: Node) -> Any:
     """The node as a symbol. An export follows ``nd``, which gives several outputs as a list."""
     heads = [(node, index) for index in range(len(node.outputs))]
     if active_export() is not None and len(heads) > 1:
-        return [Symbolic._symbol_type([head]) for head in heads]
-    return Symbolic._symbol_type(heads)
+        return [kind([head]) for head in heads]
+    return kind(heads)
 
 
-def make(op: str, hint: str, inputs: Sequence[Any], arguments: Mapping[str, Any], subgraphs: Any = ()) -> Any:
+def make(
+    kind: SymbolType, op: str, hint: str, inputs: Sequence[Any], arguments: Mapping[str, Any], subgraphs: Any = ()
+) -> Any:
     """A node of the graph operator ``op``. ``arguments`` has its options, other inputs, ``name`` and ``attr``."""
     arguments = dict(arguments)
     labels = {key: arguments.pop(key) for key in list(arguments) if is_label(key)}
@@ -65,7 +75,7 @@ def make(op: str, hint: str, inputs: Sequence[Any], arguments: Mapping[str, Any]
         raise OperatorError(f"{op} '{node.name}': {error}.") from None
     if "num_args" in catalogue()[op].required:
         node.options["num_args"] = str(len(node.inputs) + len(node.subgraphs))
-    return outputs_of(node)
+    return _outputs_of(kind, node)
 
 
 def _bind(op: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
@@ -96,13 +106,13 @@ def _bind(op: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Se
         if value is None and not (argument.nullable and argument.default is not None):
             del given[key]
         elif argument.kind is Kind.ARRAY:
-            given[key] = Symbolic._symbol_type([entry_of(value, f"{op.name}: {key}")])
+            given[key] = _single(value, f"{op.name}: {key}")
         elif isinstance(value, _ARRAYS) and argument.kind is not Kind.OPERAND:
             raise OperatorError(f"In a graph, the {key} of {op.name} must be a plain value, not an array.")
     return inputs, given
 
 
-def compose(path: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def compose(kind: SymbolType, path: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """The symbol for a call of the operator at ``path``."""
     kwargs = dict(kwargs)
     if kwargs.pop("out", None) is not None:
@@ -117,7 +127,7 @@ def compose(path: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     form = form_of(op)
     if not isinstance(form, Declared):
         raise OperatorError(f"MXNet's graphs have no operator for {path}.")
-    return make(op, hint, inputs, _as_listed(form, arguments) | about)
+    return make(kind, op, hint, inputs, _as_listed(form, arguments) | about)
 
 
 def _as_listed(form: Declared, arguments: dict[str, Any]) -> dict[str, Any]:

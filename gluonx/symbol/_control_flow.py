@@ -164,7 +164,7 @@ class _Body:
     def node(self, op: str, first: Sequence[Entry], subgraphs: Any, **options: Any) -> list[Symbol]:
         """The outputs of the node, whose ``first`` inputs are what the stand-ins stood for."""
         inputs = _symbols([*first, *list(self.inputs)[len(first) :]])
-        outputs = make(op, self.name, inputs, options, subgraphs)
+        outputs = make(Symbol, op, self.name, inputs, options, subgraphs)
         return outputs if isinstance(outputs, list) else _symbols(outputs._heads)
 
 

@@ -8,13 +8,12 @@ import numpy as np
 
 from .._core import BaseArray, Symbolic
 from .._errors import OperatorError
-from ._compose import compose
 
 
 def select(data: Any, key: Any) -> Any:
     """What an NDArray gives for ``key``: integers, slices, ``None`` and ``...``, or one array of rows."""
     if isinstance(key, (Symbolic, BaseArray)):
-        return compose("take", (data, key), {"mode": "wrap"})
+        return data._apply("take", (data, key), {"mode": "wrap"})
     items = list(key) if isinstance(key, tuple) else [key]
     if not all(item is None or item is ... or isinstance(item, (int, np.integer, slice)) for item in items):
         raise OperatorError("MXNet's graphs cannot express indexing with lists or several arrays. Use F.gather_nd.")
@@ -24,10 +23,10 @@ def select(data: Any, key: Any) -> Any:
     spans = [item if isinstance(item, slice) else slice(item, item + 1 or None) for item in items if item is not None]
     if spans:
         begin, end, step = ([getattr(span, part) for span in spans] for part in ("start", "stop", "step"))
-        data = compose("slice", (data, begin, end, step), {})
+        data = data._apply("slice", (data, begin, end, step), {})
     if dropped := [axis for axis, item in enumerate(i for i in items if i is not None) if not isinstance(item, slice)]:
-        data = compose("squeeze", (data, dropped), {})
+        data = data._apply("squeeze", (data, dropped), {})
     for axis, item in enumerate(item for item in items if item is None or isinstance(item, slice)):
         if item is None:
-            data = compose("expand_dims", (data, axis), {})
+            data = data._apply("expand_dims", (data, axis), {})
     return data

@@ -12,7 +12,7 @@ import numpy as np
 from .._core import ArrayType, BaseArray, Symbolic, active_export
 from .._errors import OperatorError, UnsupportedError
 from ..nd import OperatorMethods
-from ._compose import compose, entry_of
+from ._compose import entry_of
 from ._infer import infer_types
 
 
@@ -22,7 +22,7 @@ class NotImplementedForSymbol(OperatorError, NotImplementedError):
 
 def _method(name: str) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return compose(name, (self, *args), kwargs)
+        return self._apply(name, (self, *args), kwargs)
 
     method.__name__, method.__doc__ = name, f"``sym.{name}`` of this symbol."
     return method
@@ -32,7 +32,7 @@ def _binary(name: str, reflected: bool = False) -> Callable[..., Any]:
     def method(self: Any, other: Any) -> Any:
         if not isinstance(other, (Symbolic, BaseArray, jax.Array, int, float, np.generic)):
             return NotImplemented
-        return compose(name, (other, self) if reflected else (self, other), {})
+        return self._apply(name, (other, self) if reflected else (self, other), {})
 
     return method
 
@@ -79,15 +79,15 @@ class ArrayMethods(Symbolic):
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
         """``sym.cast`` of this symbol."""
-        return compose("cast", (self, dtype), {})
+        return self._apply("cast", (self, dtype), {})
 
     def reshape(self, *sizes: Any, **options: Any) -> Any:
         """``sym.reshape`` of this symbol. The sizes may be separate arguments."""
-        return compose("reshape", (self, sizes) if len(sizes) > 1 else (self, *sizes), options)
+        return self._apply("reshape", (self, sizes) if len(sizes) > 1 else (self, *sizes), options)
 
     def transpose(self, *axes: Any, **options: Any) -> Any:
         """``sym.transpose`` of this symbol. The axes may be separate arguments."""
-        return compose("transpose", (self, axes) if len(axes) > 1 else (self, *axes), options)
+        return self._apply("transpose", (self, axes) if len(axes) > 1 else (self, *axes), options)
 
     @property
     def T(self) -> Any:

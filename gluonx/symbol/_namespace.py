@@ -9,10 +9,11 @@ from .._core import described
 from ..ops import OPERATORS
 from ._catalogue import catalogue, graph_name
 from ._compose import compose
+from ._symbol import Symbol
 
 
 def _function(path: str, module: str) -> Callable[..., Any]:
-    return described(lambda *args, **kwargs: compose(path, args, kwargs), OPERATORS[path], path, module)
+    return described(lambda *args, **kwargs: compose(Symbol, path, args, kwargs), OPERATORS[path], path, module)
 
 
 def export(namespace: dict[str, Any], prefix: str, module: str) -> list[str]:

@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
-from .._core import Symbolic, active_export
+from .._core import active_export
 from .._dtypes import as_dtype
-from .._errors import OperatorError, UnsupportedError, UsageError
+from .._errors import OperatorError, UnsupportedError, UnsupportedMember, UsageError
 from ..context import Context, _as_context
 from ..formats import (
     BARE_LABELS,
@@ -53,7 +53,7 @@ class Symbol(ArrayMethods):
 
     @staticmethod
     def _apply(path: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        return compose(path, args, kwargs)
+        return compose(Symbol, path, args, kwargs)
 
     @property
     def name(self) -> str | None:
@@ -221,8 +221,11 @@ class Symbol(ArrayMethods):
 
     simple_bind = bind
 
-
-Symbolic._symbol_type = Symbol
+    as_np_ndarray = UnsupportedMember("Use the nd operators, or jax.numpy inside a hybridized block.")
+    debug_str = UnsupportedMember("Use viz.print_summary or tojson().")
+    get_backend_symbol = UnsupportedMember("XLA optimizes every compiled block: call hybridize() instead.")
+    optimize_for = UnsupportedMember(get_backend_symbol.advice)
+    gradient = UnsupportedMember("Run the graph as a gluon.SymbolBlock under autograd.record().")
 
 
 def without_amp_casts(heads: Sequence[Entry]) -> list[Entry]:

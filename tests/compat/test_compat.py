@@ -3,6 +3,7 @@ import importlib.util
 import pytest
 
 import gluonx as mx
+from gluonx.compat._missing import mxnet_names
 from tests.common import python
 
 SCRIPT = """
@@ -110,3 +111,21 @@ def test_cache_entries_that_were_damaged_are_replaced(tmp_path):
         entry.write_bytes(entry.read_bytes()[:end])
     assert "Error reading" not in python("-c", script, tmp_path).stderr
     assert all(entry.stat().st_size > 20 for entry in entries) and (tmp_path / "my-cache").exists()
+
+
+def test_mxnets_main_classes_have_each_member_or_say_what_to_use():
+    examples = {
+        "ndarray.NDArray": mx.nd.ones(1),
+        "gluon.Block": mx.Block(),
+        "gluon.HybridBlock": mx.HybridBlock(),
+        "gluon.Parameter": mx.Parameter("weight"),
+        "gluon.Trainer": mx.Trainer([mx.Parameter("weight")], "sgd"),
+        "context.Context": mx.cpu(),
+        "symbol.Symbol": mx.sym.var("data"),
+        "kvstore.KVStore": mx.kv.create(),
+    }
+    members = [(path, name) for path, names in mxnet_names()[1].items() for name in names]
+    assert [(path, name) for path, name in members if name not in dir(examples[path])] == []
+    with pytest.raises(NotImplementedError, match=r"^KVStore\.push is part of MXNet, .* gluon\.Trainer sums"):
+        examples["kvstore.KVStore"].push(0, mx.nd.ones(1))
+    assert not hasattr(mx.Block, "save")
