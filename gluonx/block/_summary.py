@@ -16,6 +16,7 @@ from .._core import ArrayType, Program, state_of
 from ..context import cpu
 from ..formats import VARIABLE, Node, nodes_of, variables_of
 from ..memory import aligned, format_size
+from ..nd import NDArray
 from ..parameter import Parameter
 from ..symbol import has_unsized, infer_types, run_node
 from ._calls import Call, Prediction, calls_of, predict
@@ -127,7 +128,7 @@ def _node_rows(call: Call, prediction: Prediction, depth: int) -> Iterator[Summa
             flops = 0.0
             if types:
                 with state_of(recording=False, training=False):
-                    program = Program("summary", functools.partial(run, node), types, cpu(), pooling=False)
+                    program = Program(NDArray, "summary", functools.partial(run, node), types, cpu(), pooling=False)
                 flops = work_of(program.jaxpr.jaxpr.eqns).flops
             count = _count({parameters[source] for source, _ in node.inputs if source in parameters}, prediction)
             yield SummaryRow(node.name, node.op, known[node], count, flops, _bytes(known[node]), depth)

@@ -88,4 +88,4 @@ def infer_types(heads: Sequence[Entry], shapes: Mapping[Node, Any], known: dict[
                 known[node] = types_of(arrays)
 
     with state_of(export=None, recording=False, training=False):
-        Program("infer_shape", trace, [], cpu(), shapes_only=True, pooling=False)
+        Program(nd.NDArray, "infer_shape", trace, [], cpu(), shapes_only=True, pooling=False)
