@@ -1,5 +1,6 @@
 """Bytes on disk, as NumPy arrays. This package is private; docs/files.md describes the formats."""
 
+from .._errors import MissingFileError as MissingFileError
 from ._array_files import read_arrays, write_arrays
 from ._arrays import CODE_BY_DTYPE as CODE_BY_DTYPE
 from ._arrays import DTYPE_BY_CODE as DTYPE_BY_CODE
@@ -8,11 +9,8 @@ from ._csv import Table as Table
 from ._download import DownloadError as DownloadError
 from ._download import check_sha1 as check_sha1
 from ._download import download as download
-from ._files import RUN_MAGIC as RUN_MAGIC
 from ._files import File, name_of
-from ._files import MissingFileError as MissingFileError
 from ._files import Path as Path
-from ._files import kind_of as kind_of
 from ._files import writing as writing
 from ._graphs import BARE_LABELS as BARE_LABELS
 from ._graphs import VARIABLE as VARIABLE
@@ -31,6 +29,8 @@ from ._image_lists import read_image_list as read_image_list
 from ._image_metadata import is_jfif as is_jfif
 from ._images import decode_image as decode_image
 from ._images import is_image as is_image
+from ._kinds import RUN_MAGIC as RUN_MAGIC
+from ._kinds import kind_of as kind_of
 from ._mnist import read_mnist as read_mnist
 from ._pickles import Named as Named
 from ._pickles import Record as Record

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ._arrays import take_arrays, write_mxnet
-from ._files import NPY_MAGIC, File, Reader, reading
+from ._files import File, reading
+from ._kinds import NPY_MAGIC
 from ._numpy import is_zip, take_npy, take_npz
+from ._reader import Reader
 from ._safetensors import is_safetensors, names_safetensors, take_safetensors, write_safetensors
 from ._shards import is_shard_index, take_shards
 

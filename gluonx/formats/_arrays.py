@@ -9,7 +9,9 @@ from typing import IO
 import numpy as np
 
 from .._dtypes import BFLOAT16
-from ._files import ARRAYS_MAGIC, File, Reader, write_text, writing
+from ._files import File, writing
+from ._kinds import ARRAYS_MAGIC
+from ._reader import Reader, write_text
 from ._sparse import densify, reserve
 
 # Each array starts with its layout's mark. The oldest layout has none, and starts with the number of axes.

@@ -15,7 +15,8 @@ import warnings
 from collections.abc import Iterator
 
 from .._errors import UsageError
-from ._files import Path, atomic_write
+from ._atomic import atomic_write
+from ._files import Path
 
 _SILENCE_SECONDS = 60.0
 _FIRST_PAUSE_SECONDS = 0.25

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from .._errors import OperatorError
-from ._files import File, kind_of, reading, writing
+from ._files import File, reading, writing
+from ._kinds import kind_of
 
 VARIABLE = "null"
 MAX_BYTES = 2**28

@@ -11,7 +11,8 @@ import zlib
 
 import numpy as np
 
-from ._files import MissingFileError, kind_of
+from .._errors import MissingFileError
+from ._kinds import kind_of
 from ._text import refusal
 
 _CHUNK = 2**20

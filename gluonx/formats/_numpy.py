@@ -14,7 +14,8 @@ import numpy as np
 from .._dtypes import BFLOAT16
 from .._errors import OperatorError
 from ._arrays import CODE_BY_DTYPE, MAX_ARRAYS, MAX_AXES
-from ._files import NPY_MAGIC, ZIP_MAGIC, Reader
+from ._kinds import NPY_MAGIC, ZIP_MAGIC
+from ._reader import Reader
 from ._sparse import densify, reserve
 
 _EMPTY_ZIP = b"PK\x05\x06"

@@ -14,8 +14,8 @@ from typing import Any
 
 from .._errors import OperatorError
 from ._arrays import find_array
-from ._files import Reader
 from ._numpy import dtype_of
+from ._reader import Reader
 
 _MAX_STEPS, _MAX_DEPTH = 2**22, 32
 _LITERALS = frozenset(

@@ -13,8 +13,9 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from .._errors import OperatorError
-from ._files import RECORD_MAGIC, MissingFileError, name_of, reading
+from .._errors import MissingFileError, OperatorError
+from ._files import name_of, reading
+from ._kinds import RECORD_MAGIC
 from ._text import bad_line, lines_of
 
 MAX_RECORD = 2**29 - 1

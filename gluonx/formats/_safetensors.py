@@ -12,7 +12,8 @@ import numpy as np
 from .._dtypes import BFLOAT16
 from .._errors import UsageError
 from .._extras import require
-from ._files import File, Reader, name_of, writing
+from ._files import File, name_of, writing
+from ._reader import Reader
 
 _DTYPE_BY_NAME = {"BF16": BFLOAT16, "BOOL": np.dtype(bool)} | {
     f"{kind.upper()}{8 * size}": np.dtype(f"{kind}{size}")

@@ -8,7 +8,8 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from ._files import Reader, reading
+from ._files import reading
+from ._reader import Reader
 from ._safetensors import is_safetensors, take_safetensors
 
 _MAX_BYTES = 2**27

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ._files import Reader
+from ._reader import Reader
 
 
 def reserve(reader: Reader, shape: tuple[int, ...], dtype: np.dtype, what: str) -> None:

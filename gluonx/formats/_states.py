@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from ._arrays import take_arrays, write_mxnet
-from ._files import STATES_MAGIC, File, reading, write_text, writing
+from ._files import File, reading, writing
+from ._kinds import STATES_MAGIC
 from ._pickles import is_pickle, take_pickle
+from ._reader import write_text
 
 VERSION = 2
 _MAX_DESCRIPTION = 2**28

@@ -7,8 +7,9 @@ import errno
 import os
 from collections.abc import Generator
 
-from .._errors import OperatorError
-from ._files import MissingFileError, kind_of, name_of
+from .._errors import MissingFileError, OperatorError
+from ._files import name_of
+from ._kinds import kind_of
 
 
 def lines_of(path: str, limit: int) -> Generator[tuple[int, str], None, None]:
