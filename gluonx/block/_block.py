@@ -32,6 +32,7 @@ from ..parameter import (
 )
 from . import _saving
 from ._call_plan import KEEP, SETTINGS, CallPlan, budget_setting, remat_setting
+from ._calls import WATCHER
 from ._export import is_symbolic
 from ._hooks import HookHandle
 from ._located import locate
@@ -349,11 +350,19 @@ class Block:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         for hook in tuple(self._forward_pre_hooks.values()):
             hook(self, args)
+        watcher = WATCHER.get()
+        watcher = watcher if watcher and id(self) in watcher.paths else None
+        if watcher:
+            watcher.before(self, args)
         try:
             trace = active_trace()
             scope = trace and trace.scopes.get(id(self))
             with jax.named_scope(scope) if scope else _NO_SCOPE:
                 if is_symbolic(args, kwargs):
+                    output = self.forward(*args, **kwargs)
+                elif watcher:
+                    if not self._has_run:
+                        self._settle_own_shapes(args)
                     output = self.forward(*args, **kwargs)
                 else:
                     output = (self._call_plan or self._plan_calls()).call(self, args, kwargs)
@@ -366,6 +375,8 @@ class Block:
             self._has_run = True
         for hook in tuple(self._forward_hooks.values()):
             hook(self, args, output)
+        if watcher:
+            watcher.after(self, output)
         return output
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:

@@ -6,6 +6,7 @@ import contextlib
 import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -53,17 +54,13 @@ def calls_of(eqn: Any) -> list[int]:
     return [int(position) for position in marked_scopes(eqn, _MARK)]
 
 
-def _blocks_of(net: Block) -> dict[int, tuple[str, Block]]:
-    return {id(block): (path, block) for path, block in reversed([(net.name, net), *descendants(net)])}
-
-
 def _restore(container: Any, before: Any) -> None:
     """Put back only what changed, as other threads may be reading the rest."""
     if isinstance(before, list):
         if len(container) != len(before) or any(map(operator.is_not, container, before)):
             container[:] = before
         return
-    for key in container.keys() - before.keys():
+    for key in container.keys() - before.keys() - {"_call_plan"}:  # another thread's first call may be using it
         del container[key]
     for key, value in before.items():
         if key not in container or container[key] is not value:
@@ -71,9 +68,9 @@ def _restore(container: Any, before: Any) -> None:
 
 
 @contextlib.contextmanager
-def borrowed(net: Block) -> Iterator[None]:
-    """Undo what a forward does to the attributes of the blocks and parameters, and to their lists and dicts."""
-    owners = [*(block for _, block in _blocks_of(net).values()), *net.collect_params().values()]
+def borrowed(net: Block, parameters: Sequence[Parameter] = ()) -> Iterator[None]:
+    """Undo what a forward does to the attributes of the blocks and ``parameters``, and to their lists and dicts."""
+    owners = [net, *(block for _, block in descendants(net)), *parameters]
     held = [each for owner in owners for each in (vars(owner), *vars(owner).values()) if isinstance(each, (dict, list))]
     contents = [list(each) if isinstance(each, list) else dict(each) for each in held]
     try:
@@ -84,12 +81,14 @@ def borrowed(net: Block) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _streams_kept() -> Iterator[None]:
+def _streams_kept(is_traced: bool) -> Iterator[None]:
     keys, host = dict(STREAMS._next), STREAMS.host.bit_generator.state
     try:
         yield
     finally:
-        STREAMS._next, STREAMS.host.bit_generator.state = keys, host
+        STREAMS.host.bit_generator.state = host
+        if not is_traced:  # a trace takes no keys, and another thread may have
+            STREAMS._next = keys
 
 
 def _twin(array: Any, is_traced: bool) -> Any:
@@ -131,6 +130,9 @@ class Watcher:
     def __init__(self) -> None:
         self.calls: list[Call] = []
         self._values: list[Any] = []  # kept, so that no other takes their ids
+        self.paths: dict[int, str] = {}
+        self._running: list[tuple[Call, contextlib.ExitStack]] = []
+        self._scopes = contextlib.ExitStack()
 
     def begin(self, arrays: list[Any]) -> None:
         """The network is about to be called on ``arrays``."""
@@ -148,34 +150,34 @@ class Watcher:
         self._values.append(array._value)
         return id(self._values[-1])
 
+    def before(self, block: Block, args: Sequence[Any]) -> None:
+        """One of the network's blocks is about to run its forward."""
+        call = Call(block, self.paths[id(block)], self._running[-1][0] if self._running else None)
+        self.enter(call, _arrays_in(args))
+        if call.parent is not None:
+            call.parent.children.append(call)
+        self._running.append((call, self._scopes.enter_context(contextlib.ExitStack())))
+        self._running[-1][1].enter_context(jax.named_scope(f"{_MARK}{len(self.calls)}"))
+        self.calls.append(call)
+
+    def after(self, block: Block, output: Any) -> None:
+        """The block has given ``output``."""
+        while True:  # a forward may have caught its child's error
+            call, scope = self._running.pop()
+            scope.close()
+            if call.block is block:
+                return self.leave(call, _arrays_in(output))
+
     def watch(self, net: Block, args: Sequence[Any]) -> Any:
-        """``net(*args)``, as plain Python. It must be ``borrowed``."""
-        self.calls.clear()
-        paths = _blocks_of(net)
-        running: list[tuple[Call, contextlib.ExitStack]] = []
-
-        def before(block: Block, args: Any) -> None:
-            call = Call(block, paths[id(block)][0], running[-1][0] if running else None)
-            self.enter(call, _arrays_in(args))
-            if call.parent is not None:
-                call.parent.children.append(call)
-            running.append((call, stack.enter_context(contextlib.ExitStack())))
-            running[-1][1].enter_context(jax.named_scope(f"{_MARK}{len(self.calls)}"))
-            self.calls.append(call)
-
-        def after(block: Block, args: Any, output: Any) -> None:
-            while True:  # a forward may have caught its child's error
-                call, scope = running.pop()
-                scope.close()
-                if call.block is block:
-                    return self.leave(call, _arrays_in(output))
-
-        for _, block in paths.values():
-            vars(block).update(_active=False, _remat_setting=None, _budget_setting=None, _call_plan=None)
-            # Not register_forward_hook, which would outdate the compiled programs.
-            block._forward_pre_hooks[_MARK], block._forward_hooks[_MARK] = before, after
-        with contextlib.ExitStack() as stack:
+        """``net(*args)``, as plain Python. Other threads' calls of it run as usual."""
+        self.calls, self._running = [], []
+        self.paths = {id(block): path for path, block in reversed([(net.name, net), *descendants(net)])}
+        with self._scopes:
+            self._scopes.callback(WATCHER.reset, WATCHER.set(self))
             return net(*args)
+
+
+WATCHER: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
 def _arrays_in(nest: Any) -> list[Any]:
@@ -200,9 +202,11 @@ def predict(
     def attempt(watcher: Watcher, is_traced: bool) -> Prediction:
         settled: list[Parameter] = []
         program = None
-        with borrowed(net), _streams_kept():
+        # A trace keeps its writes to itself, so it can use the values that there are.
+        replaced = [parameter for parameter in parameters if not is_traced or parameter._data is None]
+        with borrowed(net, replaced), _streams_kept(is_traced):
             with state_of(recording=False):
-                for parameter in parameters:
+                for parameter in replaced:
                     _stand_in(parameter, ctx, is_traced, settled)
                 twins = [_twin(array, is_traced) for array in arrays]
             with state_of(recording=watcher.is_recording, training=False):

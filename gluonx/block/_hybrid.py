@@ -12,6 +12,7 @@ from ..context import current_context
 from ..nd import NDArray
 from ._block import Block
 from ._call_plan import KEEP
+from ._calls import WATCHER
 from ._export import Example, export, is_symbolic
 
 # How MXNet allocated and scheduled a graph. XLA decides these itself.
@@ -132,7 +133,7 @@ class HybridBlock(Block):
             with self.name_scope():
                 return self.hybrid_forward(symbol, *args, **kwargs, **variables)
         plan = self._call_plan or self._plan_calls()
-        if plan.compiled_method == "hybrid_forward" and active_trace() is None:
+        if plan.compiled_method == "hybrid_forward" and active_trace() is None and WATCHER.get() is None:
             return plan.run_compiled(self, self._run_hybrid_forward, args, kwargs)
         return self._run_hybrid_forward(*args, **kwargs)
 

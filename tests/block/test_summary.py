@@ -1,6 +1,7 @@
 import copy
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 from types import SimpleNamespace
 
@@ -136,6 +137,44 @@ def test_a_forward_that_reads_values_is_run_and_leaves_no_trace():
     rows = cells(net.summary(x))
     assert rows[2][2:5] == ["(2, 2)", "5", "-"] and rows[4][0] == "inner.0"
     assert streams() == before and net.count.data().asscalar() == 0 and x.sum().asscalar() == 2
+
+
+@pytest.mark.parametrize("steps_before", [0, 1])
+@pytest.mark.parametrize("look", [Block.summary, lambda net, x: mx.viz.print_summary(net, shape=x.shape)])
+def test_another_thread_trains_meanwhile(look, steps_before, capsys):
+    def run(is_during):
+        mx.random.seed(1)
+        net, x = stack(nn.Dense(4, in_units=3), nn.Dropout(0.5), nn.Dense(2, in_units=4)), nd.ones((8, 3))
+        net.initialize()
+        net.hybridize()
+        trainer, waiting, traced = mx.Trainer(net.collect_params(), "sgd"), [], []
+
+        def step():
+            with mx.autograd.record():
+                loss = net(x).square()
+            loss.backward()
+            trainer.step(8)
+
+        def interrupt(block, args):
+            traced.append(mx.autograd.is_training())
+            if waiting:
+                with ThreadPoolExecutor(1) as pool:
+                    pool.submit(waiting.pop()).result()
+
+        net[2].register_forward_pre_hook(interrupt)
+        for _ in range(steps_before):
+            step()
+        waiting += [step] * is_during
+        look(net, x)
+        assert not waiting
+        for _ in range(1 if is_during else 2):
+            step()
+        assert traced.count(True) == 1  # every step ran the one compiled program
+        return net[0].weight.data(), capsys.readouterr().out
+
+    (weights, text), (wanted, wanted_text) = run(True), run(False)
+    close(weights, wanted, 0)
+    assert text == wanted_text
 
 
 def test_a_graph_has_a_row_for_each_node():
