@@ -173,7 +173,7 @@ class SymbolBlock(HybridBlock):
 
     def _example(self) -> Example:
         unknown: list[Any] = [None] * len(self._input_names)
-        structure = Structure(jax.tree.structure(((0,) * len(unknown), {})), ())
+        structure = Structure(jax.tree.structure(((0,) * len(unknown), {})), (), NDArray)
         example = self._plan_calls().example or Example(self.forward, structure, unknown, None)
         return example._replace(names=self._input_names)
 
