@@ -91,7 +91,9 @@ def adam(route, optimizer):
     for _ in range(3):
         step()
     nd.waitall()
-    print(f"Peak of a step, {route}, {optimizer}: {(resident('VmHWM') - before) / PARAMETER_BYTES:.2f} x the parameters")
+    print(
+        f"Peak of a step, {route}, {optimizer}: {(resident('VmHWM') - before) / PARAMETER_BYTES:.2f} x the parameters"
+    )
 
 
 def predicting():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -80,22 +81,29 @@ class Kernel:
 
     def record(self, operands: Sequence[Value], tracked: Mask) -> tuple[Results, Callable[..., Any], list[Value]]:
         """Run it. Also give ``backward(residuals, heads)`` for the ``tracked`` operands, and those residuals."""
-        outputs, updates, saved, pullback = self.recorder(operands, tracked)(*operands)
+        recorder = self.recorder(operands, tracked)
+        outputs, updates, saved, pullback = recorder(*operands)
         pool = (*operands, *outputs, *saved)
         residuals = [pool[source] for source in pullback.sources]
+        backward = pullback.run
         if self.calls_back:
-            return _awaited((outputs, updates)), lambda *given: _awaited(pullback.run(*given)), residuals
-        return (outputs, updates), pullback.run, residuals
+            return _awaited((outputs, updates)), lambda *given: _awaited(backward(*given)), residuals
+        return (outputs, updates), backward, residuals
 
     def recorder(self, operands: Sequence[Value], tracked: Mask) -> Any:
         """The compiled forward program of a recorded call. It gives outputs, updates, residuals and a ``Pullback``."""
+        return self.variant(tracked, lambda: self._compile_recorder(tracked), operands)
+
+    def _compile_recorder(self, tracked: Mask) -> Any:
+        backward_programs = []  # they live as long as the forward program
 
         def forward(*values: Value) -> tuple[Any, ...]:
             found = forward_pass(self.function, values, tracked)
-            pullback = Pullback(self.compile(found.backward, f"{self.name}_backward"), found.sources)
-            return found.outputs, found.updates, found.saved, pullback
+            backward = self.compile(found.backward, f"{self.name}_backward")
+            backward_programs.append(backward)
+            return found.outputs, found.updates, found.saved, Pullback(backward, found.sources)
 
-        return self.variant(tracked, lambda: self.compile(forward, f"{self.name}_forward", unordered=2), operands)
+        return self.compile(forward, f"{self.name}_forward", unordered=2)
 
     def derivative(self, operands: Sequence[Value], tracked: Mask, present: Mask) -> Kernel:
         """The kernel from the operands and the ``present`` outputs' gradients to the ``tracked`` operands' ones."""
@@ -146,11 +154,18 @@ class InlineKernel(Kernel):
 
 @jax.tree_util.register_static
 class Pullback:
-    """A compiled backward pass, and where its residuals are. It leaves the forward program as a static result."""
+    """A compiled backward pass, and where its residuals are. It leaves the forward program as a static result.
+
+    JAX's own caches keep thousands of those, so it must not keep the executable alive.
+    """
 
     def __init__(self, run: Any, sources: list[int]) -> None:
-        self.run = run
+        self._run = weakref.ref(run)
         self.sources = sources
+
+    @property
+    def run(self) -> Any:
+        return self._run()
 
 
 def _awaited(results: T) -> T:

@@ -7,11 +7,12 @@ from typing import Any
 from .. import nd, symbol
 from .._core import BaseArray, Deferred, active_trace, context_of, take_arrays, trace_call, types_of
 from .._dtypes import FLOATS
-from .._errors import UsageError
+from .._errors import UnsupportedMember, UsageError
 from ..context import current_context
 from ..nd import NDArray
 from ._block import Block
 from ._call_plan import KEEP
+from ._calls import WATCHER
 from ._export import Example, export, is_symbolic
 
 # How MXNet allocated and scheduled a graph. XLA decides these itself.
@@ -28,6 +29,8 @@ class HybridBlock(Block):
     _is_hybrid = True
     _active = False
     _inferring_shapes = False
+
+    optimize_for = UnsupportedMember("XLA optimizes every compiled block: call hybridize() instead.")
 
     def register_child(self, block: Block, name: str | None = None) -> None:
         if isinstance(block, Block) and not isinstance(block, HybridBlock):
@@ -130,7 +133,7 @@ class HybridBlock(Block):
             with self.name_scope():
                 return self.hybrid_forward(symbol, *args, **kwargs, **variables)
         plan = self._call_plan or self._plan_calls()
-        if plan.compiled_method == "hybrid_forward" and active_trace() is None:
+        if plan.compiled_method == "hybrid_forward" and active_trace() is None and WATCHER.get() is None:
             return plan.run_compiled(self, self._run_hybrid_forward, args, kwargs)
         return self._run_hybrid_forward(*args, **kwargs)
 

@@ -1,5 +1,6 @@
 """Fitting training into a memory budget by recomputing part of the forward pass during backward."""
 
+from .._public_paths import publish as _publish
 from ._api import plan
 from ._api import plan_program as plan_program
 from ._api import tracked_operands as tracked_operands
@@ -14,3 +15,5 @@ from ._sizes import format_size as format_size
 from ._sizes import parse_budget as parse_budget
 
 __all__ = ["BudgetError", "Plan", "plan"]
+
+_publish(__name__, globals())

@@ -30,7 +30,7 @@ from .._core import (
     upload,
 )
 from .._dtypes import as_dtype
-from .._errors import OperatorError, UsageError
+from .._errors import OperatorError, UnsupportedMember, UsageError
 from ..base import MXNetError
 from ..context import Context, _as_context, _context_of, current_context
 from ..ops import OPERATORS, parse
@@ -46,6 +46,9 @@ class NDArray(OperatorMethods, is_kind=True):
 
     # NumPy scalars defer to this class's reflected operators.
     __array_priority__ = 1000.0
+
+    as_np_ndarray = UnsupportedMember("Use the nd operators, or jax.numpy inside a hybridized block.")
+    to_dlpack_for_write = UnsupportedMember("Values are read-only outside. Use to_dlpack_for_read or from_dlpack.")
 
     def __init__(self, value: jax.Array, ctx: Context | None = None) -> None:
         if not isinstance(value, jax.Array):

@@ -168,7 +168,7 @@ def plain_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
 
 def _taken(attributes: dict[str, Any], optimizer: Optimizer) -> dict[str, Any]:
     """The saved attributes that ``optimizer`` has a use for."""
-    is_builtin, present = type(optimizer).__module__.startswith(f"{__package__}."), vars(optimizer)
+    is_builtin, present = f"{type(optimizer).__module__}.".startswith(f"{__package__}."), vars(optimizer)
     wanted = {
         name: value
         for name, value in attributes.items()

@@ -12,6 +12,7 @@ from ..._core import Structure, take_arrays, types_of
 from ..._errors import UsageError
 from ...block import Block
 from ...nd import NDArray
+from ...rnn import GRU, LSTM, RNN
 from ...trainer import GradientProgram, NeedsLoop, Trainer, UnevenBatch, check_compilable
 from ...utils import split_and_load
 from ._events import BatchEnd, is_ours
@@ -20,9 +21,7 @@ from ._handlers import GradientUpdateHandler
 # A full batch, a short one, and two to spare. Data that needs more would be compiled for again and again.
 _MAX_PROGRAMS = 4
 # The blocks of these modules keep nothing from call to call. Recurrent cells, for one, do.
-_STATELESS = tuple(
-    f"gluonx.{name}." for name in ("nn", "loss", "rnn._layers", "contrib.nn", "contrib.cnn", "model_zoo")
-)
+_STATELESS = tuple(f"gluonx.{name}." for name in ("nn", "loss", "contrib.nn", "contrib.cnn", "model_zoo"))
 
 
 class _Objective:
@@ -194,7 +193,8 @@ def _is_traced_anyway(block: Any) -> bool:
 def _is_stateless(block: Block) -> bool:
     functions = [each for each in vars(block).values() if callable(each) and not isinstance(each, Block | type)]
     functions = [each.func if isinstance(each, functools.partial) else each for each in functions]
-    return f"{type(block).__module__}.".startswith(_STATELESS) and all(map(is_ours, functions))
+    is_known = type(block) in (RNN, LSTM, GRU) or f"{type(block).__module__}.".startswith(_STATELESS)
+    return is_known and all(map(is_ours, functions))
 
 
 def _is_plain(value: Any) -> bool:
