@@ -21,7 +21,8 @@ import gluonx as mx
 from benchmarks.memory import resident
 from gluonx import autograd, nd, nn
 
-WIDTH, LAYERS = 2048, 16
+# glibc keeps freed blocks of under 32 MiB for the thread that had them, which would count as memory in use.
+WIDTH, LAYERS = 4096, 4
 PARAMETER_BYTES = 4 * LAYERS * (WIDTH + 1) * WIDTH
 
 
