@@ -268,7 +268,8 @@ def get_item(array: Any, key: Any) -> Any:
 def set_item(array: Any, key: Any, value: Any) -> None:
     """``array[key] = value``."""
     shape, dtype = array.shape, array._type.dtype
-    items = _expand(key, shape)
+    # Initializers and optimizers write `array[:]`, also to a parameter without axes.
+    items = _expand(... if not shape and isinstance(key, slice) and key == slice(None) else key, shape)
     number = as_number(value)
     if isinstance(value, jax.Array):
         value = array._kind(value)

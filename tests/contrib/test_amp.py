@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 
@@ -84,3 +86,25 @@ def test_mistakes_are_explained():
         amp.init_trainer(build()[1])
     with pytest.raises(ValueError, match="no operator 'Conv'"):
         amp.init(fp32_ops=["Conv"])
+
+
+def test_a_converted_block_leaves_other_threads_in_float32():
+    seen = []
+
+    def product():
+        seen.append(nd.dot(nd.ones((2, 2)), nd.ones((2, 2))).dtype)
+
+    class Waiting(nn.HybridBlock):
+        def hybrid_forward(self, F, x):
+            other = threading.Thread(target=product)
+            other.start()
+            other.join()
+            return F.dot(x, x)
+
+    assert amp.convert_hybrid_block(Waiting())(nd.ones((2, 2))).dtype == np.float16
+    amp.init("float16")
+    try:
+        product()  # this thread's own policy is gone again
+    finally:
+        amp.turn_off()
+    assert seen == [np.float32, np.float16]
