@@ -1,9 +1,10 @@
 """Jaxpr in, jaxpr out. Nothing here knows of mutable arrays, the tape or blocks.
 
-- ``split`` is the one way to cut a program, and ``Environment`` runs the pieces.
-- ``forward_pass`` makes two programs of a function: one that saves residuals, and the backward pass.
-- ``checkpoint`` makes ``jax.checkpoint`` save memory, and ``checkpointed`` applies it to a program's segments.
-- ``chain_of`` and ``search`` find the segments that are worth recomputing.
+- ``split`` is the one way to cut a jaxpr into pieces, and ``Environment`` passes values between them as they run.
+- ``forward_pass`` separates a function's VJP into a forward pass that saves residuals, and a backward pass.
+- ``checkpoint`` is ``jax.checkpoint`` with what XLA needs to really save memory.
+- ``chain_of`` and ``search`` find *schedules*, which say for each run of equations whether backward recomputes it.
+  ``checkpointed`` applies one.
 - ``CpuJit`` rewrites a finished program into forms that XLA runs faster on CPU.
 """
 

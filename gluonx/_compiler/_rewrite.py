@@ -1,27 +1,27 @@
-"""Running a jaxpr with some of its segments under ``jax.checkpoint``."""
+"""Applying a schedule to a jaxpr: running the segments that it recomputes under ``jax.checkpoint``."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 from jax.extend import core
 
 from ._checkpoint import checkpoint, tied
-from ._jaxprs import Value
+from ._jaxprs import FlatFunction
 from ._search import Segment
 from ._split import Piece, compose, split
 
 _POLICIES = {"cheap": jax.checkpoint_policies.dots_saveable, "full": None}
-# XLA's CPU runtime takes cubic time to order one long sequence of kernels. A conditional has a sequence of its own.
+# XLA's CPU runtime takes cubic time to order a sequence of kernels. In a program of more equations than this, each
+# checkpoint goes in a `lax.cond`, whose branches are sequences of their own.
 LONG_PROGRAM = 1000
 
 
-def split_by(closed: core.ClosedJaxpr, layout: Sequence[Segment]) -> list[tuple[Piece, Segment]]:
-    """The piece for each segment, with the segment's positions counted from the piece's start."""
-    pieces = split(closed, [segment.start for segment in layout[1:]]) if layout else []
-    return [(piece, _shifted(segment, segment.start)) for piece, segment in zip(pieces, layout, strict=True)]
+def split_by(closed: core.ClosedJaxpr, schedule: Sequence[Segment]) -> list[tuple[Piece, Segment]]:
+    """Split a jaxpr into a piece for each segment. Beside it is the segment, renumbered to start at 0."""
+    pieces = split(closed, [segment.start for segment in schedule[1:]]) if schedule else []
+    return [(piece, _shifted(segment, segment.start)) for piece, segment in zip(pieces, schedule, strict=True)]
 
 
 def _shifted(segment: Segment, by: int) -> Segment:
@@ -29,35 +29,33 @@ def _shifted(segment: Segment, by: int) -> Segment:
     return Segment(segment.start - by, segment.stop - by, segment.kind, inner)
 
 
-def checkpointed(
-    closed: core.ClosedJaxpr, layout: Sequence[Segment], fenced: bool = False
-) -> Callable[..., list[Value]]:
-    """The function of a closed jaxpr, with each recomputed segment under a checkpoint."""
+def checkpointed(closed: core.ClosedJaxpr, schedule: Sequence[Segment], in_cond: bool = False) -> FlatFunction:
+    """The function of a closed jaxpr, with each recomputed segment under ``checkpoint``. That takes ``in_cond``."""
 
-    def following(
-        closed: core.ClosedJaxpr, layout: Sequence[Segment], in_conditionals: bool
-    ) -> Callable[..., list[Value]]:
+    def scheduled(closed: core.ClosedJaxpr, schedule: Sequence[Segment], outer_in_cond: bool) -> FlatFunction:
         steps = []
-        for piece, segment in split_by(closed, layout):
-            function = following(piece.jaxpr, segment.inner, fenced) if segment.inner else piece.function()
+        for piece, segment in split_by(closed, schedule):
+            function = scheduled(piece.jaxpr, segment.inner, in_cond) if segment.inner else piece.function()
             if segment.kind == "keep":
                 steps.append((piece, tied(function)))
             else:
-                steps.append((piece, checkpoint(function, _POLICIES[segment.kind], in_conditionals)))
+                steps.append((piece, checkpoint(function, _POLICIES[segment.kind], outer_in_cond)))
         return compose(closed, steps)
 
     is_long = len(closed.jaxpr.eqns) > LONG_PROGRAM and jax.default_backend() == "cpu"
-    return following(closed, layout, fenced or is_long)
+    return scheduled(closed, schedule, in_cond or is_long)
 
 
-def carry_over(layout: Sequence[Segment], source: Any, target: Any) -> list[Segment] | None:
-    """A layout of the jaxpr ``source`` for ``target``, another trace of the same code, or None if they differ.
+def carry_over(schedule: Sequence[Segment], source: core.Jaxpr, target: core.Jaxpr) -> list[Segment] | None:
+    """Translate a schedule for ``source`` into one for ``target``, which is another trace of the same code.
 
-    Operators are matched in order. Between them either may have plain equations that the other lacks.
+    Each operator is a ``jit`` equation, and those are matched in order. Between them, either jaxpr may have equations
+    that the other lacks. Returns None if the numbers of operators differ.
     """
     calls = [[i for i, eqn in enumerate(jaxpr.eqns) if eqn.primitive.name == "jit"] for jaxpr in (source, target)]
     if len(calls[0]) != len(calls[1]):
         return None
+    # For each operator of `source`, and for the start: where it is in `target`, and where the next one is.
     anchors = dict(zip([-1, *calls[0]], zip([-1, *calls[1]], [*calls[1], len(target.eqns)], strict=True), strict=True))
 
     def moved(cut: int) -> int:
@@ -68,4 +66,4 @@ def carry_over(layout: Sequence[Segment], source: Any, target: Any) -> list[Segm
     def carry(segments: Sequence[Segment]) -> list[Segment]:
         return [Segment(moved(each.start), moved(each.stop), each.kind, tuple(carry(each.inner))) for each in segments]
 
-    return carry(layout)
+    return carry(schedule)

@@ -1,7 +1,13 @@
-"""The dynamic program: every layout of a chain that no other beats in both memory and FLOPs."""
+"""The search for the Pareto front of a chain's schedules, in peak memory and recomputed FLOPs.
+
+A *schedule* is a list of segments that covers the chain. Its peak is a sum of kept bytes plus a maximum of working
+memory. Under a fixed *cap* on working memory only sums remain, which a dynamic program over the cuts can minimize. The
+search runs that for several caps, and merges the results.
+"""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -9,11 +15,12 @@ import numpy as np
 
 from ._chain import Chain, Option
 
+# The names of a chain's three options.
 Kind: TypeAlias = Literal["keep", "cheap", "full"]
 
 
 class Segment(NamedTuple):
-    """The equations from ``start`` to ``stop``. A full checkpoint may be divided again into ``inner`` ones."""
+    """How to run the equations ``[start:stop]``. A full checkpoint may have ``inner`` ones nested in it."""
 
     start: int
     stop: int
@@ -22,7 +29,7 @@ class Segment(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A segment of a layout, with the bytes that it keeps and would keep, and the FLOPs that it adds."""
+    """A segment of a schedule, the bytes that it keeps with and without recomputation, and the FLOPs that it adds."""
 
     segment: Segment
     kept: float
@@ -31,7 +38,7 @@ class Step(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """A layout with its estimated peak and its extra FLOPs. ``steps()`` spells it out."""
+    """A schedule's estimated peak in bytes, and its extra FLOPs. ``steps()`` builds the schedule itself."""
 
     estimate: float
     flops: float
@@ -39,14 +46,14 @@ class Candidate(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """An option, and the segment that it stands for between two cuts."""
+    """An option's costs, and a function from the indices of two cuts to the segment that has those costs."""
 
     option: Option
     segment: Callable[[int, int], Segment]
 
 
 def _caps(working: Iterable[np.ndarray], most: int) -> np.ndarray:
-    """Limits on working memory to try: all that differ, or a geometric series if those are many."""
+    """The caps to try: each feasible amount of working memory or, if there are over ``most``, a geometric series."""
     stacked = np.stack(list(working))
     floor = np.diagonal(stacked.min(0), 1).max()
     values = np.unique(stacked[np.isfinite(stacked) & (stacked >= floor)])
@@ -58,7 +65,7 @@ def _nested(chain: Chain, kind: Kind) -> Choice:
     inner, size = getattr(chain, kind), len(chain.cuts)
     allowed = np.where(np.isfinite(inner.working), inner.working, np.nan)
     caps = np.geomspace(max(np.nanmin(allowed), 1), max(np.nanmax(allowed), 1), 24)
-    # Shortest paths between all pairs of cuts, for each limit on the inner segments' working memory.
+    # Shortest paths between all pairs of cuts, for each cap on the inner segments' working memory.
     kept, most, flops = (np.zeros((len(caps), size, size)) for _ in range(3))
     kept[:] = np.where(np.eye(size), 0, np.inf)
     previous = np.zeros(kept.shape, int)
@@ -66,12 +73,12 @@ def _nested(chain: Chain, kind: Kind) -> Choice:
         fits = inner.working[:last, last] <= caps[:, None, None] * (1 + 1e-9)
         through = kept[:, :last, :last] + np.where(fits, inner.kept[:last, last] + 1e-3, np.inf)
         previous[:, :last, last] = before = through.argmin(2)
-        grid = (np.arange(len(caps))[:, None], np.arange(last), before)
+        grid: tuple[np.ndarray, ...] = (np.arange(len(caps))[:, None], np.arange(last), before)
         kept[:, :last, last] = through[grid]
         most[:, :last, last] = np.maximum(most[grid], inner.working[before, last])
         flops[:, :last, last] = flops[grid] + inner.flops[before, last]
     best = (kept + most).argmin(0)
-    grid = (best, *np.indices(best.shape))  # type: ignore[assignment]
+    grid = (best, *np.indices(best.shape))
     first, last_start = grid[1], previous[grid]
     # The outer recomputation stops where the last inner segment starts, unless that one keeps its products.
     outer = chain.full.flops[first, last_start] if kind == "full" else chain.full.flops
@@ -89,7 +96,7 @@ def _nested(chain: Chain, kind: Kind) -> Choice:
 
 
 def choices_of(chain: Chain) -> list[Choice]:
-    """Every way to run a segment: keeping, the cheap checkpoint, then those that keep only their inputs."""
+    """Every way to run a segment, in this order: keep, cheap, then the full checkpoints, flat and nested."""
 
     def flat(kind: Kind) -> Choice:
         return Choice(getattr(chain, kind), lambda start, stop: Segment(chain.cuts[start], chain.cuts[stop], kind))
@@ -98,8 +105,11 @@ def choices_of(chain: Chain) -> list[Choice]:
     return [flat("keep"), flat("cheap"), flat("full"), *nested]
 
 
-def _undominated(memory: np.ndarray, flops: np.ndarray, resolution: float) -> np.ndarray:
-    """The positions of the Pareto front, least memory first. Of points within ``resolution``, the two ends stay."""
+def _pareto_front(memory: np.ndarray, flops: np.ndarray, resolution: float) -> np.ndarray:
+    """The indices of the points on the Pareto front, least memory first.
+
+    A ``resolution`` thins it out: the first and last point stay in each bin of that width in ``log(memory)``.
+    """
     order = np.lexsort((flops, memory))
     ordered = flops[order]
     order = order[ordered < np.concatenate([[np.inf], np.minimum.accumulate(ordered)[:-1]])]
@@ -110,21 +120,23 @@ def _undominated(memory: np.ndarray, flops: np.ndarray, resolution: float) -> np
 
 
 def _under_cap(chain: Chain, choices: list[Choice], cap: float, resolution: float) -> list[Candidate]:
+    """The Pareto front of the schedules in which no segment's working memory exceeds ``cap``."""
     size = len(chain.cuts)
     kept, flops, working = (np.stack(field) for field in zip(*(choice.option for choice in choices), strict=True))
     flops = np.where(working <= cap, flops, np.inf)
-    flops[0] += np.where(np.eye(size, k=1), 0, np.inf)  # a longer kept segment is a run of short ones
-    # Full checkpoints all keep the same, so only the one with the fewest FLOPs that fits can matter.
+    flops[0] += np.where(np.eye(size, k=1), 0, np.inf)  # a long kept segment equals a run of one-step ones
+    # Full checkpoints all keep the same bytes, so only the one with the fewest FLOPs that fits can matter.
     picks = np.stack([np.zeros((size, size), int), np.ones((size, size), int), 2 + flops[2:].argmin(0)])
     kept, flops, working = (np.take_along_axis(field, picks, 0) for field in (kept, flops, working))
-    # A column for each layout of a prefix: kept bytes, FLOPs, working bytes, its last cut, its parent, its last choice.
+    # A column for each Pareto-optimal schedule of a prefix of the chain. The rows are its kept bytes, FLOPs and working
+    # bytes, the cut where it ends, the column that it extends by one segment, and that segment's choice.
     points = np.zeros((6, 1))
     for last in range(1, size):
         ends = points[3].astype(int)
         ways, parents = np.nonzero(np.isfinite(flops[:, ends, last]))
         at = (ways, ends[parents], last)
         memory, work = points[0, parents] + kept[at], points[1, parents] + flops[at]
-        best = _undominated(memory + cap + 1, work, resolution)
+        best = _pareto_front(memory + cap + 1, work, resolution)
         most = np.maximum(points[2, parents], working[at])
         new = np.stack([memory, work, most, np.full(len(ways), last), parents, picks[at]])[:, best]
         points = np.concatenate([points, new], axis=1)
@@ -141,13 +153,16 @@ def _under_cap(chain: Chain, choices: list[Choice], cap: float, resolution: floa
         return found[::-1]
 
     return [
-        Candidate(points[0, point] + points[2, point], points[1, point], lambda point=point: steps(point))  # type: ignore[misc]
+        Candidate(points[0, point] + points[2, point], points[1, point], functools.partial(steps, int(point)))
         for point in np.flatnonzero(points[3] == size - 1)
     ]
 
 
 def search(chain: Chain, most_caps: int = 16, resolution: float = 0.03) -> list[Candidate]:
-    """The Pareto front, from the plain step to the least memory. It is exact with enough caps and no ``resolution``."""
+    """The Pareto front, from the plain step, which recomputes nothing, to the schedule with the least memory.
+
+    It is exact if ``most_caps`` is large enough and ``resolution`` is 0.
+    """
     kept = chain.keep.kept[0, -1]
     whole = Step(Segment(0, chain.cuts[-1], "keep"), kept, kept, 0)
     if len(chain.cuts) < 2:
@@ -159,4 +174,4 @@ def search(chain: Chain, most_caps: int = 16, resolution: float = 0.03) -> list[
         each for cap in caps for each in _under_cap(chain, choices, cap, resolution) if each.estimate < plain.estimate
     ]
     memory, flops = np.array([each[:2] for each in found]).reshape(-1, 2).T
-    return [plain, *(found[position] for position in _undominated(memory, flops, 0)[::-1])]
+    return [plain, *(found[position] for position in _pareto_front(memory, flops, 0)[::-1])]

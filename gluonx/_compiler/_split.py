@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,16 +12,19 @@ import numpy as np
 from jax.extend import core
 
 from .._dtypes import precision_for
-from ._jaxprs import Atom, opened, part_of, variables
+from ._jaxprs import Atom, FlatFunction, array_type, opened, part_of, variables
 
 T = TypeVar("T")
 
 
 class Piece(NamedTuple):
-    """Consecutive equations as a jaxpr of their own. It gives what later pieces or the whole program's results need."""
+    """Consecutive equations as a jaxpr of their own.
+
+    It uses the whole jaxpr's variables. Its outputs are the values that a later piece reads or the whole returns.
+    """
 
     jaxpr: core.ClosedJaxpr
-    dead: list[core.Var]  # the inputs that nothing after it reads
+    dead: list[core.Var]  # its inputs that no later piece reads and the whole jaxpr does not return
 
     @property
     def eqns(self) -> Sequence[core.JaxprEqn]:
@@ -33,15 +36,15 @@ class Piece(NamedTuple):
 
     @property
     def outputs(self) -> Sequence[core.Var]:
-        return self.jaxpr.jaxpr.outvars  # type: ignore[return-value]
+        return cast("Sequence[core.Var]", self.jaxpr.jaxpr.outvars)  # a piece returns no literal
 
-    def function(self) -> Callable[..., list[jax.Array]]:
+    def function(self) -> FlatFunction:
         """The function from its inputs to a list of its outputs."""
         run = core.jaxpr_as_fun(self.jaxpr)
         return lambda *values: run(*values)
 
     def signature(self) -> Hashable:
-        """A value that two pieces share only if they compute the same."""
+        """A key that is equal for pieces with the same equations, types and literals, whatever their variables."""
         made = (var for eqn in self.eqns for var in eqn.outvars)
         numbers = {var: number for number, var in enumerate([*self.inputs, *made])}
 
@@ -55,7 +58,7 @@ class Piece(NamedTuple):
 
 
 def split(closed: core.ClosedJaxpr | core.Jaxpr, cuts: Iterable[int]) -> list[Piece]:
-    """The pieces of a jaxpr. ``cuts`` are the positions of the equations that start all but the first, in order."""
+    """Cut a jaxpr before the equation at each of the sorted positions ``cuts``. A repeat gives an empty piece."""
     jaxpr = opened(closed)[0]
     needed = set(variables(jaxpr.outvars))
     pieces = []
@@ -70,7 +73,7 @@ def split(closed: core.ClosedJaxpr | core.Jaxpr, cuts: Iterable[int]) -> list[Pi
 
 
 class Environment(Generic[T]):
-    """The live values of a jaxpr whose pieces are being run in order. ``lift`` makes a ``T`` of a constant."""
+    """The live values of a jaxpr while its pieces run in order. ``lift`` converts constants and literals to ``T``."""
 
     def __init__(
         self,
@@ -88,7 +91,7 @@ class Environment(Generic[T]):
         return [self._lift(_value_of(x)) if isinstance(x, core.Literal) else self._values[x] for x in atoms]
 
     def advance(self, piece: Piece, outputs: Iterable[T]) -> None:
-        """Take a piece's outputs, and let go of what only it needed."""
+        """Store the outputs of a piece that has run, and release the values that it was the last to read."""
         self._values.update(zip(piece.outputs, outputs, strict=True))
         for var in piece.dead:
             del self._values[var]
@@ -99,15 +102,15 @@ class Environment(Generic[T]):
 
 
 def _value_of(literal: core.Literal) -> jax.Array:
-    dtype = literal.aval.dtype  # type: ignore[attr-defined]
+    dtype = array_type(literal).dtype
     with precision_for([dtype]):
         return jnp.asarray(literal.val, dtype)
 
 
 def compose(
     closed: core.ClosedJaxpr | core.Jaxpr, steps: Sequence[tuple[Piece, Callable[..., Iterable[jax.Array]]]]
-) -> Callable[..., list[jax.Array]]:
-    """The function of a jaxpr, in which each piece is run by the function beside it."""
+) -> FlatFunction:
+    """Put a split jaxpr together again, as a function. Each step is a piece and the function to run in its place."""
 
     def run(*operands: jax.Array) -> list[jax.Array]:
         values = Environment(closed, operands)

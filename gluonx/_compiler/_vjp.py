@@ -1,4 +1,4 @@
-"""A function as two: a forward pass that saves residuals, and the backward pass that reads them."""
+"""A VJP in two halves that can be compiled apart: a forward pass that saves residuals, and a backward pass."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ import jax.numpy as jnp
 from .._dtypes import FLOATS
 
 T = TypeVar("T")
-# One truth value for each operand or output.
+# One flag for each operand or output.
 Mask: TypeAlias = tuple[bool, ...]
-# Gives outputs, through which gradients flow, and updates, through which they do not.
+# Returns outputs, which are differentiated, and updates such as running statistics, which are not.
 Function: TypeAlias = Callable[..., tuple[Sequence[jax.Array], Sequence[jax.Array]]]
 
 
 class ForwardPass(NamedTuple):
-    """The results of a function, and ``backward(residuals, the outputs' gradients or None)``.
+    """The results of a function, and ``backward(residuals, cotangents)``, in which a cotangent of None means zeros.
 
-    ``sources`` gives each residual's position in ``[*operands, *outputs, *saved]``. A compiled program would copy an
-    operand or an output that it returned a second time, so only the other residuals are ``saved``.
+    A compiled program copies an operand that it returns, or an output that it returns twice. So ``saved`` holds only
+    the residuals that are neither, and ``sources`` gives each residual's position in ``[*operands, *outputs, *saved]``.
     """
 
     outputs: Sequence[jax.Array]
@@ -37,7 +37,7 @@ class ForwardPass(NamedTuple):
 
 
 def scatter(values: Sequence[T], mask: Sequence[bool], replacements: Sequence[T]) -> list[T]:
-    """``values``, with ``replacements`` in order where ``mask`` is true."""
+    """A copy of ``values`` that takes the next of ``replacements`` wherever ``mask`` is true."""
     remaining = iter(replacements)
     return [next(remaining) if replaced else value for value, replaced in zip(values, mask, strict=True)]
 
@@ -55,9 +55,9 @@ def forward_pass(function: Function, operands: Sequence[jax.Array], tracked: Mas
     types = [(output.shape, output.dtype) for output in outputs]
     residuals, structure = jax.tree.flatten(vjp)
 
-    def backward(residuals: Sequence[jax.Array], heads: Sequence[jax.Array | None]) -> tuple[jax.Array, ...]:
-        given = [(head, like) for head, like in zip(heads, types, strict=True) if like[1] in FLOATS]
-        return structure.unflatten(residuals)([jnp.zeros(*like) if head is None else head for head, like in given])
+    def backward(residuals: Sequence[jax.Array], cotangents: Sequence[jax.Array | None]) -> tuple[jax.Array, ...]:
+        given = [(each, like) for each, like in zip(cotangents, types, strict=True) if like[1] in FLOATS]
+        return structure.unflatten(residuals)([jnp.zeros(*like) if each is None else each for each, like in given])
 
     pool = [*operands, *outputs]
     known = len(pool)

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 import numpy as np
 
-from .. import nd
 from .._compiler import Mask
 from .._core import BaseArray, Program, context_of, live, map_leaves, state_of, take_arrays, trace_call, types_of
 from .._dtypes import FLOATS
 from .._errors import UsageError
 from ..context import Context, current_context
 from ..nd import NDArray
+from ._blocks import Network
 from ._plan import Plan
 from ._planner import Planner
 from ._scopes import paths_of, scopes_of
 from ._sizes import Budget, parse_budget
 
 
-def plan(net: Any, *inputs: Any, budget: Any = "min", until: Any = None) -> Plan:
+def plan(net: Network, *inputs: object, budget: float | str | None = "min", until: Network | None = None) -> Plan:
     """Plan a training step of ``net`` on inputs of these shapes. It compiles, and runs nothing.
 
     To train with the result, pass it, or the same budget, to ``net.hybridize(memory_budget=...)``.
@@ -38,14 +38,14 @@ def plan(net: Any, *inputs: Any, budget: Any = "min", until: Any = None) -> Plan
     """
     if not hasattr(net, "_call_plan"):
         raise TypeError(f"plan takes a Block, not {type(net).__name__}.")
-    if inputs and isinstance(inputs[-1], str) and budget == "min":
-        *inputs, budget = inputs  # type: ignore[assignment]
-    budget = None if budget is None else parse_budget(budget)
+    if inputs and isinstance(last := inputs[-1], str) and budget == "min":
+        inputs, budget = inputs[:-1], last
+    parsed = None if budget is None else parse_budget(budget)
     if until is not None and until is not net and id(until) not in scopes_of(net):
         raise UsageError(f"until must be one of the blocks inside '{net.name}', and {until!r} is not.")
     given = take_arrays(NDArray, inputs)[0]
     ctx = context_of(given) or next(iter(net.collect_params().list_ctx()), current_context())
-    inputs = map_leaves(lambda x: _stand_in(x, ctx), tuple(inputs))
+    inputs = map_leaves(lambda x: _stand_in(x, ctx), inputs)
     arrays, structure = take_arrays(NDArray, (inputs, {}))
     with state_of(recording=True, training=True):
         program = trace_call(
@@ -57,16 +57,17 @@ def plan(net: Any, *inputs: Any, budget: Any = "min", until: Any = None) -> Plan
             scopes=scopes_of(net),
         )
     net._has_run = True
-    return plan_program(net, program, tracked_operands(program, arrays, ctx), ctx, budget, until)
+    return plan_program(net, program, tracked_operands(program, arrays, ctx), ctx, parsed, until)
 
 
-def _stand_in(leaf: Any, ctx: Context) -> Any:
+def _stand_in(leaf: object, ctx: Context) -> object:
+    """An NDArray with no data for an argument that gives a shape. Other arguments stay as they are."""
     if isinstance(leaf, np.ndarray):
         leaf = jax.ShapeDtypeStruct(leaf.shape, np.float32)  # as nd.array would make it
-    return nd.NDArray._wrap(leaf, ctx) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
+    return NDArray._wrap(leaf, ctx) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
 
 
-def tracked_operands(program: Program, arrays: list[Any], ctx: Context) -> Mask:
+def tracked_operands(program: Program, arrays: Sequence[BaseArray], ctx: Context) -> Mask:
     """Which operands of a recorded call want gradients."""
     operands = [*arrays, *(each if isinstance(each, BaseArray) else each._replica(ctx) for each in program.captures)]
     wanted = [
@@ -76,14 +77,16 @@ def tracked_operands(program: Program, arrays: list[Any], ctx: Context) -> Mask:
     return (*wanted, False) if program.draws else tuple(wanted)
 
 
-def plan_program(net: Any, program: Program, tracked: Mask, ctx: Context, budget: Budget | None, until: Any) -> Plan:
-    """The plan for a forward pass of ``net`` that was traced with its scopes."""
+def plan_program(
+    net: Network, program: Program, tracked: Mask, ctx: Context, budget: Budget | None, until: Network | None
+) -> Plan:
+    """The plan for a forward pass of ``net`` that was traced with ``scopes_of(net)``."""
     eqns = program.jaxpr.jaxpr.eqns
-    barrier = len(eqns)
+    limit = len(eqns)
     if until is not None and until is not net:
         path = scopes_of(net)[id(until)].partition(":")[2]
-        barrier = max((position + 1 for position, eqn in enumerate(eqns) if path in paths_of(eqn)), default=0)
-        if not barrier:
+        limit = max((position + 1 for position, eqn in enumerate(eqns) if path in paths_of(eqn)), default=0)
+        if not limit:
             raise UsageError(f"until is '{path}', which computes nothing in this forward pass. Name a block that does.")
-    planner = Planner(f"{type(net).__name__} '{net.name}'", program, tracked, ctx, barrier)
+    planner = Planner(f"{type(net).__name__} '{net.name}'", program, tracked, ctx, limit)
     return Plan(planner, planner.choose(budget), budget, until)

@@ -1,10 +1,10 @@
-"""The compiler's figure for the memory of a recorded forward pass and its backward pass."""
+"""The peak memory of a recorded forward pass and its backward pass, from XLA's ``memory_analysis``."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -16,13 +16,24 @@ from .._core import Kernel, Program, Stages
 from .._parallel import WHOLE
 from ..context import Context
 
+# An operand to lower for. A random key is a real array, since calls pass it from the host.
+Example: TypeAlias = jax.core.ShapedArray | jax.ShapeDtypeStruct | np.ndarray
 
-def _compile(kernel: Kernel, types: Sequence[Any], tracked: Mask, ctx: Context) -> tuple[int, int, int, int]:
-    """The bytes of a call's outputs, of what else it saves, and of its two passes' temporaries."""
 
+class _Bytes(NamedTuple):
+    """The memory of one recorded call."""
+
+    outputs: int
+    saved: int  # the residuals that are neither operands nor outputs
+    forward_temporaries: int
+    backward_temporaries: int
+
+
+def _compile(kernel: Kernel, types: Sequence[Example], tracked: Mask, ctx: Context) -> _Bytes:
+    """Compile both passes of a kernel, and measure them."""
     sharding = jax.device_put(np.zeros(()), ctx._device).sharding
 
-    def placed(each: Any) -> Any:
+    def placed(each: Example) -> Example:
         if isinstance(each, np.ndarray):
             return each
         return jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding, weak_type=each.weak_type)
@@ -32,28 +43,32 @@ def _compile(kernel: Kernel, types: Sequence[Any], tracked: Mask, ctx: Context) 
     pool = [*types, *outputs, *saved]
     backward = pullback.run.lower(jax.tree.map(placed, [pool[i] for i in pullback.sources]), list(map(placed, outputs)))
     first, second = (lowered.compile().memory_analysis().temp_size_in_bytes for lowered in (forward, backward))
-    return sum(map(size_of, outputs)), sum(map(size_of, jax.tree.leaves(saved))), first, second
+    return _Bytes(sum(map(size_of, outputs)), sum(map(size_of, jax.tree.leaves(saved))), first, second)
 
 
 def _staged_peak(stages: Stages, tracked: Mask, ctx: Context) -> int:
-    held, working, live, known = 0, 0, set[core.Var](), dict[tuple[Kernel, Mask], tuple[int, int, int, int]]()
+    """What all the stages keep, plus the largest working memory of any one."""
+    held, working = 0, 0
+    live: set[core.Var] = set()
+    known: dict[tuple[Kernel, Mask], _Bytes] = {}
     for piece, kernel, mask in stages.masked(tracked):
         if (kernel, mask) not in known:
-            known[kernel, mask] = _compile(kernel, [var.aval for var in piece.inputs], mask, ctx)
+            known[kernel, mask] = _compile(kernel, piece.jaxpr.in_avals, mask, ctx)
         outputs, saved, *temporaries = known[kernel, mask]
         live.update(piece.outputs)
         held += outputs + saved
-        working = max(working, max(temporaries) + sum(size_of(var.aval) for var in live))  # those have gradients
+        cotangents = sum(size_of(var.aval) for var in live)
+        working = max(working, max(temporaries) + cotangents)
         live.difference_update(piece.dead)
     return held + working
 
 
 def peak_bytes(program: Program, tracked: Mask, ctx: Context) -> int:
-    """Compile the programs that a call on ``ctx`` would run, which JAX then keeps for that call, and run nothing."""
+    """The peak of a step on ``ctx``. This compiles the step and runs nothing. Training reuses the executables."""
     kernel, types = program.kernel, list(program.jaxpr.in_avals)
     if program.draws:
         types[-1] = np.zeros(2, np.uint32)
-    if program.pooled:  # one device's share of the program
+    if program.pooled:  # its collectives need a mesh, so measure one device's share on a mesh of one
         mesh = Mesh(np.array([ctx._device]), (AXIS,))
         function = jax.shard_map(kernel.function, mesh=mesh, in_specs=WHOLE, out_specs=WHOLE, check_vma=False)
         kernel = kernel.with_function(function)

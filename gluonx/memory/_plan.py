@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from .._compiler import Segment, Step
 from .._extras import require
+from ._blocks import Network
 from ._planner import Planner, Trial
 from ._scopes import blocks_between
 from ._sizes import Budget, aligned, format_size
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _ACTIONS = {"keep": "keep everything", "cheap": "recompute cheap operations", "full": "recompute"}
 
@@ -20,7 +25,7 @@ class Plan:
     pass to the end of its backward pass. Inputs, parameters, their gradients and optimizer state are left out.
     """
 
-    def __init__(self, planner: Planner, chosen: Trial, budget: Budget | None, until: Any) -> None:
+    def __init__(self, planner: Planner, chosen: Trial, budget: Budget | None, until: Network | None) -> None:
         self._planner, self._chosen, self._budget, self._until = planner, chosen, budget, until
 
     @property
@@ -30,7 +35,7 @@ class Plan:
 
     @property
     def baseline_bytes(self) -> int:
-        """The memory of the plain step, which is compiled when this is first read."""
+        """The memory of the plain step, which recomputes nothing. Reading this for the first time compiles it."""
         return self._planner.trial(0).peak
 
     @property
@@ -44,24 +49,24 @@ class Plan:
         for segment, kept, plain_kept, flops in _merged(self._chosen.candidate.steps()):
             blocks = blocks_between(eqns, segment.start, segment.stop)
             rows.append((blocks, _action(segment), format_size(plain_kept), format_size(kept), f"{flops / total:.1%}"))
-        peaks = map(format_size, (self.baseline_bytes, self.peak_bytes))
-        rows.append(("Peak, with temporaries", "", *peaks, f"{self.extra_flops:.1%}"))  # type: ignore[arg-type]
+        before, now = format_size(self.baseline_bytes), format_size(self.peak_bytes)
+        rows.append(("Peak, with temporaries", "", before, now, f"{self.extra_flops:.1%}"))
         lines = aligned(rows, "<<>>>")
         rule = "-" * len(lines[0])
         budget = self._budget if self._budget is None or self._budget == "min" else format_size(self._budget)
         title = f"Memory plan for {self._planner.label}, budget {budget}"
         return "\n".join([title, lines[0], rule, *lines[1:-1], rule, lines[-1]])
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw memory against extra FLOPs for the best layouts, on ``ax`` or new Matplotlib axes, and return those."""
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the Pareto front of memory and extra FLOPs, on ``ax`` or new Matplotlib axes, and return the axes."""
         if ax is None:
             ax = require("matplotlib.pyplot", "plot", "plotting").subplots(layout="constrained")[1]
         planner = self._planner
 
-        def points(pairs: Any) -> Any:
+        def points(pairs: Iterable[tuple[float, float]]) -> Iterator[tuple[float, ...]]:
             return zip(*((100 * flops / planner.chain.step_flops, size / 2**20) for flops, size in pairs), strict=True)
 
-        ax.step(*points((each.flops, each.estimate) for each in planner.front), where="post", label="estimated")
+        ax.step(*points((each.flops, each.estimate) for each in planner.pareto_front), where="post", label="estimated")
         ax.plot(*points([(0, self.baseline_bytes)]), "s", label="plain step, compiled")
         ax.plot(*points([(self._chosen.candidate.flops, self.peak_bytes)]), "o", label="this plan, compiled")
         if isinstance(self._budget, int):
@@ -72,7 +77,7 @@ class Plan:
 
 
 def _merged(steps: list[Step]) -> list[Step]:
-    """The steps, with each run that keeps everything, or all but the cheap results, as one."""
+    """The steps for the table, in which adjacent "keep" segments are one row, and so are adjacent "cheap" ones."""
     merged = steps[:1]
     for step in steps[1:]:
         last = merged[-1]

@@ -1,4 +1,7 @@
-"""Choosing among the layouts that the search proposes, by compiling them."""
+"""Choosing among the recomputation schedules on the search's Pareto front.
+
+The search only estimates memory. So the planner compiles a few schedules, its *trials*, and goes by XLA's figures.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +17,10 @@ from ..context import Context
 from ._measure import peak_bytes
 from ._sizes import Budget, format_size
 
+# The most extra FLOPs that the budget "min" may spend, as a fraction of the plain step's.
 MIN_FLOPS_LIMIT = 0.5
-# The estimate cannot rank layouts that are close, so "min" also compiles the cheapest within each of these factors.
+# Estimates cannot rank schedules that are close. So for each of these factors, "min" compiles the schedule with the
+# fewest FLOPs whose estimate is within that factor of the least.
 _NEAR_LEAST = (1.0, 1.1, 1.03, 1.25, 1.5, 2.0)
 
 
@@ -26,7 +31,7 @@ class BudgetError(MXNetError, ValueError):
 
 
 class Trial(NamedTuple):
-    """A layout, the program that follows it, and the compiler's figure for its peak."""
+    """A schedule that was compiled: its segments, the program that follows it, and XLA's figure for its peak."""
 
     candidate: Candidate
     layout: list[Segment]
@@ -35,49 +40,49 @@ class Trial(NamedTuple):
 
 
 class Planner:
-    """The layouts of one traced forward pass. Nothing from equation ``barrier`` on is recomputed."""
+    """The schedules and trials of one traced forward pass. Only equations before ``limit`` may be recomputed."""
 
-    def __init__(self, label: str, program: Program, tracked: Mask, ctx: Context, barrier: int) -> None:
+    def __init__(self, label: str, program: Program, tracked: Mask, ctx: Context, limit: int) -> None:
         self.label, self.program, self.tracked, self.ctx = label, program, tracked, ctx
         with jax.enable_x64(program.wide):
-            self.chain = chain_of(program.jaxpr.jaxpr, tracked, barrier)
-        self.front = search(self.chain)
+            self.chain = chain_of(program.jaxpr.jaxpr, tracked, limit)
+        self.pareto_front = search(self.chain)
         self.trials: dict[int, Trial] = {}
-        # How many layouts are worth compiling. It depends on nothing but the program, so processes choose alike.
-        self.effort = min(6, max(1, 1000 // max(1, self.chain.cuts[-1])))
+        # How many trials are worth their compile time. Only the program decides, so that all processes choose alike.
+        self.max_trials = min(6, max(1, 1000 // max(1, self.chain.cuts[-1])))
 
     def trial(self, position: int) -> Trial:
-        """Compile the layout at ``position`` on the front, where 0 is the plain step."""
+        """Compile the schedule at ``position`` on the Pareto front. It starts with the plain step, at 0."""
         if position not in self.trials:
-            candidate = self.front[position]
-            layout = [step.segment for step in candidate.steps()]
+            candidate = self.pareto_front[position]
+            schedule = [step.segment for step in candidate.steps()]
             program = self.program
             if position:
-                program = program.rewritten(checkpointed(program.jaxpr, layout))
+                program = program.rewritten(checkpointed(program.jaxpr, schedule))
                 if self.chain.cuts[-1] > LONG_PROGRAM and not program.pooled:
-                    program.stages = self._stages(program.kernel, layout)
+                    program.stages = self._stages(program.kernel, schedule)
             peak = peak_bytes(program, self.tracked, self.ctx) if any(self.tracked) else 0
-            self.trials[position] = Trial(candidate, layout, program, peak)
+            self.trials[position] = Trial(candidate, schedule, program, peak)
         return self.trials[position]
 
-    def _stages(self, whole: Kernel, layout: Sequence[Segment]) -> Stages:
-        """A kernel for each segment. Those that compute the same share one."""
+    def _stages(self, whole: Kernel, schedule: Sequence[Segment]) -> Stages:
+        """A kernel for each segment. Segments that compute the same share one, and so compile once."""
         kernels: dict[Hashable, Kernel] = {}
         steps = []
-        for piece, segment in split_by(self.program.jaxpr, layout):
+        for piece, segment in split_by(self.program.jaxpr, schedule):
             kernel = whole.with_function(without_updates(checkpointed(piece.jaxpr, [segment])))
             steps.append((piece, kernels.setdefault((segment, piece.signature()), kernel)))
         return Stages(self.program.jaxpr, steps)
 
     def choose(self, budget: Budget | None) -> Trial:
-        """The least recomputation that fits ``budget``."""
+        """The trial with the least recomputation that fits ``budget``."""
         if budget is None or not any(self.tracked):
             return self.trial(0)
         if budget == "min":
             return min(self._smallest(MIN_FLOPS_LIMIT), key=lambda trial: (trial.peak, trial.candidate.flops))
         if self.chain.keep.kept[0, -1] <= 1.25 * budget and self.trial(0).peak <= budget:
             return self.trial(0)
-        self._home_in(budget)
+        self._narrow_down(budget)
         if all(trial.peak > budget for trial in self.trials.values()):
             least = min(trial.peak for trial in (*self._smallest(float("inf")), *self._smallest(MIN_FLOPS_LIMIT)))
             if least > budget:
@@ -90,21 +95,26 @@ class Planner:
         return self.trial(min(position for position, trial in self.trials.items() if trial.peak <= budget))
 
     def _cheapest_within(self, estimate: float, positions: range) -> int | None:
-        return next((position for position in positions if self.front[position].estimate <= estimate), None)
+        """The first of ``positions``, and so the one with the fewest FLOPs, that is estimated to fit ``estimate``."""
+        return next((position for position in positions if self.pareto_front[position].estimate <= estimate), None)
 
     def _smallest(self, flops_limit: float) -> list[Trial]:
-        allowed = range(sum(each.flops <= flops_limit * self.chain.step_flops for each in self.front))
-        least = self.front[allowed[-1]].estimate
-        positions = {self._cheapest_within(factor * least, allowed) or 0 for factor in _NEAR_LEAST[: self.effort]}
-        return [self.trial(position) for position in sorted(positions | ({0} if self.effort > 2 else set()))]
+        """Trials of the schedules that may need the least memory, for extra FLOPs up to the fraction given."""
+        allowed = range(sum(each.flops <= flops_limit * self.chain.step_flops for each in self.pareto_front))
+        least = self.pareto_front[allowed[-1]].estimate
+        positions = {self._cheapest_within(factor * least, allowed) or 0 for factor in _NEAR_LEAST[: self.max_trials]}
+        return [self.trial(position) for position in sorted(positions | ({0} if self.max_trials > 2 else set()))]
 
-    def _home_in(self, budget: int) -> None:
-        """Compile layouts, correcting the estimate by the latest one's error, to find the cheapest that fits."""
-        too_big, fitting, error, misses = 0, len(self.front), 0.0, 0
-        for attempt in range(len(self.front)):
+    def _narrow_down(self, budget: int) -> None:
+        """Add trials that narrow down the first position on the Pareto front that fits ``budget``.
+
+        Each guess corrects the estimates by the last trial's error, and aims lower the more trials have been too big.
+        """
+        too_big, fitting, error, misses = 0, len(self.pareto_front), 0.0, 0
+        for attempt in range(len(self.pareto_front)):
             between = range(too_big + 1, fitting)
-            found = fitting < len(self.front)
-            if not between or (found and attempt >= self.effort):
+            found = fitting < len(self.pareto_front)
+            if not between or (found and attempt >= self.max_trials):
                 return
             position = self._cheapest_within((budget - error) * (1 - 0.01 * misses**2), between)
             if position is None and found:

@@ -1,38 +1,50 @@
-"""Which block each equation of a traced forward pass came from."""
+"""Which block each equation of a traced forward pass came from.
+
+While it is traced, each block runs in a ``jax.named_scope`` that holds its attribute path, such as ``features.0``.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
+
+from jax.extend import core
+
+from ._blocks import Network, Parent
+
+B = TypeVar("B", bound=Parent[Any])
 
 _MARK = "block:"
 
 
-def descendants(net: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+def descendants(net: Parent[B], path: str = "") -> Iterator[tuple[str, B]]:
     """The blocks inside ``net`` with their attribute paths, each before its children."""
     for key, child in net._children.items():
         yield path + key, child
         yield from descendants(child, f"{path}{key}.")
 
 
-def scopes_of(net: Any) -> dict[int, str]:
-    """A JAX name scope for each descendant of ``net``, by its id, that holds its first attribute path."""
+def scopes_of(net: Network) -> dict[int, str]:
+    """The scope name of each descendant of ``net``, by its ``id``. A block with several paths gets the first."""
     return {id(block): _MARK + path.replace("/", "_") for path, block in reversed(list(descendants(net)))}
 
 
-def marked_scopes(eqn: Any, mark: str) -> list[str]:
-    """What follows ``mark`` in each name scope that starts with it and was open, outermost first."""
+def marked_scopes(eqn: core.JaxprEqn, mark: str) -> list[str]:
+    """The names of an equation's scopes that start with ``mark``, without that prefix, outermost first."""
     scopes = str(eqn.source_info.name_stack).split("/")
     return [scope.removeprefix(mark) for scope in scopes if scope.startswith(mark)]
 
 
-def paths_of(eqn: Any) -> list[str]:
-    """The paths of the blocks that were running, outermost first."""
+def paths_of(eqn: core.JaxprEqn) -> list[str]:
+    """The paths of the blocks that were running when an equation was traced, outermost first."""
     return marked_scopes(eqn, _MARK)
 
 
-def blocks_between(eqns: Sequence[Any], start: int, stop: int) -> str:
-    """The first and the last block of a stretch of equations, each as the largest that starts or ends there."""
+def blocks_between(eqns: Sequence[core.JaxprEqn], start: int, stop: int) -> str:
+    """A label for ``eqns[start:stop]``, of the form "first to last".
+
+    Each end is named by the outermost block that contains it and lies within the range, or else by its operator.
+    """
 
     def name(inside: int, outside: int, other_end: int) -> str:
         paths = paths_of(eqns[inside])

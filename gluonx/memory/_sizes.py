@@ -1,4 +1,4 @@
-"""Reading and writing amounts of memory, and tables of them."""
+"""Parsing and formatting amounts of memory, and aligning tables."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 import numbers
 import re
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 Budget: TypeAlias = int | Literal["min"]
 
@@ -15,8 +15,8 @@ for _power, _letter in enumerate("kmgt", 1):
     _UNITS |= {f"{_letter}b": 1000**_power, f"{_letter}ib": 1024**_power}
 
 
-def parse_budget(budget: Any) -> Budget:
-    """A number of bytes, or ``"min"``."""
+def parse_budget(budget: object) -> Budget:
+    """A user's budget as a number of bytes, or ``"min"``."""
     size = math.nan
     if isinstance(budget, str):
         if budget.strip().lower() == "min":
@@ -44,6 +44,6 @@ def format_size(size: float) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
-    """The rows as lines, with each column padded to the left (``<``) or the right (``>``)."""
+    """The rows as lines, with each column aligned left (``<``) or right (``>``) as ``sides`` says."""
     formats = [f"{side}{max(map(len, column))}" for side, column in zip(sides, zip(*rows, strict=True), strict=True)]
     return ["  ".join(map(format, row, formats)) for row in rows]

@@ -57,8 +57,11 @@ def test_any_forward_can_be_planned(make):
 
 @pytest.mark.parametrize("make", [chain, models.Flat, models.UNet])
 def test_a_long_program_is_recorded_in_stages(make, monkeypatch):
+    def least_memory(planner, flops_limit):
+        return [planner.trial(len(planner.pareto_front) - 1)]
+
     monkeypatch.setattr("gluonx.memory._planner.LONG_PROGRAM", 0)
-    monkeypatch.setattr("gluonx.memory._planner.Planner._smallest", lambda self, _: [self.trial(len(self.front) - 1)])
+    monkeypatch.setattr("gluonx.memory._planner.Planner._smallest", least_memory)
     net, x = ready(make)
     net.hybridize(memory_budget="min")
     same(step(net, x), plain_step(make))

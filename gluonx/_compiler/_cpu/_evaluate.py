@@ -1,49 +1,51 @@
-"""Running a jaxpr again, equation by equation, with the CPU's rules."""
+"""The interpreter that does the CPU rewrite: it runs each equation of a jaxpr by a rule, or as it is."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeAlias, TypeVar, cast
 
 import jax
 from jax import lax
 from jax.extend import core
 
-from .._jaxprs import as_function, opened, search_for, variables
+from .._jaxprs import Atom, opened, part_of, uses_primitive, variables
 from ._convolution import convolution
-from ._layout import LAYOUT_RULES, Permuted, plain
+from ._layout import LAYOUT_RULES, Operand, is_permuted, plain
+
+R = TypeVar("R")
+# Takes the jaxpr of a nested `jit`, and returns its rewritten function under a `jit` again.
+Jitted: TypeAlias = Callable[[core.ClosedJaxpr], Callable[..., list[Operand]]]
 
 _CONVOLUTION = "conv_general_dilated"
 _CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call")
-has_cpu_rules = search_for(_CONVOLUTION, "optimization_barrier")
+has_cpu_rules = uses_primitive(_CONVOLUTION, "optimization_barrier")
 
 
-def _is_permuted(value: Any) -> bool:
-    return isinstance(value, Permuted)
-
-
-def _evaluate(closed: Any, values: Sequence[Any], jitted: Callable[[Any], Any]) -> list[Any]:
-    jaxpr, known = opened(closed)
+def _evaluate(closed: core.ClosedJaxpr | core.Jaxpr, values: Sequence[Operand], jitted: Jitted) -> list[Operand]:
+    jaxpr, constants = opened(closed)
+    known: dict[core.Var, Operand] = {**constants}
     known.update(zip(jaxpr.invars, values, strict=True))
 
-    def read(atoms: Sequence[Any]) -> list[Any]:
+    def read(atoms: Sequence[Atom]) -> list[Operand]:
         return [atom.val if isinstance(atom, core.Literal) else known[atom] for atom in atoms]
 
     for eqn in jaxpr.eqns:
         operands = read(eqn.invars)
-        results = _by_rule(eqn, operands, jitted) if any(map(_is_permuted, operands)) or has_cpu_rules(eqn) else None
+        results = _by_rule(eqn, operands, jitted) if any(map(is_permuted, operands)) or has_cpu_rules(eqn) else None
         if results is None:
             inputs = variables(eqn.invars)
-            results = as_function(jaxpr, [eqn], inputs, eqn.outvars)(*map(plain, read(inputs)))
+            results = core.jaxpr_as_fun(part_of(jaxpr, [eqn], inputs, eqn.outvars))(*map(plain, read(inputs)))
         known.update(zip(eqn.outvars, results, strict=True))
     return read(jaxpr.outvars)
 
 
-def _by_rule(eqn: Any, operands: list[Any], jitted: Callable[[Any], Any]) -> Sequence[Any] | None:
+def _by_rule(eqn: core.JaxprEqn, operands: list[Operand], jitted: Jitted) -> Sequence[Operand] | None:
+    """The results of an equation, or None if no rule applies to it."""
     name, params = eqn.primitive.name, eqn.params
 
-    def in_usual_order(inner: Any) -> Callable[..., tuple[Any, ...]]:
+    def with_plain_results(inner: core.ClosedJaxpr | core.Jaxpr) -> Callable[..., tuple[jax.Array, ...]]:
         return lambda *values: tuple(map(plain, _evaluate(inner, values, jitted)))
 
     if name == _CONVOLUTION:
@@ -56,41 +58,43 @@ def _by_rule(eqn: Any, operands: list[Any], jitted: Callable[[Any], Any]) -> Seq
         return _evaluate(params["call_jaxpr"], operands, jitted)
     if name == "optimization_barrier":
         return lax.optimization_barrier(operands)
-    if "prevent_cse" in params:  # a checkpoint, of which only the barrier is left to do
-        fenced = params["differentiated"] and params["prevent_cse"]
-        return _evaluate(params["jaxpr"], lax.optimization_barrier(operands) if fenced else operands, jitted)
+    if "prevent_cse" in params:  # a checkpoint: after differentiation, all that it adds is a barrier
+        recomputes = params["differentiated"] and params["prevent_cse"]
+        return _evaluate(params["jaxpr"], lax.optimization_barrier(operands) if recomputes else operands, jitted)
     if name == "cond":
-        return lax.switch(operands[0], [in_usual_order(branch) for branch in params["branches"]], *operands[1:])
+        return lax.switch(operands[0], [with_plain_results(branch) for branch in params["branches"]], *operands[1:])
     if name == "shard_map":
         options = {key: params[key] for key in ("mesh", "in_specs", "out_specs", "check_vma")}
-        return jax.shard_map(in_usual_order(params["jaxpr"]), **options)(*map(plain, operands))
+        return jax.shard_map(with_plain_results(params["jaxpr"]), **options)(*map(plain, operands))
     return None
 
 
-def rewritten(function: Callable[..., Any], unordered: int | None = None) -> Callable[..., Any]:
-    """``function`` for a ``jit`` that nothing will differentiate. Its arguments may be ``Permuted``.
+def rewritten(function: Callable[..., R], any_layout: int | None = None) -> Callable[..., R]:
+    """``function`` with the CPU rewrite, for a ``jit`` that nothing will differentiate. Arguments may be ``Permuted``.
 
-    Its results are in the usual order, except that those in its item ``unordered`` may be ``Permuted``.
+    Results are in the default layout. If they are a tuple, its item at ``any_layout`` may hold ``Permuted`` values
+    instead, which is how residuals reach the backward pass without two transposes.
     """
 
     @functools.wraps(function)
-    def run(*arguments: Any) -> Any:
-        leaves, tree = jax.tree.flatten(arguments, is_leaf=_is_permuted)
-        types = [jax.ShapeDtypeStruct(each.shape, each.dtype) if _is_permuted(each) else each for each in leaves]
+    def run(*arguments: object) -> R:
+        leaves, tree = jax.tree.flatten(arguments, is_leaf=is_permuted)
+        types = [jax.ShapeDtypeStruct(each.shape, each.dtype) if is_permuted(each) else each for each in leaves]
         closed, shapes = jax.make_jaxpr(function, return_shape=True)(*jax.tree.unflatten(tree, types))
-        if not any(map(_is_permuted, leaves)) and not any(map(has_cpu_rules, closed.jaxpr.eqns)):
+        if not any(map(is_permuted, leaves)) and not any(map(has_cpu_rules, closed.jaxpr.eqns)):
             return jax.tree.unflatten(jax.tree.structure(shapes), core.jaxpr_as_fun(closed)(*leaves))
 
         @functools.cache  # so that layers of one kind and shape are traced and lowered once
-        def jitted(inner: Any) -> Any:
+        def jitted(inner: core.ClosedJaxpr) -> Callable[..., list[Operand]]:
             return jax.jit(lambda *values: _evaluate(inner, values, jitted))
 
         results = jax.tree.unflatten(jax.tree.structure(shapes), _evaluate(closed, leaves, jitted))
-        if unordered is None:
-            return jax.tree.map(plain, results, is_leaf=_is_permuted)
-        return tuple(
-            part if position == unordered else jax.tree.map(plain, part, is_leaf=_is_permuted)
+        if any_layout is None:
+            return jax.tree.map(plain, results, is_leaf=is_permuted)
+        parts = (
+            part if position == any_layout else jax.tree.map(plain, part, is_leaf=is_permuted)
             for position, part in enumerate(results)
         )
+        return cast(R, tuple(parts))
 
     return run

@@ -1,43 +1,43 @@
-"""The windows that a convolution sees in data of shape ``(batch, *space, channels)``."""
+"""The sliding windows of a convolution over data of shape ``(batch, *space, channels)``, and their patches."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-# Copies of the data are made for this many bytes at a time, which bounds memory and keeps them near the cache.
+# Patches are gathered this many bytes at a time, which bounds their memory and keeps them near the cache.
 _CHUNK_BYTES = 15 * 2**20
 
 
-def rows(data: Any) -> Any:
-    """``data`` with all axes but the last as one."""
+def rows(data: jax.Array) -> jax.Array:
+    """``data`` as a matrix, with all axes but the last flattened."""
     return data.reshape(-1, data.shape[-1])
 
 
 class Windows(NamedTuple):
-    """For each spatial axis: taps in a window, steps between windows and between taps, padding, and windows."""
+    """The geometry of a convolution. Each field has an entry for each spatial axis."""
 
-    size: tuple[int, ...]
+    size: tuple[int, ...]  # taps in a window
     stride: tuple[int, ...]
-    gap: tuple[int, ...]
-    before: tuple[int, ...]
-    number: tuple[int, ...]
+    dilation: tuple[int, ...]  # the step from one tap to the next
+    before: tuple[int, ...]  # padding before the data
+    number: tuple[int, ...]  # of windows, which is the size of the output
 
-    def margins(self, data: Any) -> list[tuple[int, int]]:
-        """The padding that takes ``data`` from the first window's start to the last one's end."""
+    def margins(self, data: jax.Array) -> list[tuple[int, int]]:
+        """The padding that makes ``data`` span the windows exactly. It is negative where the data reaches further."""
         return [
-            (before, (number - 1) * stride + (size - 1) * gap + 1 - length - before)
-            for size, stride, gap, before, number, length in zip(*self, data.shape[1:-1], strict=True)
+            (before, (number - 1) * stride + (size - 1) * dilation + 1 - length - before)
+            for size, stride, dilation, before, number, length in zip(*self, data.shape[1:-1], strict=True)
         ]
 
-    def padded(self, data: Any) -> Any:
+    def padded(self, data: jax.Array) -> jax.Array:
         """``data`` with its margins."""
         widths = [(*margin, 0) for margin in self.margins(data)]
         if np.any(widths):
@@ -45,25 +45,25 @@ class Windows(NamedTuple):
         # Without the barrier, XLA would compute and pad the data again for each tap.
         return lax.optimization_barrier(data) if math.prod(self.size) > 1 else data
 
-    def taps(self, data: Any) -> list[Any]:
-        """For each tap, what it meets in all the windows."""
+    def taps(self, data: jax.Array) -> list[jax.Array]:
+        """For each tap, the strided slice of ``data`` that it multiplies: one position for each window."""
         data, found = self.padded(data), []
         for tap in itertools.product(*map(range, self.size)):
-            starts = np.multiply(tap, self.gap)
+            starts = np.multiply(tap, self.dilation)
             ends = starts + np.subtract(self.number, 1) * self.stride + 1
             limits = (len(data), *ends.tolist(), data.shape[-1])
             found.append(lax.slice(data, (0, *starts.tolist(), 0), limits, (1, *self.stride, 1)))
         return found
 
-    def patches(self, data: Any, taps_first: bool = False) -> Any:
-        """``(windows, taps, channels)``, or ``(taps, windows, channels)``."""
+    def patches(self, data: jax.Array, taps_first: bool = False) -> jax.Array:
+        """The data in each window, as ``(windows, taps, channels)`` or, with ``taps_first``, the first two swapped."""
         taps, rank, channels = math.prod(self.size), len(self.size), data.shape[-1]
         shape = (taps, -1, channels) if taps_first else (-1, taps, channels)
         if taps == 1:
             return self.taps(data)[0].reshape(shape)
         data = self.padded(data)
-        # Neighbouring taps on the last axis are copied as one run.
-        run = self.size[-1] if self.gap[-1] == 1 and not taps_first else 1
+        # Neighbouring taps on the last axis are contiguous, so they are gathered as one slice.
+        run = self.size[-1] if self.dilation[-1] == 1 and not taps_first else 1
         sizes = (len(data), *self.number, *self.size[:-1], self.size[-1] // run)
         shift = rank * taps_first
         grid = tuple(np.roll(sizes, shift).tolist())
@@ -72,29 +72,31 @@ class Windows(NamedTuple):
             places = (
                 places * data.shape[1 + axis]
                 + indices[axis] * self.stride[axis]
-                + indices[rank + axis] * self.gap[axis]
+                + indices[rank + axis] * self.dilation[axis]
             )
         numbers = lax.GatherDimensionNumbers(offset_dims=(1, 2), collapsed_slice_dims=(), start_index_map=(0,))
         return lax.gather(
             rows(data), places.reshape(-1, 1), numbers, (run, channels), mode="promise_in_bounds"
         ).reshape(shape)
 
-    def _chunks(self, data: Any, *others: Any) -> list[Any]:
-        """The arrays with their batch in the fewest equal parts whose patches are small enough."""
+    def _chunks(self, data: jax.Array, *others: jax.Array) -> list[jax.Array]:
+        """The arrays with a new leading axis, of the fewest equal chunks whose patches fit ``_CHUNK_BYTES``."""
         batch, size = len(data), math.prod((*self.number, *self.size, data.shape[-1], data.dtype.itemsize))
         limit = _CHUNK_BYTES if math.prod(self.size) > 1 else math.inf
         count = next((n for n in range(1, batch) if batch % n == 0 and size * batch / n <= limit), batch)
         return [each.reshape(count, -1, *each.shape[1:]) for each in (data, *others)]
 
-    def mapped(self, function: Callable[[Any], Any], data: Any) -> Any:
-        """``function(data)``, computed for part of the batch at a time."""
+    def mapped(self, function: Callable[[jax.Array], jax.Array], data: jax.Array) -> jax.Array:
+        """``function(data)``, computed one chunk of the batch at a time."""
         [chunks] = self._chunks(data)
         return function(data) if len(chunks) == 1 else lax.collapse(lax.map(function, chunks), 0, 2)
 
-    def summed(self, function: Callable[[Any, Any], Any], data: Any, heads: Any) -> Any:
-        """``function(data, heads)``, which sums over the batch, computed for part of it at a time."""
-        chunks = self._chunks(data, heads)
+    def summed(
+        self, function: Callable[[jax.Array, jax.Array], jax.Array], data: jax.Array, cotangent: jax.Array
+    ) -> jax.Array:
+        """``function(data, cotangent)``, which sums over the batch, computed one chunk at a time."""
+        chunks = self._chunks(data, cotangent)
         if len(chunks[0]) == 1:
-            return function(data, heads)
+            return function(data, cotangent)
         result = jax.eval_shape(function, *(jax.ShapeDtypeStruct(each.shape[1:], each.dtype) for each in chunks))
         return lax.scan(lambda total, pair: (total + function(*pair), None), jnp.zeros_like(result), chunks)[0]
