@@ -16,8 +16,9 @@ from .._core import Kernel, Program, Stages
 from .._parallel import WHOLE
 from ..context import Context
 
-# An operand to lower for. A random key is a real array, since calls pass it from the host.
-Example: TypeAlias = jax.core.ShapedArray | jax.ShapeDtypeStruct | np.ndarray
+# An operand to lower for. A type stands for an array on the context's device. Random keys and constants are not placed
+# there, so they are given as real arrays: training would otherwise miss JAX's cache, and compile again.
+Example: TypeAlias = jax.core.ShapedArray | jax.ShapeDtypeStruct | np.ndarray | jax.Array
 
 
 class _Bytes(NamedTuple):
@@ -34,7 +35,7 @@ def _compile(kernel: Kernel, types: Sequence[Example], tracked: Mask, ctx: Conte
     sharding = jax.device_put(np.zeros(()), ctx._device).sharding
 
     def placed(each: Example) -> Example:
-        if isinstance(each, np.ndarray):
+        if not isinstance(each, (jax.core.ShapedArray, jax.ShapeDtypeStruct)):
             return each
         return jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding, weak_type=each.weak_type)
 
@@ -46,14 +47,17 @@ def _compile(kernel: Kernel, types: Sequence[Example], tracked: Mask, ctx: Conte
     return _Bytes(sum(map(size_of, outputs)), sum(map(size_of, jax.tree.leaves(saved))), first, second)
 
 
-def _staged_peak(stages: Stages, tracked: Mask, ctx: Context) -> int:
+def _staged_peak(stages: Stages, types: Sequence[Example], tracked: Mask, ctx: Context) -> int:
     """What all the stages keep, plus the largest working memory of any one."""
+    jaxpr = stages.jaxpr.jaxpr
+    given = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*stages.jaxpr.consts, *types], strict=True))
     held, working = 0, 0
     live: set[core.Var] = set()
     known: dict[tuple[Kernel, Mask], _Bytes] = {}
     for piece, kernel, mask in stages.masked(tracked):
         if (kernel, mask) not in known:
-            known[kernel, mask] = _compile(kernel, piece.jaxpr.in_avals, mask, ctx)
+            examples = [given.get(var, aval) for var, aval in zip(piece.inputs, piece.jaxpr.in_avals, strict=True)]
+            known[kernel, mask] = _compile(kernel, examples, mask, ctx)
         outputs, saved, *temporaries = known[kernel, mask]
         live.update(piece.outputs)
         held += outputs + saved
@@ -75,6 +79,6 @@ def peak_bytes(program: Program, tracked: Mask, ctx: Context) -> int:
     input_gradients = sum(map(size_of, itertools.compress(types[: program.given], tracked)))
     with jax.enable_x64(program.wide):
         if program.stages is not None:
-            return input_gradients + _staged_peak(program.stages, tracked, ctx)
+            return input_gradients + _staged_peak(program.stages, types, tracked, ctx)
         outputs, saved, first, second = _compile(kernel, types, tracked, ctx)
     return outputs + saved + max(first, outputs + input_gradients + second)
