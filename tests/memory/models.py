@@ -1,5 +1,7 @@
 """Small networks of the shapes that the planner must handle, and one step of training on them."""
 
+import jax
+
 import gluonx as mx
 from gluonx import HybridBlock, autograd, nd, nn
 from tests.common import rand
@@ -83,6 +85,21 @@ def ready(make, shape=(4, 3, 12, 12)):
     net.initialize(mx.init.Xavier())
     net(x)
     return net, x
+
+
+def held_after_forward(net, *shards):
+    """The bytes of the arrays that a recorded forward pass leaves alive."""
+
+    def buffers():
+        parts = (part.data for array in jax.live_arrays() for part in array.addressable_shards)
+        return {part.unsafe_buffer_pointer(): part for part in parts}
+
+    before = buffers()  # this keeps them alive, so no new array can have one of their addresses
+    with autograd.record():
+        outputs = [net(shard) for shard in shards]
+    held = sum(part.nbytes for address, part in buffers().items() if address not in before)
+    autograd.backward(outputs)
+    return held
 
 
 def step(net, x):

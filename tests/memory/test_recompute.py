@@ -11,10 +11,12 @@ from jax.sharding import Mesh, PartitionSpec
 
 import gluonx as mx
 from gluonx import autograd, gluon, nd, nn
+from gluonx._compiler import Candidate, Segment, Step
 from gluonx.contrib.nn import SyncBatchNorm
 from tests.common import close, leaf, rand
+from tests.compiler.programs import compilations
 from tests.memory import models
-from tests.memory.models import chain, ready, sequence, step
+from tests.memory.models import chain, held_after_forward, ready, sequence, step
 from tests.parallel import setups
 
 
@@ -29,10 +31,30 @@ def same(got, want):
 
 
 @functools.cache
-def plain_step(make):
+def plain(make):
+    """The results of a step without recomputation, and the bytes that it holds."""
     net, x = ready(make)
     net.hybridize()
-    return step(net, x)
+    return [each.asnumpy() for each in step(net, x)], held_after_forward(net, x)
+
+
+def check_recomputed(net, x, make):
+    """A step gives the results of the plain one, and holds less."""
+    got = step(net, x)
+    want, held = plain(make)
+    same(got, want)
+    assert held_after_forward(net, x) < held
+
+
+def tape_nodes(array):
+    """The recorded calls that an array depends on."""
+    found, entries = set(), [array._entry]
+    while entries:
+        node, _ = entries.pop()
+        if hasattr(node, "parents") and node not in found:
+            found.add(node)
+            entries += filter(None, node.parents)
+    return found
 
 
 @pytest.mark.parametrize("hybridize", [False, True])
@@ -40,7 +62,7 @@ def plain_step(make):
 def test_remat_keeps_gradients_masks_statistics_and_names(policy, hybridize):
     net, x = ready(lambda: chain(wrap=lambda block: block.remat(policy)))
     net.hybridize(hybridize)
-    same(step(net, x), plain_step(chain))
+    check_recomputed(net, x, chain)
     assert list(net._collect_params_with_prefix()) == list(chain()._collect_params_with_prefix())
 
 
@@ -52,19 +74,43 @@ def test_any_forward_can_be_planned(make):
     assert plan.peak_bytes < plan.baseline_bytes
     assert plan.extra_flops <= 0.5
     net.hybridize(memory_budget=plan)
-    same(step(net, x), plain_step(make))
+    check_recomputed(net, x, make)
 
 
-@pytest.mark.parametrize("make", [chain, models.Flat, models.UNet])
-def test_a_long_program_is_recorded_in_stages(make, monkeypatch):
+def in_stages(make, monkeypatch):
+    """Check a step that is planned as a long program. Gives the numbers of segments, tape nodes and compilations."""
+    trials = []
+
     def least_memory(planner, flops_limit):
-        return [planner.trial(len(planner.pareto_front) - 1)]
+        trials.append(planner.trial(len(planner.pareto_front) - 1))
+        return trials
 
     monkeypatch.setattr("gluonx.memory._planner.LONG_PROGRAM", 0)
     monkeypatch.setattr("gluonx.memory._planner.Planner._smallest", least_memory)
+    plain(make)  # so that its compilations are not counted
     net, x = ready(make)
     net.hybridize(memory_budget="min")
-    same(step(net, x), plain_step(make))
+    with compilations() as modules:
+        check_recomputed(net, x, make)
+    with autograd.record():
+        nodes = tape_nodes(net(x))
+    [trial] = trials
+    forward = f"module @jit_{type(net).__name__}_forward "
+    return len(trial.candidate.steps()), len(nodes), sum(forward in module for module in modules)
+
+
+@pytest.mark.parametrize("make", [chain, models.UNet])
+def test_a_long_program_is_recorded_in_stages(make, monkeypatch):
+    segments, nodes, compiled = in_stages(make, monkeypatch)
+    assert 1 < nodes <= segments  # the output does not depend on a stage that only updates running statistics
+    assert 1 < compiled <= segments  # training reuses the planner's compilations, also of stages with Dropout
+
+
+def test_stages_that_compute_the_same_are_compiled_once(monkeypatch):
+    segments = [*(Segment(start, start + 4, "full") for start in range(0, 24, 4)), Segment(24, 25, "keep")]
+    evenly = Candidate(0, 0, lambda: [Step(segment, 0, 0, 0) for segment in segments])
+    monkeypatch.setattr("gluonx.memory._planner.search", lambda chain: [None, evenly])
+    assert in_stages(models.Flat, monkeypatch) == (7, 7, 2)
 
 
 def test_a_plain_block_takes_a_budget_over_nested_remats():
@@ -75,7 +121,7 @@ def test_a_plain_block_takes_a_budget_over_nested_remats():
 
     net, x = ready(make)
     net.hybridize(memory_budget="1GiB")
-    same(step(net, x), plain_step(chain))
+    check_recomputed(net, x, chain)
 
 
 def test_backward_uses_the_mask_of_forward():
@@ -95,11 +141,37 @@ def test_second_order():
     close(x.grad, -np.sin([0.3, -1.0]))
 
 
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda net: pickle.loads(pickle.dumps(net))])
-def test_copies_keep_their_settings(clone):
-    net, x = ready(lambda: sequence(nn.Dense(3).remat(), nn.Dense(2)))
-    net.hybridize(memory_budget="1MiB")
-    same(step(clone(net), x.copy()), step(net, x))
+CLONES = {"copy": copy.copy, "deepcopy": copy.deepcopy, "pickle": lambda net: pickle.loads(pickle.dumps(net))}
+# How to turn recomputation on, and off again.
+SETTINGS = {
+    "remat": (lambda net: net.remat(), lambda net: net.remat("everything_saveable")),
+    "budget": (lambda net: net.hybridize(memory_budget="min"), lambda net: net.hybridize(memory_budget=None)),
+}
+
+
+def deep():
+    return sequence(nn.Dense(16, flatten=False), *(nn.Activation("tanh") for _ in range(6)), nn.Dense(1, flatten=False))
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize("clone", CLONES)
+def test_a_copy_has_the_settings_of_the_original_as_its_own(clone, setting):
+    turn_on, turn_off = SETTINGS[setting]
+    net, x = ready(deep)
+    net.hybridize()
+    turn_on(net)
+    check_recomputed(net, x, deep)
+    twin = CLONES[clone](net)
+    check_recomputed(twin, x, deep)
+    turn_off(twin)
+    assert held_after_forward(twin, x) >= plain(deep)[1]
+    check_recomputed(net, x, deep)
+
+
+@pytest.mark.parametrize("clone", CLONES)
+def test_a_copy_keeps_a_childs_remat(clone):
+    net, x = ready(lambda: sequence(deep().remat()))
+    check_recomputed(CLONES[clone](net), x, deep)
 
 
 def synced(how, ctxs):

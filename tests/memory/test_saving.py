@@ -1,14 +1,12 @@
 """The saving is real: the compiler's figures, and the arrays that are alive between forward and backward."""
 
-import gc
-
 import jax
 import pytest
 
 import gluonx as mx
-from gluonx import autograd, gluon, nd, nn
+from gluonx import gluon, nd, nn
 from gluonx.contrib.nn import SyncBatchNorm
-from tests.memory.models import sequence
+from tests.memory.models import held_after_forward, sequence
 
 SHAPE = (2048, 16)
 
@@ -42,23 +40,9 @@ def test_the_compiler_keeps_the_checkpoints(route):
     assert in_one_program(route, "budget") < 0.6 * plain
 
 
-def held_after_forward(net, shards):
-    def alive():
-        gc.collect()
-        parts = (part.data for array in jax.live_arrays() for part in array.addressable_shards)
-        return sum({part.unsafe_buffer_pointer(): part.nbytes for part in parts}.values())
-
-    before = alive()
-    with autograd.record():
-        outputs = [net(shard) for shard in shards]
-    held = alive() - before
-    autograd.backward(outputs)
-    return held
-
-
 @pytest.mark.parametrize("rows", [[2048], [2048, 2048], [2048, 2047]])
 def test_the_loop_holds_less(rows):
     ctxs = [mx.cpu(i) for i in range(len(rows))]
     shards = [nd.ones((count, 16), ctx) for count, ctx in zip(rows, ctxs, strict=True)]
-    plain, remat = (held_after_forward(network(how, SyncBatchNorm, ctxs), shards) for how in (None, "remat"))
+    plain, remat = (held_after_forward(network(how, SyncBatchNorm, ctxs), *shards) for how in (None, "remat"))
     assert remat < 0.3 * plain
