@@ -19,7 +19,7 @@ LONG_PROGRAM = 1000
 
 
 def split_by(closed: core.ClosedJaxpr, schedule: Sequence[Segment]) -> list[tuple[Piece, Segment]]:
-    """Split a jaxpr into a piece for each segment. Beside it is the segment, renumbered to start at 0."""
+    """Split a jaxpr into a piece for each segment, and pair each with its segment, renumbered to start at 0."""
     pieces = split(closed, [segment.start for segment in schedule[1:]]) if schedule else []
     return [(piece, _shifted(segment, segment.start)) for piece, segment in zip(pieces, schedule, strict=True)]
 
@@ -30,16 +30,16 @@ def _shifted(segment: Segment, by: int) -> Segment:
 
 
 def checkpointed(closed: core.ClosedJaxpr, schedule: Sequence[Segment], in_cond: bool = False) -> FlatFunction:
-    """The function of a closed jaxpr, with each recomputed segment under ``checkpoint``. That takes ``in_cond``."""
+    """The function of a closed jaxpr, with each recomputed segment under ``checkpoint(..., in_cond)``."""
 
-    def scheduled(closed: core.ClosedJaxpr, schedule: Sequence[Segment], outer_in_cond: bool) -> FlatFunction:
+    def scheduled(closed: core.ClosedJaxpr, schedule: Sequence[Segment], in_cond_here: bool) -> FlatFunction:
         steps = []
         for piece, segment in split_by(closed, schedule):
             function = scheduled(piece.jaxpr, segment.inner, in_cond) if segment.inner else piece.function()
             if segment.kind == "keep":
                 steps.append((piece, tied(function)))
             else:
-                steps.append((piece, checkpoint(function, _POLICIES[segment.kind], outer_in_cond)))
+                steps.append((piece, checkpoint(function, _POLICIES[segment.kind], in_cond_here)))
         return compose(closed, steps)
 
     is_long = len(closed.jaxpr.eqns) > LONG_PROGRAM and jax.default_backend() == "cpu"

@@ -31,7 +31,7 @@ class BudgetError(MXNetError, ValueError):
 
 
 class Trial(NamedTuple):
-    """A schedule that was compiled: its segments, the program that follows it, and XLA's figure for its peak."""
+    """A compiled schedule. ``layout`` lists its segments, ``program`` follows them, and ``peak`` is XLA's figure."""
 
     candidate: Candidate
     layout: list[Segment]

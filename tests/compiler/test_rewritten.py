@@ -62,6 +62,7 @@ def stored(array, order):
     return Permuted(jnp.asarray(array.transpose(order)), order)
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="Operators are rewritten only where the CPU is the default.")
 @pytest.mark.parametrize("hybridize", [False, True])
 @pytest.mark.parametrize(("layer", "strides"), [(nn.Conv2D, 2), (nn.Conv2DTranspose, 1)])
 def test_a_layers_calls_are_rewritten(layer, strides, hybridize):
@@ -79,14 +80,15 @@ def test_a_layers_calls_are_rewritten(layer, strides, hybridize):
 
 
 def test_residuals_reach_backward_channels_last():
-    net, x = nn.Conv2D(13, 3, activation="tanh", in_channels=11), leaf(rand(0, 2, 11, 5, 7))
+    net, x = nn.HybridSequential(), leaf(rand(0, 2, 11, 5, 7))
+    net.add(nn.Conv2D(13, 3, activation="tanh", in_channels=11), nn.GlobalAvgPool2D())
     net.initialize()
     net.hybridize()
     with autograd.record():
         y = net(x)
     with compilations() as modules:
         y.backward()
-    [backward] = [module for module in modules if "Conv2D_backward" in module]
+    [backward] = [module for module in modules if "HybridSequential_backward" in module]
     assert "tensor<2x3x5x13xf32>" in backward.partition("@main(")[2].partition("->")[0]
 
 

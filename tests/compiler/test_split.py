@@ -28,6 +28,11 @@ OPERATIONS = [
 ]
 
 
+def read_by(eqns, *others):
+    atoms = itertools.chain(*(eqn.invars for eqn in eqns), *others)
+    return {atom for atom in atoms if isinstance(atom, core.Var)}
+
+
 def random_jaxpr(random):
     """A jaxpr with unused equations, whose outputs include an input, a constant, a literal and a repeat."""
 
@@ -38,7 +43,15 @@ def random_jaxpr(random):
         chosen = [values[i] for i in random.integers(len(inputs), len(values), size=3)]
         return [values[-1], *chosen, chosen[0], inputs[random.integers(len(inputs))], CONSTANT, 2.0]
 
-    return jax.make_jaxpr(function)(*INPUTS)
+    def with_drops(eqn):
+        """Tracing names every result, so mark half of the unused ones as JAX's own passes do."""
+        dropped = [var not in used and random.random() < 0.5 for var in eqn.outvars]
+        outvars = [core.DropVar(var.aval) if drop else var for var, drop in zip(eqn.outvars, dropped, strict=True)]
+        return eqn.replace(outvars=outvars)
+
+    closed = jax.make_jaxpr(function)(*INPUTS)
+    used = read_by(closed.eqns, closed.jaxpr.outvars)
+    return core.ClosedJaxpr(closed.jaxpr.replace(eqns=list(map(with_drops, closed.eqns))), closed.consts)
 
 
 def random_cuts(random, closed):
@@ -49,9 +62,8 @@ def random_cuts(random, closed):
 
 def values_and_gradients(function):
     outputs, pullback = jax.vjp(function, *INPUTS)
-    return *outputs, *pullback(
-        [rand(seed, *np.shape(output)) if np.ndim(output) else 1.0 for seed, output in enumerate(outputs)]
-    )
+    cotangents = [rand(seed, 4) if np.ndim(output) else 1.0 for seed, output in enumerate(outputs)]
+    return *outputs, *pullback(cotangents)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -89,10 +101,6 @@ def test_a_value_lives_from_the_piece_that_makes_it_to_the_last_that_reads_it(se
 
     def tokens(variables):
         return [alive.setdefault(var, Token()) for var in variables]
-
-    def read_by(eqns, *others):
-        atoms = itertools.chain(*(eqn.invars for eqn in eqns), *others)
-        return {atom for atom in atoms if isinstance(atom, core.Var)}
 
     jaxpr = closed.jaxpr
     values = Environment(closed, tokens(jaxpr.invars))
