@@ -13,8 +13,9 @@ from .._dtypes import FLOATS
 T = TypeVar("T")
 # One flag for each operand or output.
 Mask: TypeAlias = tuple[bool, ...]
-# Returns outputs, which are differentiated, and updates such as running statistics, which are not.
-Function: TypeAlias = Callable[..., tuple[Sequence[jax.Array], Sequence[jax.Array]]]
+# Outputs, which are differentiated, and updates such as running statistics, which are not.
+Results: TypeAlias = tuple[Sequence[jax.Array], Sequence[jax.Array]]
+Function: TypeAlias = Callable[..., Results]
 
 
 class ForwardPass(NamedTuple):
@@ -45,19 +46,21 @@ def scatter(values: Sequence[T], mask: Sequence[bool], replacements: Sequence[T]
 def forward_pass(function: Function, operands: Sequence[jax.Array], tracked: Mask) -> ForwardPass:
     """Run ``function`` so that the gradients of the ``tracked`` operands can be computed later."""
 
-    def of_tracked(*chosen: jax.Array) -> tuple[list[jax.Array], object]:
+    def of_tracked(*chosen: jax.Array) -> tuple[list[jax.Array], Results]:
         results = function(*scatter(operands, tracked, chosen))
         return [output for output in results[0] if output.dtype in FLOATS], results
 
     chosen = [operand for operand, wanted in zip(operands, tracked, strict=True) if wanted]
-    floats, vjp, (outputs, updates) = jax.vjp(of_tracked, *chosen, has_aux=True)  # type: ignore[call-overload,misc]
+    floats, vjp, results = jax.vjp(of_tracked, *chosen, has_aux=True)
+    outputs, updates = results
     outputs = scatter(outputs, [output.dtype in FLOATS for output in outputs], floats)
     types = [(output.shape, output.dtype) for output in outputs]
     residuals, structure = jax.tree.flatten(vjp)
 
     def backward(residuals: Sequence[jax.Array], cotangents: Sequence[jax.Array | None]) -> tuple[jax.Array, ...]:
         given = [(each, like) for each, like in zip(cotangents, types, strict=True) if like[1] in FLOATS]
-        return structure.unflatten(residuals)([jnp.zeros(*like) if each is None else each for each, like in given])
+        pullback = jax.tree.unflatten(structure, residuals)
+        return pullback([jnp.zeros(*like) if each is None else each for each, like in given])
 
     pool = [*operands, *outputs]
     known = len(pool)
