@@ -1,4 +1,16 @@
-"""."""
+"""Mutable arrays on top of JAX, and everything that happens between an operator's call and its gradient.
+
+- ``BaseArray`` is the storage of an array type: a ``Buffer`` that it shares with its views, and its place on the tape.
+  A write reuses the buffer's memory if nothing else holds it (``share``, ``overwrite``, ``update_in_place``).
+- ``call`` binds an operator's arguments and finds its ``Kernel``, a pure function that is compiled on first use.
+  ``apply`` runs a kernel on arrays, and ``execute`` on their values. A ``Cache`` bounds the compiled code.
+- While recording, each run of a kernel leaves a node on the tape. ``backward`` and ``grad`` walk it.
+- A ``Trace`` runs code on arrays as a pure function. A ``Program`` is its jaxpr, run as one kernel, and a
+  ``ProgramCache`` has one for each set of shapes.
+- A ``Pending`` value waits for other contexts' calls, and a ``Task`` computes it when they have come.
+- The thread's modes are read by ``is_recording``, ``active_trace`` and the like, and changed by ``state_of``.
+- ``for_jax`` hands an array to the user's JAX code, and keeps that code on the tape.
+"""
 
 from ._array import BaseArray, context_of, fails_late, upload
 from ._buffer import Buffer, Lazy

@@ -52,10 +52,10 @@ class Kernel:
         found = self._variants.get(key)
         return self._variants.setdefault(key, make()) if found is None else found
 
-    def compile(self, function: Callable[..., Any], name: str, unordered: int | None = None) -> Any:
-        """Compile one of this kernel's programs. Its result ``unordered`` is only for another of them to read."""
+    def compile(self, function: Callable[..., Any], name: str, any_layout: int | None = None) -> Any:
+        """Compile one of this kernel's programs. Its result ``any_layout`` is only for another of them to read."""
         function = renamed(function, name)
-        return jax.jit(function) if self.options is None else CpuJit(function, self.options, unordered)
+        return jax.jit(function) if self.options is None else CpuJit(function, self.options, any_layout)
 
     def _compile_alone(self) -> Any:
         return self.compile(self.function, self.name)
@@ -103,7 +103,7 @@ class Kernel:
             backward_programs.append(backward)
             return found.outputs, found.updates, found.saved, Pullback(backward, found.sources)
 
-        return self.compile(forward, f"{self.name}_forward", unordered=2)
+        return self.compile(forward, f"{self.name}_forward", any_layout=2)
 
     def derivative(self, operands: Sequence[Value], tracked: Mask, present: Mask) -> Kernel:
         """The kernel from the operands and the ``present`` outputs' gradients to the ``tracked`` operands' ones."""
@@ -137,7 +137,7 @@ class SharedKernel(Kernel):
 class InlineKernel(Kernel):
     """A kernel that is not compiled, because it will not be met again."""
 
-    def compile(self, function: Callable[..., Any], name: str, unordered: int | None = None) -> Any:
+    def compile(self, function: Callable[..., Any], name: str, any_layout: int | None = None) -> Any:
         return function
 
     def result_types(self, operands: Sequence[Value]) -> Results:

@@ -1,4 +1,12 @@
-"""."""
+"""Several contexts, in one process or many, working as one.
+
+- ``Devices`` is their mesh. ``replica_devices`` gives the one on which a Trainer updates its parameters.
+- A ``GlobalArray`` is one array over a mesh, whose shards are the contexts' arrays. ``update_globally`` changes such
+  arrays in place.
+- The usual loop calls one context after another, so a SyncBatchNorm cannot finish the first call before the last has
+  come. A ``RendezvousQueue`` pairs those calls up: ``normalize_pooled`` uses one for a layer, and ``run_program`` for a
+  compiled block. ``end_step`` and ``abandon_rendezvous`` give up on contexts that never came.
+"""
 
 from ._global import GlobalArray, update_globally
 from ._mesh import SPLIT, WHOLE, Devices, have_own_devices, replica_devices, sum_over_devices

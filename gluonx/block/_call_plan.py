@@ -190,18 +190,18 @@ class CallPlan:
         if chosen.program is plain:
             return self.unplanned(block, *args, **kwargs)
         program = _trace_inside(trace, block, lambda: self.unplanned(block, *args, **kwargs))
-        layout = carry_over(chosen.layout, plain.jaxpr.jaxpr, program.jaxpr.jaxpr)
-        if layout is None:
+        schedule = carry_over(chosen.schedule, plain.jaxpr.jaxpr, program.jaxpr.jaxpr)
+        if schedule is None:
             raise MXNetError(
                 f"'{block.name}' ran other operators when it was traced again, so its memory plan does not apply. "
                 "Keep Python-side randomness out of its forward, or use remat() on its children."
             )
-        return program.run_inline(checkpointed(program.jaxpr, layout, _needs_fence(trace)))
+        return program.run_inline(checkpointed(program.jaxpr, schedule, _needs_fence(trace)))
 
     def _choose(
         self, block: Block, arrays: Sequence[BaseArray], structure: Structure, ctx: Context, pooling: bool | None
     ) -> tuple[Program, Trial]:
-        """The block's plain program for these arguments, and the layout of it that fits the budget."""
+        """The block's plain program for these arguments, and the schedule of it that fits the budget."""
         forward, setting = functools.partial(self.unplanned, block), self._budget
         plain = self.programs.find("call", forward, structure, types_of(arrays), ctx, pooling, lambda: scopes_of(block))
         tracked = tracked_operands(plain, arrays, ctx)

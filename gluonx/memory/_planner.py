@@ -31,10 +31,10 @@ class BudgetError(MXNetError, ValueError):
 
 
 class Trial(NamedTuple):
-    """A compiled schedule. ``layout`` lists its segments, ``program`` follows them, and ``peak`` is XLA's figure."""
+    """A compiled schedule. ``schedule`` lists its segments, ``program`` follows them, and ``peak`` is XLA's figure."""
 
     candidate: Candidate
-    layout: list[Segment]
+    schedule: list[Segment]
     program: Program
     peak: int
 
