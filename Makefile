@@ -32,14 +32,14 @@ lint: $(VENV)/.lint
 docs: $(VENV)/.docs
 	$(VENV)/bin/sphinx-build --fresh-env --quiet --fail-on-warning docs build/site
 
-# Record MXNet's values again, then compare with them and with MXNet itself.
+# Record MXNet's values again, then compare with them and with MXNet itself. With XLA_FLAGS set, the code is optimized.
 parity: $(VENV)/.test $(MXNET_VENV)/.installed
 	$(MXNET_VENV)/bin/python -m tests.parity.record
 	$(MXNET_VENV)/bin/python -m tests.parity.graphs
 	$(MXNET_VENV)/bin/python -m tests.formats.record
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_names
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_operators
-	GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
+	XLA_FLAGS="$(XLA_FLAGS)" GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
 
 # Compare GluonCV's and gluoncv2's models with MXNet's. It takes most of an hour, and resumes from .zoo/.
 zoo: $(VENV)/.zoo $(MXNET_VENV)/.zoo
@@ -52,6 +52,7 @@ bench: $(VENV)/.interop $(MXNET_VENV)/.installed
 bench-memory: $(VENV)/.examples $(VENV)/.hub
 	$(VENV)/bin/python -m benchmarks.memory $(ARGS)
 	$(VENV)/bin/python -m benchmarks.files
+	$(VENV)/bin/python -m benchmarks.ownership
 
 interop: $(VENV)/.test $(VENV)/.interop
 	$(VENV)/bin/python -m pytest tests/compat

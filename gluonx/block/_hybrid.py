@@ -15,8 +15,8 @@ from ._call_plan import KEEP
 from ._calls import WATCHER
 from ._export import Example, export, is_symbolic
 
-# How MXNet allocated and scheduled a graph. XLA decides these itself.
-HINTS = ("static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size")
+# How MXNet kept, allocated and scheduled a graph. XLA decides these itself.
+HINTS = ("clear", "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size")
 
 
 class HybridBlock(Block):

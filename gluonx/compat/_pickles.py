@@ -9,7 +9,8 @@ from ..block import SummaryRow
 from ..metric import BinaryCounts, Scatter
 from ..nd import unpickle_array
 from ..nn import call_by_name, call_nd
-from ..parameter import DeferredInitializationError
+from ..parameter import DeferredInitializationError, FixedValue
+from ..trainer import Member
 
 
 def _dropped(*arguments: object) -> None:
@@ -26,6 +27,8 @@ _GONE: dict[str, dict[str, object]] = {
     "gluonx.nd._meeting": {"Meetings": _dropped},
     "gluonx.nd._ndarray": {"_unpickle": unpickle_array},
     "gluonx.nn._containers": {"_call_nd": call_nd, "_call_by_name": call_by_name},
+    "gluonx.parameter._parameter": {"_Fixed": FixedValue},
+    "gluonx.trainer._optax_update": {"_Member": Member},
 }
 
 

@@ -76,7 +76,7 @@ def from_dlpack(dlpack: Any) -> NDArray:
     if type(dlpack).__name__ == "PyCapsule":
         dlpack = _Capsule(dlpack)
     with jax.enable_x64(True):
-        return NDArray(jax.numpy.from_dlpack(dlpack).copy())
+        return NDArray(jax.device_put(jax.numpy.from_dlpack(dlpack), may_alias=False).block_until_ready())
 
 
 def to_dlpack_for_read(data: NDArray) -> Any:

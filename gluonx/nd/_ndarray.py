@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copyreg
 import math
 import operator
 from collections.abc import Iterator
@@ -198,11 +197,7 @@ class NDArray(OperatorMethods, is_kind=True):
     def __reduce__(self) -> tuple[Any, ...]:
         # Gradients that were never written need no room in the pickle either.
         contents = (self.shape, self._type.dtype) if self._is_unallocated() else self.asnumpy()
-        return copyreg.__newobj__, (NDArray,), (contents, self._ctx)  # type: ignore[attr-defined]
-
-    def __setstate__(self, state: tuple[np.ndarray | tuple[tuple[int, ...], np.dtype], Context]) -> None:
-        made = unpickle_array(*state)
-        self._buffer, self._view, self._ctx, self._entry = made._buffer, None, made._ctx, None
+        return unpickle_array, (contents, self._ctx)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> NDArray:
         return self.__copy__()

@@ -14,7 +14,7 @@ from ._loading import write_named as write_named
 from ._parameter import DEFAULT_INIT as DEFAULT_INIT
 from ._parameter import TRAINED as TRAINED
 from ._parameter import Constant, Parameter
-from ._parameter import _Fixed as _Fixed
+from ._parameter import FixedValue as FixedValue
 from ._parameter import as_contexts as as_contexts
 from ._parameter import merge_shapes as merge_shapes
 

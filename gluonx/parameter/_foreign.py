@@ -10,14 +10,16 @@ import numpy as np
 
 from .._core import DeferredInitializationError
 from ..nd import NDArray
-from ._parameter import DEFAULT_INIT, Parameter, _Fixed
+from ._parameter import DEFAULT_INIT, FixedValue, Parameter
 
 
 class Preset(Parameter):
     """A parameter that has its value from the start. The first ``initialize`` only moves it, and so does not warn."""
 
     def __init__(self, name: str, value: np.ndarray, trainable: bool) -> None:
-        super().__init__(name, shape=value.shape, dtype=value.dtype.type, init=_Fixed(value), differentiable=trainable)
+        super().__init__(
+            name, shape=value.shape, dtype=value.dtype.type, init=FixedValue(value), differentiable=trainable
+        )
         super().initialize()
         self._has_been_placed = False
 

@@ -448,7 +448,7 @@ class Parameter:
     def _describe(self, name: str) -> symbol.Symbol:
         init = self.init if isinstance(self.init, str | initializer.Initializer) else None
         settings = {"shape": self._shape, "dtype": self._dtype, "lr_mult": self.lr_mult, "wd_mult": self.wd_mult}
-        variable = symbol.var(name, init=None if isinstance(init, _Fixed) else init, **settings)
+        variable = symbol.var(name, init=None if isinstance(init, FixedValue) else init, **settings)
         node = variable._heads[0][0]
         node.origin = self
         if not self._differentiable or isinstance(self, Constant):
@@ -476,7 +476,7 @@ class Constant(Parameter):
 
     def __init__(self, name: str, value: Any) -> None:
         self.value = value if isinstance(value, NDArray) else nd.array(value)
-        super().__init__(name, "null", self.value.shape, self.value.dtype, init=_Fixed(self.value))
+        super().__init__(name, "null", self.value.shape, self.value.dtype, init=FixedValue(self.value))
 
     def __repr__(self) -> str:
         return f"Constant {self.name} (shape={self.shape}, dtype={self.dtype})"
@@ -493,7 +493,9 @@ class Constant(Parameter):
             warnings.warn(f"Constant '{self.name}' is never trained, so its grad_req stays 'null'.", stacklevel=2)
 
 
-class _Fixed(initializer.Initializer):
+class FixedValue(initializer.Initializer):
+    """The initializer of a parameter that is made with its value."""
+
     def __init__(self, value: NDArray | np.ndarray) -> None:
         super().__init__()
         self.value = value

@@ -12,7 +12,7 @@ from ._step import NeedsLoop as NeedsLoop
 from ._step import UnevenBatch as UnevenBatch
 from ._step import check_compilable as check_compilable
 from ._trainer import Trainer
-from ._transformation import _Member as _Member
+from ._transformation import Member as Member
 from ._update import OptimizerUpdate as OptimizerUpdate
 
 __all__ = ["CompiledStep", "Trainer", "load_run", "save_run"]

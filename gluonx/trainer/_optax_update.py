@@ -19,7 +19,7 @@ from ..formats import DeviceArray
 from ..nd import NDArray
 from ..optimizer import HALVES, Apply, MismatchError, as_number, widen, working_dtype
 from ..parameter import Parameter
-from ._transformation import _RATE, Transformation, _as_rate, _Member, _typed
+from ._transformation import _RATE, Member, Transformation, _as_rate, _typed
 from ._update import Prepared
 
 _NAME = "optax.GradientTransformation"
@@ -91,7 +91,7 @@ class OptaxUpdate(Transformation):
         if not self._leaves:
             # Shapes may still be deferred, and hyperparameters do not depend on them.
             known = {
-                position: _Member(position, (1,) * len(param.shape or ()), as_dtype(param.dtype))
+                position: Member(position, (1,) * len(param.shape or ()), as_dtype(param.dtype))
                 for position, param in enumerate(self._params)
             }
             stand_ins = self._seen_of(known)
@@ -106,10 +106,10 @@ class OptaxUpdate(Transformation):
             )
         return paths[0]
 
-    def _present(self) -> tuple[_Member, ...]:
+    def _present(self) -> tuple[Member, ...]:
         values = {i: param._data[0]._type for i, param in enumerate(self._params) if param._data is not None}
         key = tuple([(i, x.shape, x.dtype, self._params[i].grad_req == "null") for i, x in values.items()])
-        return self._cached(key, lambda: self._seen_of({each[0]: _Member(*each[:3]) for each in key}))
+        return self._cached(key, lambda: self._seen_of({each[0]: Member(*each[:3]) for each in key}))
 
     def needs_loss(self) -> bool:
         """Whether the operands of ``prepare`` have a ``loss`` to fill in."""
@@ -123,13 +123,13 @@ class OptaxUpdate(Transformation):
         gathered = [path for path in self._leaves if _GATHERED.search(path) and _owner(path) in idle] if idle else []
         return sorted({_owner(path) or 0 for path in gathered if np.asarray(self._leaves[path]).any()})
 
-    def _initial(self, members: tuple[_Member, ...], weights: list[Any] | None = None) -> dict[str, Any]:
+    def _initial(self, members: tuple[Member, ...], weights: list[Any] | None = None) -> dict[str, Any]:
         return self._by_path(jax.jit(functools.partial(self._state, members))(weights))
 
-    def _masters(self, members: tuple[_Member, ...]) -> list[int]:
+    def _masters(self, members: tuple[Member, ...]) -> list[int]:
         return [member.position for member in members if self._multi_precision and member.dtype in HALVES]
 
-    def _arrange(self, members: tuple[_Member, ...], ctx: Context) -> None:
+    def _arrange(self, members: tuple[Member, ...], ctx: Context) -> None:
         """Give ``members`` a whole state on ``ctx``, from the leaves that exist and else from initial ones."""
         weights = {member.position: self._params[member.position]._data[0]._value for member in members}
         leaves = self._initial(members, list(weights.values()))
@@ -163,7 +163,7 @@ class OptaxUpdate(Transformation):
         operands = _Operands(np.array([rescale_grad, *multipliers], dtype))
         return Prepared(apply, [self._leaves[path] for path in self._paths], operands, [self._params[i] for i in idle])
 
-    def _compile(self, members: tuple[_Member, ...], indices: list[int], resting: list[int]) -> Apply:
+    def _compile(self, members: tuple[Member, ...], indices: list[int], resting: list[int]) -> Apply:
         transformation, names, paths, count = self.optimizer, self._names, self._paths, len(indices)
         layout: Any = jax.tree.structure(jax.eval_shape(lambda: self._state(members, None)))
 
@@ -208,7 +208,7 @@ class OptaxUpdate(Transformation):
         if saved["optimizer"] != _NAME:
             raise MismatchError(f"it was saved by the optimizer {saved['optimizer']}, and this one is an {_NAME}")
         leaves = {path: array.values for path, array in saved["states"].items()}
-        members = tuple(_Member(i, shape, as_dtype(dtype)) for i, (shape, dtype, _) in saved["weights"].items())
+        members = tuple(Member(i, shape, as_dtype(dtype)) for i, (shape, dtype, _) in saved["weights"].items())
         members = tuple(sorted(members))
         multi_precision = saved["hyperparameters"]["multi_precision"]
         if members:
@@ -228,7 +228,7 @@ class OptaxUpdate(Transformation):
 
         return restore
 
-    def _check_layout(self, members: tuple[_Member, ...], leaves: dict[str, Any]) -> None:
+    def _check_layout(self, members: tuple[Member, ...], leaves: dict[str, Any]) -> None:
         with precision_for(member.dtype for member in members):
             wanted = self._by_path(jax.eval_shape(lambda: self._state(members, None)))
         owners = {None, *(member.position for member in members)}

@@ -355,7 +355,7 @@ class Trainer:
                 apply, states, operands, idle = self._method.prepare(indices, weights, rescale_grad)
                 if total is not None:
                     operands = operands._replace(loss=np.asarray(total, operands.numbers.dtype))
-                values += [param._shards_on(params[0]._ctx_list).read(devices) for param in idle]
+                values += [GlobalArray(param._data[:1]).read(devices) for param in idle]
                 arrays = [*(param._data for param in params), *(GlobalArray([state]) for state in states)]
                 update_globally(devices, arrays, apply, values, operands)
                 return

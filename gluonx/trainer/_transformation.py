@@ -24,7 +24,7 @@ _RATE = ".hyperparams['learning_rate']"
 _UNSUITED = (TypeError, ValueError, LookupError, AttributeError)
 
 
-class _Member(NamedTuple):
+class Member(NamedTuple):
     """A parameter that the transformation sees."""
 
     position: int
@@ -50,7 +50,7 @@ class Transformation:
         self.optimizer = transformation
         self._params = params
         self._names = names
-        self._members: tuple[_Member, ...] = ()
+        self._members: tuple[Member, ...] = ()
         # Compiled functions, and what tracing has found.
         self._appliers: Cache[list[Any]] = Cache()
 
@@ -64,7 +64,7 @@ class Transformation:
         [found] = self._appliers.get(key) or self._appliers.add(key, [make()])
         return found
 
-    def _seen_of(self, known: dict[int, _Member]) -> tuple[_Member, ...]:
+    def _seen_of(self, known: dict[int, Member]) -> tuple[Member, ...]:
         """The members: the trainable parameters and, if a mask or labels name them, frozen ones too."""
         trainable = {position for position in known if self._params[position].grad_req != "null"}
         earlier = {*trainable, *(member.position for member in self._members)}
@@ -83,11 +83,11 @@ class Transformation:
             f"{errors[0]}"
         ) from errors[0]
 
-    def _wide(self, members: tuple[_Member, ...], weights: list[Any] | None) -> dict[str, Any]:
+    def _wide(self, members: tuple[Member, ...], weights: list[Any] | None) -> dict[str, Any]:
         weights = weights or [jnp.zeros(member.shape, member.dtype) for member in members]
         return {self._names[m.position]: widen(weight, None) for m, weight in zip(members, weights, strict=True)}
 
-    def _state(self, members: tuple[_Member, ...], weights: list[Any] | None) -> Any:
+    def _state(self, members: tuple[Member, ...], weights: list[Any] | None) -> Any:
         """The transformation's first state for ``weights``, or for zeros."""
 
         def typed(path: Any, leaf: Any) -> jax.Array:
@@ -95,7 +95,7 @@ class Transformation:
 
         return jax.tree.map_with_path(typed, self.optimizer.init(self._wide(members, weights)))
 
-    def _first_update(self, members: tuple[_Member, ...], with_loss: bool) -> Any:
+    def _first_update(self, members: tuple[Member, ...], with_loss: bool) -> Any:
         """The jaxpr of ``init`` and one ``update``, whose first inputs are the weights."""
 
         def first(weights: list[Any], grads: list[Any], loss: Any) -> Any:
@@ -110,7 +110,7 @@ class Transformation:
         with precision_for(member.dtype for member in members):
             return jax.make_jaxpr(first)(types, types, np.float32(1)).jaxpr
 
-    def _takes_loss(self, members: tuple[_Member, ...]) -> bool:
+    def _takes_loss(self, members: tuple[Member, ...]) -> bool:
         def find() -> bool:
             with contextlib.suppress(*_UNSUITED):
                 self._first_update(members, False)
@@ -127,7 +127,7 @@ class Transformation:
 
         return self._cached(("loss", members), find)
 
-    def _multipliers(self, members: tuple[_Member, ...], indices: list[int]) -> list[float]:
+    def _multipliers(self, members: tuple[Member, ...], indices: list[int]) -> list[float]:
         """The factors on these parameters' changes, and then on the weights that the transformation sees."""
         params = [self._params[index] for index in indices]
         rates, decays = [param.lr_mult for param in params], [param.wd_mult for param in params]
@@ -156,7 +156,7 @@ class Transformation:
             "".join(marks.get(key) or str(key) for key in path): leaf for path, leaf in jax.tree.leaves_with_path(state)
         }
 
-    def _next_rate(self, members: tuple[_Member, ...], path: str, counts: dict[str, Any]) -> Any:
+    def _next_rate(self, members: tuple[Member, ...], path: str, counts: dict[str, Any]) -> Any:
         state = self._state(members, None)
         leaves = [_typed(counts.get(name, leaf), leaf.dtype) for name, leaf in self._by_path(state).items()]
         weights = self._wide(members, None)

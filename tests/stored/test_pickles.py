@@ -18,8 +18,8 @@ from .objects import GROUPS
 from .programs import X, fitter, loader, network, weights
 
 OLD_NAMES = sorted(Path(__file__).parent.glob("*/pickled_names.txt"))
-# The first three have these names in MXNet.
-UNDERSCORED = {"_LazyTransformDataset", "_SampledDataset", "_TransformFirstClosure", "_Fixed", "_Member"}
+# They have these names in MXNet.
+UNDERSCORED = {"_LazyTransformDataset", "_SampledDataset", "_TransformFirstClosure"}
 
 
 def is_private(module):
