@@ -32,7 +32,7 @@ def as_dtype(dtype: Any) -> np.dtype:
     raise TypeError(f"{dtype!r} is not an array dtype. Use one of: {', '.join(sorted(map(str, SUPPORTED)))}.")
 
 
-def precision_for(dtypes: Iterable[np.dtype]) -> AbstractContextManager[Any]:
+def precision_for(dtypes: Iterable[np.dtype | None]) -> AbstractContextManager[Any]:
     """The scope in which JAX keeps all of ``dtypes`` whole. It must surround the outermost ``jit``."""
     return nullcontext() if WIDE.isdisjoint(dtypes) else jax.enable_x64(True)
 

@@ -8,12 +8,13 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from . import nd
-from ._core import Results, SharedKernel, Value, apply, state_of
+from ._core import Results, SharedKernel, apply, state_of
 from ._errors import UsageError
 from .block import HookHandle
 from .context import Context
@@ -66,10 +67,10 @@ def split_and_load(
     return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list, strict=True)]
 
 
-def _norm(*arrays: Value) -> Results:
+def _norm(*arrays: jax.Array) -> Results:
     dtype = functools.reduce(jnp.promote_types, [array.dtype for array in arrays], jnp.dtype("float32"))
 
-    def in_units_of(unit: float) -> Value:
+    def in_units_of(unit: float) -> jax.Array:
         squares = jnp.stack([jnp.square(array.astype(dtype) / unit).sum() for array in arrays])
         return jnp.sqrt(squares.sum(keepdims=True)) * unit
 
@@ -78,7 +79,7 @@ def _norm(*arrays: Value) -> Results:
     return [lax.cond(jnp.isinf(plain[0]), lambda: in_units_of(huge), lambda: plain)], ()
 
 
-def _scaled(norm: Value, limit: Value, *arrays: Value) -> Results:
+def _scaled(norm: jax.Array, limit: jax.Array, *arrays: jax.Array) -> Results:
     scale = jnp.where(jnp.isfinite(norm[0]), jnp.minimum(limit / (norm[0] + 1e-8), 1), 1)
     return [(array * scale).astype(array.dtype) for array in arrays], ()
 

@@ -21,11 +21,11 @@ from ._differentiate import GRAD_REQS, backward, copy_to, grad, mark
 from ._dispatch import apply, apply_in_place, apply_one, draw_keys, tracked_on, update_in_place
 from ._function import call_custom
 from ._host import call_on_host, from_host, is_on_host, preferring_host
-from ._kernel import Kernel, Results, SharedKernel, simple_kernel, without_updates
+from ._kernel import Kernel, SharedKernel, simple_kernel, without_updates
 from ._mixed import Policy
 from ._modes import Modes, set_recording, set_training
 from ._ownership import DONATING, are_owned, is_large, is_owned, overwrite, share
-from ._pending import LOCK, Pending, Task, Value, current, settled
+from ._pending import LOCK, Operand, Pending, Task, Value, current, settled
 from ._program import ArrayType, Program, trace_call, types_of
 from ._programs import ProgramCache
 from ._stages import Stages
@@ -41,6 +41,7 @@ from ._state import (
 )
 from ._symbolic import Symbolic, exported_as
 from ._tape import (
+    Arrivals,
     Entry,
     KernelNode,
     Leaf,
@@ -56,10 +57,12 @@ from ._tape import (
     untracked,
 )
 from ._taped import Taped, for_jax
-from ._trace import Structure, Trace, map_leaves, take_arrays, untraced, unwrapped
+from ._trace import Owner, Structure, Trace, map_leaves, take_arrays, untraced, unwrapped
+from ._types import Results, ResultTypes, Shaped
 
 __all__ = [
     "ArrayType",
+    "Arrivals",
     "BaseArray",
     "Buffer",
     "Cache",
@@ -75,12 +78,16 @@ __all__ = [
     "Leaf",
     "Modes",
     "NO_VALUE",
+    "Operand",
+    "Owner",
     "Pending",
     "Policy",
     "Program",
     "ProgramCache",
     "RendezvousNode",
+    "ResultTypes",
     "Results",
+    "Shaped",
     "SharedKernel",
     "Stages",
     "Structure",

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterable
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
 
 import jax
 import numpy as np
 from jax import lax
+from numpy.typing import DTypeLike
 
 from .._dtypes import WIDE, precision_for
 from ..base import MXNetError
@@ -21,11 +22,14 @@ from ._pending import Pending, Value, current, settled
 from ._state import STATE
 from ._tape import Entry, Leaf, Tracked, execute_tracked, live, put, require_wide_types, transfer, without_leaf
 
+A = TypeVar("A", bound="BaseArray")
+V = TypeVar("V", bound=Value)
+
 
 class View:
-    """A view's contiguous part of a buffer, with the value that it had at ``version``.
+    """A contiguous part of a buffer, ``offset`` elements in. ``value`` caches it as of the buffer's ``version``.
 
-    Gradients of recorded writes pass through ``base``, the buffer's first array. A detached view has none.
+    Gradients of recorded writes pass through ``base``, the buffer's original array. A detached view has none.
     """
 
     __slots__ = ("offset", "value", "version", "base", "base_entry")
@@ -52,9 +56,9 @@ _PUT = simple_kernel(
 _STOP = simple_kernel("stop_gradient", lambda value: lax.stop_gradient(value))
 
 
-def without_gradient(value: Value) -> Value:
+def without_gradient(value: V) -> V:
     """``value``, as a constant to any JAX transformation that is tracing it."""
-    return execute_tracked(_STOP, [(value, None)])[0][0] if isinstance(value, jax.core.Tracer) else value
+    return execute_tracked(_STOP, [(value, None)])[0][0] if isinstance(value, jax.core.Tracer) else value  # type: ignore[return-value]
 
 
 class BaseArray:
@@ -65,26 +69,44 @@ class BaseArray:
 
     __slots__ = ("_buffer", "_view", "_ctx", "_entry", "__weakref__")
     # The class of the arrays that operators give for this one. A user's subclass inherits it.
-    _kind: ClassVar[type[BaseArray]]
+    _kind: ClassVar[type[Self]]
 
     _buffer: Buffer
     _view: View | None
     _ctx: Context
     _entry: Entry | None
 
+    if TYPE_CHECKING:
+        # The public members that the core relies on, which each array type defines.
+        @property
+        def shape(self) -> tuple[int, ...]: ...
+        @property
+        def size(self) -> int: ...
+        @property
+        def dtype(self) -> DTypeLike: ...
+        def asjax(self) -> jax.Array: ...
+        def asscalar(self) -> object: ...
+        def astype(self, dtype: DTypeLike, copy: bool = True) -> BaseArray: ...
+        def as_in_context(self, context: Context, /) -> BaseArray: ...
+        def detach(self) -> BaseArray: ...
+        def reshape_like(self, other: BaseArray, /) -> BaseArray: ...
+
     def __init_subclass__(cls, is_kind: bool = False) -> None:
         if is_kind:
-            cls._kind = cls
+            cls._kind = cls  # type: ignore[assignment]
 
     def __init__(self, value: jax.Array, ctx: Context | None = None) -> None:
         """Wrap an array that comes from the user's JAX code."""
         raise NotImplementedError
 
     @classmethod
-    def _wrap(cls, value: Value | Lazy, ctx: Context, entry: Entry | None = None) -> Self:
-        """An array around one of gluonx's own values, which is on the device of ``ctx``."""
+    def _wrap(cls, value: Value | Lazy | jax.ShapeDtypeStruct, ctx: Context, entry: Entry | None = None) -> Self:
+        """An array around one of gluonx's own values, which is on the device of ``ctx``.
+
+        With a ``ShapeDtypeStruct``, it is an example input that only a trace may use.
+        """
         array = cls.__new__(cls)
-        array._buffer = Buffer(value)
+        array._buffer = Buffer(value)  # type: ignore[arg-type]
         array._view = None
         array._ctx = ctx
         array._entry = entry
@@ -102,7 +124,7 @@ class BaseArray:
 
     @property
     def _value(self) -> jax.Array:
-        """The contents. If they are pending, whatever they wait for goes ahead with the contexts that have arrived."""
+        """The contents. Reading a pending value forces it, without the contexts that have yet to arrive."""
         value = self._local()._read()
         return settled(value) if isinstance(value, Pending) else value
 
@@ -117,7 +139,7 @@ class BaseArray:
         return self if trace is None or self._buffer.trace is trace else trace.proxy(self)
 
     def _read(self) -> Value:
-        """The value of an array known to be local, which may be pending. ``_entry`` is up to date afterwards."""
+        """The value, which may be pending, of an array that ``_local`` gave. It also brings ``_entry`` up to date."""
         view = self._view
         if view is None:
             return self._buffer.read(self._ctx)
@@ -128,7 +150,7 @@ class BaseArray:
         return view.value
 
     def _settle(self) -> None:
-        """If its value is pending, have whatever that waits for go ahead with the contexts that have arrived."""
+        """Force its value if that is pending."""
         if type(self._type) is Pending:
             _ = self._value
 
@@ -141,6 +163,7 @@ class BaseArray:
         return type(self._type) is Zeros
 
     def _refresh(self, view: View) -> None:
+        """Slice a stale view from the buffer again, on the tape if a recorded write has changed its base."""
         base, version = view.base, self._buffer.version
         rerecord = base is not None and base._entry is not view.base_entry and base._leaf is self._leaf is None
         entry = live(base._entry) if base is not None and rerecord else None
@@ -198,7 +221,8 @@ class BaseArray:
         self._write(value)
 
     def _may_fail_late(self, value: jax.Array) -> bool:
-        # An optimizer's state also comes this way, and keeping its old value would double it.
+        # Large arrays are exempt: optimizer state is updated this way too, and keeping the old value would double it.
+        """Whether to keep the old value until ``value`` is known to have been computed."""
         is_plain = STATE.trace is None and self._view is None and not isinstance(value, jax.core.Tracer)
         return is_plain and fails_late(self._ctx) and not is_large(self._buffer)
 
@@ -220,10 +244,11 @@ class BaseArray:
         return transfer(value, entry, self._ctx._device, ctx._device)
 
     def _copied_to(self, ctx: Context) -> Tracked:
-        """``_operand_on`` for another array to hold."""
+        """``_operand_on``, with an entry that another array can take."""
         return without_leaf(self._operand_on(ctx))
 
     def _store(self, value: Value, entry: Entry | None, recorded: bool, offset: int = 0) -> None:
+        """Write to the buffer, or to the view's part of it. If ``recorded``, ``entry`` becomes the history."""
         view, buffer = self._view, self._buffer
         base = self if view is None else view.base
         if recorded and base is not None and (base._leaf or self._leaf):
@@ -245,12 +270,12 @@ class BaseArray:
 
 
 def fails_late(ctx: Context) -> bool:
-    """Whether a program that runs out of memory there says so only when its results are read, as on CPU."""
+    """Whether running out of memory on ``ctx`` raises only when a result is read, as on CPU."""
     return ctx._device.platform == "cpu"
 
 
 def upload(host: np.ndarray, ctx: Context) -> jax.Array:
-    """A NumPy array that nothing else refers to, as a value for ``ctx``."""
+    """``host`` as a value for ``ctx``. JAX may adopt its memory, so nothing else may refer to it."""
     if STATE.trace is None:
         return put(host, ctx._device)
     if host.dtype in WIDE:

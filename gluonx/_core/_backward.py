@@ -5,13 +5,12 @@ from __future__ import annotations
 import heapq
 import operator
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
 
 from ..base import MXNetError
 from ._kernel import simple_kernel
 from ._ownership import is_large, write_in_place
 from ._pending import Value
-from ._tape import Entry, Leaf, Node, RendezvousNode, Tracked, execute_tracked
+from ._tape import Entry, Leaf, Node, RendezvousNode, Replayed, Tracked, execute_tracked
 
 _ADD = simple_kernel("accumulate", operator.add)
 FREED = (
@@ -20,8 +19,8 @@ FREED = (
 )
 
 
-def count_uses(entries: Iterable[Entry], through_ports: bool = True) -> dict[Node, int]:
-    """The nodes that ``entries`` depend on, and how often the entries and the other nodes refer to each."""
+def count_uses(entries: Iterable[Entry], past_rendezvous: bool = True) -> dict[Node, int]:
+    """The nodes that ``entries`` depend on, each with its number of references from entries and other nodes."""
     uses: dict[Node, int] = {}
     stack = [source for source, _ in entries]
     while stack:
@@ -34,22 +33,22 @@ def count_uses(entries: Iterable[Entry], through_ports: bool = True) -> dict[Nod
         if node.freed:
             raise MXNetError(FREED)
         uses[node] = 1
-        if through_ports or type(node) is not RendezvousNode:
+        if past_rendezvous or type(node) is not RendezvousNode:
             stack.extend([parent[0] for parent in node.parents if parent is not None])
     return uses
 
 
 def _latest_first(entries: Sequence[Entry], uses: dict[Node, int]) -> list[Node]:
-    """The nodes, each before its parents. Time alone cannot order them, as a meeting runs after its users are made."""
+    """The nodes, each before its parents. Time alone cannot order them: a rendezvous runs after its users exist."""
     order: list[Node] = []
     ready: list[tuple[int, Node]] = []
-    released: Sequence[Any] = entries
+    released: Sequence[Entry | None] = entries
     while True:
         for parent in released:
-            if parent is not None and parent[0] in uses:
-                uses[parent[0]] -= 1
-                if not uses[parent[0]]:
-                    heapq.heappush(ready, (-parent[0].time, parent[0]))
+            if parent is not None and (source := parent[0]) in uses:
+                uses[source] -= 1
+                if not uses[source]:
+                    heapq.heappush(ready, (-source.time, source))
         if not ready:
             return order
         order.append(heapq.heappop(ready)[1])
@@ -66,11 +65,11 @@ def gradients(
 ) -> dict[Entry, Tracked]:
     """The gradient of every leaf reached and every ``wanted`` entry, given the gradients of the ``heads``.
 
-    With ``replaces``, the leaves' old gradients are let go as the new ones are made.
+    With ``replaces``, each leaf's old gradient is freed just before its new one is computed.
     """
     entries = [entry for entry, _ in heads]
     nodes = _latest_first(entries, count_uses(entries) if uses is None else uses)
-    known: dict[Entry, Value] = {}
+    known: Replayed = {}
     if create_graph:
         for node in reversed(nodes):
             known.update(((node, index), value) for index, value in enumerate(node.replay(known)))
@@ -93,9 +92,9 @@ def gradients(
                 found = node.record_backward(given, known)
             else:
                 found = [(value, None) for value in node.backward([head and head[0] for head in given])]
-            for parent, gradient in zip(parents, found, strict=True):
-                if gradient[0] is not None:
-                    add(parent, gradient)
+            for parent, result in zip(parents, found, strict=True):
+                if result[0] is not None:
+                    add(parent, result)  # type: ignore[arg-type]
         if not retain_graph and not node.holds:
             node.free()
     return totals

@@ -18,7 +18,7 @@ _MAPPED_FROM_BYTES = 2**14
 
 
 class Lazy:
-    """Stands in a buffer for a value of this ``shape`` and ``dtype``, until the first read."""
+    """A buffer's placeholder for a value of this ``shape`` and ``dtype``. The first read resolves it."""
 
     __slots__ = ()
     shape: tuple[int, ...]
@@ -52,7 +52,7 @@ class Buffer:
         return value
 
     def write(self, value: Value | Lazy) -> None:
-        """Replace the value, and have the views read it again."""
+        """Replace the value. The new version tells the views that theirs are stale."""
         self.value = value
         self.version += 1
 
@@ -73,14 +73,14 @@ class Zeros(Lazy):
     def _on_host(self) -> np.ndarray:
         size = math.prod(self.shape) * self.dtype.itemsize
         if size >= _MAPPED_FROM_BYTES:
-            # On CPU, JAX takes fresh pages over as they are, and they cost nothing until they are written to.
-            with contextlib.suppress(OSError, OverflowError):  # NumPy explains a lack of memory better
+            # On CPU, JAX adopts the mapping without a copy, and its pages take no memory until they are written.
+            with contextlib.suppress(OSError, OverflowError):  # NumPy's out-of-memory error is clearer
                 return np.ndarray(self.shape, self.dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
         return np.zeros(self.shape, self.dtype)
 
 
 class Unconfirmed(Lazy):
-    """A new running statistic that the CPU may yet fail to compute, for lack of memory. The old one then stays."""
+    """A new running statistic whose asynchronous computation may yet run out of memory. The old one then stays."""
 
     __slots__ = ("shape", "dtype", "_new", "_old")
 
@@ -91,5 +91,5 @@ class Unconfirmed(Lazy):
     def resolve(self, ctx: Context) -> jax.Array:
         try:
             return self._new.block_until_ready()
-        except jax.errors.JaxRuntimeError:  # reading the same call's outputs raises it
+        except jax.errors.JaxRuntimeError:  # the user gets this error on reading the same call's outputs
             return self._old

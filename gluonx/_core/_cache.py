@@ -15,7 +15,7 @@ import jax.extend.backend
 
 T = TypeVar("T")
 
-# How many entries a cache starts out keeping.
+# A cache's initial capacity.
 LIMIT = 128
 # On CPU an executable holds about nine memory maps, and Linux allows a process 65,530.
 MOST_EXECUTABLES = 4000
@@ -33,9 +33,9 @@ class _Entry(Generic[T]):
 
 
 class Cache(Generic[T]):
-    """Keeps the values that were used last. It makes room for one more whenever an evicted key is asked for again.
+    """An LRU cache whose capacity grows by one whenever an evicted key comes back.
 
-    So a loop over many shapes soon compiles nothing, while shapes that never return take up no more than the limit.
+    So a loop over many shapes soon stops compiling, while shapes that never return stay within the initial capacity.
     """
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class Cache(Generic[T]):
         self._limit = LIMIT
         _ALL.register(self)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[Cache[T]], tuple[()]]:
         return type(self), ()
 
     def get(self, key: Hashable) -> T | None:
@@ -56,7 +56,7 @@ class Cache(Generic[T]):
         return entry.value
 
     def add(self, key: Hashable, value: T) -> T:
-        """Keep ``value``, and give it back."""
+        """Store ``value`` and return it."""
         with _ALL.lock:
             if hash(key) in self._evicted:
                 del self._evicted[hash(key)]
@@ -72,7 +72,7 @@ class Cache(Generic[T]):
             self._entries.clear()
 
     def halve(self) -> None:
-        """Evict the half that was used longest ago."""
+        """Evict the least recently used half."""
         self._keep((len(self._entries) + 1) // 2)
 
     def _keep(self, count: int) -> None:
@@ -92,7 +92,7 @@ class _AllCaches:
         self.lock = threading.RLock()
         self._caches: weakref.WeakSet[Cache[Any]] = weakref.WeakSet()
         self._misses = 0
-        self._left = 0  # after the last halving
+        self._left = 0  # executables still alive after the last halving
 
     def register(self, cache: Cache[Any]) -> None:
         with self.lock:
@@ -106,7 +106,7 @@ class _AllCaches:
         if (live := count_executables()) <= max(MOST_EXECUTABLES, self._left + MOST_EXECUTABLES // 8):
             self._left = min(self._left, live)
             return
-        gc.collect()  # blocks that were dropped may be all that it takes
+        gc.collect()  # collecting dropped blocks may free enough
         if count_executables() > MOST_EXECUTABLES * 3 // 4:
             for cache in list(self._caches):
                 cache.halve()
@@ -123,9 +123,9 @@ def count_executables() -> int:
 
 
 def renamed(function: Callable[..., T], name: str) -> Callable[..., T]:
-    """``function`` as a new object. JAX keeps what it compiled for a function for as long as that object lives."""
+    """A new wrapper of ``function``. JAX keeps a function's executables as long as that object lives."""
 
-    def run(*arguments: Any) -> T:
+    def run(*arguments: object) -> T:
         return function(*arguments)
 
     run.__name__ = run.__qualname__ = name
@@ -137,7 +137,7 @@ def bounded_jit(function: Callable[..., T], static_argnums: tuple[int, ...] = ()
     cache: Cache[Callable[..., T]] = Cache()
 
     @functools.wraps(function)
-    def run(*arguments: Any) -> T:
+    def run(*arguments: object) -> T:
         leaves, tree = jax.tree.flatten(arguments)
         key = (tree, *[getattr(leaf, "shape", None) for leaf in leaves], *[arguments[i] for i in static_argnums])
         jitted = cache.get(key)

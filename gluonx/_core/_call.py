@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -18,11 +18,13 @@ from ..ops import Argument, Kind, Operator, Updating, parse, same_shape
 from ._array import BaseArray, context_of
 from ._deferred import Deferred
 from ._dispatch import apply, apply_in_place, draw_keys
-from ._kernel import Results, SharedKernel
+from ._kernel import SharedKernel
 from ._mixed import Policy
-from ._pending import Value
 from ._state import STATE
 from ._symbolic import Symbolic
+from ._types import Results
+
+T = TypeVar("T")
 
 _VARIADIC = "*"
 # These label a node of a graph, and mean nothing to an array.
@@ -54,7 +56,7 @@ class OperatorKernel(SharedKernel):
         )
         super().__init__(op.name, lambda *operands: self._evaluate(operands), wide, options)
 
-    def bind(self, operands: Sequence[Value]) -> tuple[list[Value], dict[str, Any]]:
+    def bind(self, operands: Sequence[T]) -> tuple[list[T], dict[str, Any]]:
         """The positional and keyword arguments of the operator's function."""
         keywords = dict(self.given)
         positional = list(keywords.pop(_VARIADIC, ()))
@@ -65,7 +67,7 @@ class OperatorKernel(SharedKernel):
                 keywords[name] = operand
         return positional, keywords
 
-    def _evaluate(self, operands: Sequence[Value]) -> Results:
+    def _evaluate(self, operands: Sequence[jax.Array]) -> Results:
         if self.policy is not None:
             operands = self.policy.cast(self.name, self.static, operands)
         positional, keywords = self.bind(operands)
@@ -75,27 +77,27 @@ class OperatorKernel(SharedKernel):
         result, updates = result if isinstance(result, Updating) else (result, {})
         self.updated = [self.names.index(name) for name in updates]
         self.returns_list = isinstance(result, (list, tuple))
-        # A weakly typed result would pass for a Python number, and would compile everything after it again.
-        outputs = [_strongly_typed(output) for output in (result if self.returns_list else [result])]
+        # A weakly typed result would promote like a Python number, and recompile every kernel that it reaches.
+        outputs = [_strongly_typed(output) for output in (result if isinstance(result, (list, tuple)) else [result])]
         return outputs, list(updates.values())
 
 
-def _strongly_typed(value: Value) -> Value:
+def _strongly_typed(value: jax.Array) -> jax.Array:
     return jax.lax.convert_element_type(value, value.dtype)
 
 
 @functools.lru_cache(maxsize=8192)
 def _kernel_for(
-    op: Operator, names: tuple[str, ...], static: tuple[tuple[str, Any], ...], policy: Policy | None
+    op: Operator, names: tuple[str, ...], static: tuple[tuple[str, Hashable], ...], policy: Policy | None
 ) -> OperatorKernel:
     return OperatorKernel(op, names, dict(static), policy)
 
 
-# The kernels of calls that have only arrays and numbers, by position, and so need no binding.
-_BY_FORM: dict[Any, OperatorKernel] = {}
+# A fast path by operator, modes and argument types, for calls that pass only arrays and numbers, by position.
+_BY_FORM: dict[Hashable, OperatorKernel] = {}
 
 
-def as_number(value: Any) -> Any:
+def as_number(value: object) -> float | None:
     """A Python number that JAX can take as a weakly typed operand, or None if ``value`` is no number."""
     if type(value) is float:
         return value
@@ -115,7 +117,9 @@ def fit_numbers(operands: list[Any], wide: bool = False) -> None:
                 operands[position] = float(operand)
 
 
-def _as_operand(array_type: type[BaseArray], op: Operator, name: str, kind: Kind, value: Any) -> Any:
+def _as_operand(
+    array_type: type[BaseArray], op: Operator, name: str, kind: Kind, value: object
+) -> BaseArray | Deferred | float:
     if kind is not Kind.ARRAY:
         number = as_number(parse(value) if isinstance(value, str) else value)
         if number is not None:
@@ -141,7 +145,7 @@ def call(array_type: type[BaseArray], op: Operator, args: Sequence[Any], kwargs:
         return args[0]._apply(op.name, args, kwargs)
     names: list[str] = []
     operands: list[Any] = []
-    static: list[tuple[str, Any]] = []
+    static: list[tuple[str, Hashable]] = []
     out = ctx = None
     pairs: list[tuple[Argument, Any]] = []
     if op.variadic is None:
@@ -200,7 +204,9 @@ def call(array_type: type[BaseArray], op: Operator, args: Sequence[Any], kwargs:
     return _run(array_type, kernel, operands, ctx, out)
 
 
-def _run(array_type: type[BaseArray], kernel: OperatorKernel, operands: list[Any], ctx: Any, out: Any) -> Any:
+def _run(
+    array_type: type[BaseArray], kernel: OperatorKernel, operands: list[Any], ctx: Context | None, out: object
+) -> Any:
     for operand in operands:
         if isinstance(operand, Deferred):
             return _settle(array_type, kernel, operands, ctx, out)
@@ -222,14 +228,14 @@ def _run(array_type: type[BaseArray], kernel: OperatorKernel, operands: list[Any
     return outputs if kernel.returns_list and len(outputs) != 1 else outputs[0]
 
 
-def _writes_in_place(kernel: OperatorKernel, operands: Sequence[object], out: object, ctx: Context) -> bool:
-    """Carry out ``x += y`` and the like in the memory of ``x``, and say whether that was possible."""
+def _writes_in_place(kernel: OperatorKernel, operands: Sequence[BaseArray | float], out: object, ctx: Context) -> bool:
+    """Carry out ``x += y`` and the like in the memory of ``x``, and return whether that was possible."""
     if not (operands and out is operands[0] and isinstance(out, BaseArray) and out._ctx == ctx):
         return False
     return not (kernel.draws or kernel.op.check or kernel.options) and apply_in_place(kernel, out, operands[1:])
 
 
-def _describe(kernel: OperatorKernel, operands: Sequence[Any]) -> str:
+def _describe(kernel: OperatorKernel, operands: Sequence[object]) -> str:
     arrays = [
         f"{name.replace(_VARIADIC, 'input')} {operand._type.shape} {operand._type.dtype}"
         for name, operand in zip(kernel.names, operands, strict=True)
@@ -238,7 +244,8 @@ def _describe(kernel: OperatorKernel, operands: Sequence[Any]) -> str:
     return f" [{', '.join(arrays)}]" if arrays else ""
 
 
-def write_out(name: str, outputs: Sequence[Any], out: Any) -> Any:
+def write_out(name: str, outputs: Sequence[BaseArray], out: Any) -> Any:
+    """Assign an operator's outputs to the user's ``out``, an array or a list of them, and return that."""
     targets = list(out) if isinstance(out, (list, tuple)) else [out]
     if not all(isinstance(target, BaseArray) for target in targets):
         raise TypeError(f"{name}: out must be an NDArray or a list of them, not {type(out).__name__}.")
@@ -252,14 +259,16 @@ def write_out(name: str, outputs: Sequence[Any], out: Any) -> Any:
     return out
 
 
-def _settle(array_type: type[BaseArray], kernel: OperatorKernel, operands: list[Any], ctx: Any, out: Any) -> Any:
-    """Run an operator that was given parameters of unknown shape, after its rule has settled them."""
+def _settle(
+    array_type: type[BaseArray], kernel: OperatorKernel, operands: list[Any], ctx: Context | None, out: object
+) -> Any:
+    """Infer the shapes of the ``Deferred`` operands by the operator's rule, initialize them, and run it."""
     op = kernel.op
     named = list(zip(kernel.names, operands, strict=True))
     known = {name: operand._type.shape for name, operand in named if isinstance(operand, BaseArray)}
     first = next(operand for operand in operands if isinstance(operand, Deferred))
 
-    def finish(shapes: Any) -> Any:
+    def finish(shapes: Mapping[str, Sequence[int]]) -> Any:
         settled = []
         for name, operand in named:
             if isinstance(operand, Deferred):

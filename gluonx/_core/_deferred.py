@@ -1,4 +1,4 @@
-"""A stand-in for a parameter whose shape the first operator to receive it will settle."""
+"""A placeholder for a parameter of unknown shape. The first operator that receives it infers the shape."""
 
 from __future__ import annotations
 
@@ -20,22 +20,26 @@ class Deferred:
     """
 
     def __init__(
-        self, name: str, shape: tuple[int, ...] | None, settle: Callable[[tuple[int, ...]], Any], kind: type[BaseArray]
+        self,
+        name: str,
+        shape: tuple[int, ...] | None,
+        settle: Callable[[tuple[int, ...]], BaseArray],
+        kind: type[BaseArray],
     ) -> None:
         self.name = name
         self.declared = shape
         self._settle = settle
         self._kind = kind
-        self.array: Any = None
+        self.array: BaseArray | None = None
 
-    def settle(self, shape: tuple[int, ...]) -> Any:
+    def settle(self, shape: tuple[int, ...]) -> BaseArray:
         """The array, now that its shape is known."""
         if self.array is None:
             self.array = self._settle(shape)
         return self.array
 
     def unknown(self, use: str) -> DeferredInitializationError:
-        """The error for a use that cannot tell the shape."""
+        """The error for a ``use`` from which the shape cannot be inferred."""
         return DeferredInitializationError(
             f"Parameter '{self.name}' has unknown sizes in its shape {self.declared}, and {use} cannot tell them. "
             "Give the whole shape when you create it, or set it in the block's infer_shape(self, *inputs)."
@@ -50,7 +54,7 @@ class Deferred:
         return method.__get__(self)
 
 
-def _borrowed(name: str) -> Callable[..., Any]:
+def _borrowed(name: str) -> Callable[..., object]:
     return lambda self, *others: self.__getattr__(name)(*others)
 
 

@@ -1,11 +1,11 @@
-"""Gradients in terms of arrays: marking leaves and checking heads."""
+"""``backward`` and ``grad`` on arrays: marking leaves, and checking the heads before the tape is walked."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
+import jax
 import numpy as np
 
 from .._dtypes import FLOATS
@@ -13,7 +13,7 @@ from .._errors import OperatorError, UsageError
 from ..base import MXNetError
 from ..context import Context
 from . import _held
-from ._array import BaseArray, upload, without_gradient
+from ._array import A, BaseArray, upload, without_gradient
 from ._backward import gradients
 from ._pending import Value, settled
 from ._state import STATE, state_of
@@ -29,24 +29,26 @@ def mark(array: BaseArray, grad: BaseArray, grad_req: str) -> None:
     array._local()._entry = None if grad_req == "null" else (Leaf(grad, grad_req), 0)
 
 
-def copy_to(array: Any, ctx: Context) -> Any:
+def copy_to(array: A, ctx: Context) -> A:
     """A copy of ``array`` on ``ctx``. Values are immutable, so on one device it needs no work."""
     value, entry = array._local()._copied_to(ctx)
     return array._wrap(without_gradient(value) if STATE.paused_in_trace else value, ctx, entry)
 
 
 @functools.lru_cache(maxsize=64)
-def _small_ones(shape: tuple[int, ...], dtype: np.dtype, device: Any) -> Value:
+def _small_ones(shape: tuple[int, ...], dtype: np.dtype, device: jax.Device) -> jax.Array:
     return put(np.ones(shape, dtype), device)
 
 
-def _ones_like(head: Any) -> Value:
+def _ones_like(head: BaseArray) -> Value:
     if head.size <= 4096 and STATE.trace is None:
         return _small_ones(head.shape, head._type.dtype, head._ctx._device)
     return upload(np.ones(head.shape, head.dtype), head._ctx)
 
 
-def seeds(heads: Sequence[Any], head_grads: Sequence[Any], create_graph: bool = False) -> list[tuple[Entry, Tracked]]:
+def seeds(
+    heads: Sequence[BaseArray], head_grads: Sequence[BaseArray | None], create_graph: bool = False
+) -> list[tuple[Entry, Tracked]]:
     """Each head's entry with its gradient."""
     if len(heads) != len(head_grads):
         raise UsageError(f"There are {len(heads)} heads but {len(head_grads)} head gradients.")
@@ -68,7 +70,7 @@ def seeds(heads: Sequence[Any], head_grads: Sequence[Any], create_graph: bool = 
     return found
 
 
-def _seed(head: Any, grad: Any, create_graph: bool) -> Tracked:
+def _seed(head: BaseArray, grad: BaseArray, create_graph: bool) -> Tracked:
     if grad.size != head.size:
         raise OperatorError(f"A head of shape {head.shape} cannot take a gradient of shape {grad.shape}.")
     with state_of(recording=create_graph):
@@ -76,7 +78,9 @@ def _seed(head: Any, grad: Any, create_graph: bool) -> Tracked:
         return (grad if grad.shape == head.shape else grad.reshape_like(head))._local()._operand_on(head._ctx)
 
 
-def backward(heads: Sequence[Any], head_grads: Sequence[Any], retain_graph: bool, train_mode: bool) -> None:
+def backward(
+    heads: Sequence[BaseArray], head_grads: Sequence[BaseArray | None], retain_graph: bool, train_mode: bool
+) -> None:
     """Fill the gradient buffers of the leaves that ``heads`` were computed from."""
     found = seeds(heads, head_grads)
     with state_of(recording=False, training=train_mode):
@@ -86,18 +90,18 @@ def backward(heads: Sequence[Any], head_grads: Sequence[Any], retain_graph: bool
 def grad(
     heads: Sequence[BaseArray],
     head_grads: Sequence[BaseArray | None],
-    variables: Sequence[BaseArray],
+    variables: Sequence[A],
     retain_graph: bool,
     create_graph: bool,
     train_mode: bool,
-) -> list[BaseArray]:
+) -> list[A]:
     """The gradients of ``heads`` for ``variables``, as new arrays."""
     arrays = [variable._local() for variable in variables]
-    entries = [array._entry for array in arrays]
-    if None in entries:
-        raise MXNetError(
-            f"Variable {entries.index(None)} is not on the tape. Call its attach_grad() before the recording."
-        )
+    entries = []
+    for position, array in enumerate(arrays):
+        if array._entry is None:
+            raise MXNetError(f"Variable {position} is not on the tape. Call its attach_grad() before the recording.")
+        entries.append(array._entry)
     found = seeds(heads, head_grads, create_graph)
     given = [(entry, (settled(value), source)) for entry, (value, source) in found]
     for head in heads:
@@ -107,4 +111,4 @@ def grad(
     for position, entry in enumerate(entries):
         if entry not in totals:
             raise MXNetError(f"The heads were not computed from variable {position}. Leave it out of `variables`.")
-    return [x._kind._wrap(totals[x._entry][0], x._ctx, totals[x._entry][1]) for x in arrays]
+    return [x._kind._wrap(totals[e][0], x._ctx, totals[e][1]) for x, e in zip(arrays, entries, strict=True)]

@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from .._streams import STREAMS
 from ..context import Context
-from ._array import BaseArray, without_gradient
+from ._array import A, BaseArray, without_gradient
 from ._kernel import Kernel
 from ._ownership import is_large, overwrite, runs_at_once, write_in_place
-from ._pending import Value
+from ._pending import Operand, Value
 from ._state import STATE
-from ._tape import Entry, Tracked, execute, put
+from ._tape import Entry, execute, put
+
+T = TypeVar("T")
 
 
 def apply(
-    kind: type[BaseArray], kernel: Kernel, operands: Sequence[Any], ctx: Context
-) -> tuple[list[Any], Sequence[Value]]:
+    kind: type[A], kernel: Kernel, operands: Sequence[A | Operand], ctx: Context
+) -> tuple[list[A], Sequence[Value]]:
     """Run ``kernel`` on ``ctx`` with arrays and plain values. Gives its outputs as arrays, and its updates.
 
     The outputs are of the operands' class, or of ``kind`` if no operand is an array.
     """
     trace = STATE.trace
-    values: list[Value] = []
+    values: list[Operand] = []
     parents: list[Entry | None] = []
     array_type = None
     for operand in operands:
@@ -43,23 +46,23 @@ def apply(
     if trace is not None and STATE.paused_in_trace:
         outputs = [without_gradient(output) for output in outputs]
     wrap = (array_type or kind)._wrap
-    return [wrap(output, ctx, node and (node, index)) for index, output in enumerate(outputs)], updates
+    return [wrap(output, ctx, None if node is None else (node, index)) for index, output in enumerate(outputs)], updates
 
 
-def tracked_on(operands: Sequence[Any], ctx: Context) -> list[Tracked]:
+def tracked_on(operands: Sequence[BaseArray | T], ctx: Context) -> list[tuple[Value | T, Entry | None]]:
     """The value on ``ctx`` and the entry of each array or plain value, outside a trace."""
     return [each._operand_on(ctx) if isinstance(each, BaseArray) else (each, None) for each in operands]
 
 
-def apply_one(kernel: Kernel, first: Any, *others: Any) -> Any:
+def apply_one(kernel: Kernel, first: A, *others: A | Operand) -> A:
     """The only output of a kernel, on the context of its first operand."""
     return apply(first._kind, kernel, (first, *others), first._ctx)[0][0]
 
 
-def apply_in_place(kernel: Kernel, target: BaseArray, others: Sequence[object]) -> bool:
+def apply_in_place(kernel: Kernel, target: BaseArray, others: Sequence[BaseArray | Operand]) -> bool:
     """Set ``target`` to ``kernel(target, *others)`` in its own memory, if it is large and off the tape.
 
-    Says whether it did. If not, nothing has changed, and the caller assigns a new value.
+    Returns whether it did. If not, nothing has changed, and the caller assigns a new value.
     """
     if target._view is not None or not is_large(target._buffer) or (STATE.recording and target._entry):
         return False
@@ -82,14 +85,15 @@ def update_in_place(
         array._write(value)
 
 
-def _create(kernel: Kernel, values: Sequence[Value], ctx: Context) -> tuple[Sequence[Value], Sequence[Value], None]:
+def _create(kernel: Kernel, values: Sequence[Operand], ctx: Context) -> tuple[Sequence[Value], Sequence[Value], None]:
+    """Run a kernel that has no array operand to take a device from, and commit its outputs to that of ``ctx``."""
     device = ctx._device
     with jax.default_device(device):
         outputs, updates, _ = execute(kernel, values)
-    return [output if isinstance(output, jax.core.Tracer) else put(output, device) for output in outputs], updates, None
+    return [output if isinstance(output, jax.core.Tracer) else put(output, device) for output in outputs], updates, None  # type: ignore[arg-type]
 
 
-def draw_keys(ctx: Context, count: int = 1) -> Value:
-    """The words of the first of ``count`` unused consecutive keys."""
+def draw_keys(ctx: Context, count: int = 1) -> jax.Array | np.ndarray:
+    """Reserve ``count`` consecutive random keys, and return the key data of the first."""
     trace = STATE.trace
     return STREAMS.take(ctx, count) if trace is None else trace.draw_keys(count)

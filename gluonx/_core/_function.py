@@ -11,13 +11,13 @@ from jax.extend import core
 
 from .._dtypes import FLOATS
 from .._errors import OperatorError, UsageError
-from ._array import BaseArray, context_of, upload
+from ._array import BaseArray, upload
 from ._dispatch import apply
 from ._kernel import Kernel
 from ._pending import Value
 from ._program import Program, types_of
 from ._state import STATE, state_of
-from ._tape import Entry, Node, Tracked, live
+from ._tape import Entry, Node, Replayed, Tracked, live
 from ._taped import stop_following
 
 
@@ -33,7 +33,7 @@ def call_custom(name: str, forward: Callable[..., Any], backward: Callable[..., 
     if not all(isinstance(output, BaseArray) for output in outputs):
         raise TypeError(f"{name}.forward must return an NDArray or a tuple of them.")
 
-    def gradients(*heads: Any) -> list[Any]:
+    def gradients(*heads: BaseArray) -> list[BaseArray]:
         found = backward(*heads)
         found = list(found) if isinstance(found, (list, tuple)) else [found]
         if len(found) == len(inputs):
@@ -53,11 +53,11 @@ def call_custom(name: str, forward: Callable[..., Any], backward: Callable[..., 
     return (list if isinstance(result, list) else tuple)(outputs) if several else outputs[0]
 
 
-def _zeros_like(array: Any) -> Any:
+def _zeros_like(array: BaseArray) -> BaseArray:
     return array._wrap(upload(np.zeros(array.shape, array.dtype), array._ctx), array._ctx)
 
 
-def _checked(name: str, grad: Any, array: Any) -> Any:
+def _checked(name: str, grad: object, array: BaseArray) -> BaseArray:
     if grad is None:
         return _zeros_like(array)
     if not isinstance(grad, BaseArray):
@@ -68,20 +68,24 @@ def _checked(name: str, grad: Any, array: Any) -> Any:
 
 
 class _CustomNode(Node):
+    """A call of a user's function, whose backward pass is their Python code on arrays."""
+
     __slots__ = ("gradients", "outputs")
 
-    def __init__(self, parents: Sequence[Entry | None], gradients: Callable[..., list[Any]], outputs: list[Any]):
+    def __init__(
+        self, parents: Sequence[Entry | None], gradients: Callable[..., list[BaseArray]], outputs: list[BaseArray]
+    ):
         super().__init__(parents, len(outputs))
-        self.gradients: Any = gradients
+        self.gradients = gradients
         self.outputs = [y._wrap(y._read(), y._ctx) for y in outputs]
 
     def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
         return [value for value, _ in self._run([None if head is None else (head, None) for head in heads])]
 
-    def replay(self, known: dict[Entry, Value]) -> Sequence[Value]:
+    def replay(self, known: Replayed) -> Sequence[Value]:
         return [output._value for output in self.outputs]
 
-    def record_backward(self, heads: Sequence[Tracked | None], known: dict[Entry, Value]) -> list[Tracked]:
+    def record_backward(self, heads: Sequence[Tracked | None], known: Replayed) -> list[Tracked]:
         following = STATE.following_jax
         try:
             with state_of(recording=True):
@@ -100,14 +104,14 @@ class _CustomNode(Node):
 
     def free(self) -> None:
         super().free()
-        self.gradients, self.outputs = None, []
+        self.gradients, self.outputs = None, []  # type: ignore[assignment]
 
 
 def _attach_in_trace(
-    name: str, gradients: Callable[..., list[Any]], arrays: list[Any], outputs: list[Any]
-) -> list[Any]:
+    name: str, gradients: Callable[..., list[BaseArray]], arrays: list[BaseArray], outputs: list[BaseArray]
+) -> list[BaseArray]:
     """Give traced outputs the user's gradient. Backward is traced now, while the arrays that it saved are alive."""
-    ctx: Any = context_of(outputs)
+    ctx = outputs[0]._ctx
     with state_of(recording=False):
         program = Program(outputs[0]._kind, f"{name}_backward", gradients, types_of(outputs), ctx)
     saved = program.operands([], ctx)
@@ -115,12 +119,14 @@ def _attach_in_trace(
 
     # The user gives a vjp, so this is the one place where custom_jvp cannot serve.
     @jax.custom_vjp
-    def attach(inputs: Sequence[Value], results: Sequence[Value], kept: Sequence[Value]) -> Sequence[Value]:
+    def attach(
+        inputs: Sequence[jax.Array], results: Sequence[jax.Array], kept: Sequence[jax.Array]
+    ) -> Sequence[jax.Array]:
         return results
 
-    def pull(kept: Sequence[Value], heads: Sequence[Value]) -> tuple[Any, None, None]:
-        heads = [h if h.dtype in FLOATS else np.zeros(y.shape, y.dtype) for h, y in zip(heads, outputs, strict=True)]
-        found = core.jaxpr_as_fun(program.jaxpr)(*heads, *kept)
+    def pull(kept: Sequence[jax.Array], heads: Sequence[jax.Array]) -> tuple[tuple[jax.Array | None, ...], None, None]:
+        given = [h if h.dtype in FLOATS else np.zeros(y.shape, y.dtype) for h, y in zip(heads, outputs, strict=True)]
+        found = core.jaxpr_as_fun(program.jaxpr)(*given, *kept)
         return tuple(grad if wanted else None for grad, wanted in zip(found, differentiable, strict=False)), None, None
 
     attach.defvjp(lambda inputs, results, kept: (results, kept), pull)

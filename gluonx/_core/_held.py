@@ -1,4 +1,4 @@
-"""Backward passes, and holding those that reach a meeting until the other contexts' passes arrive."""
+"""Backward passes. One that reaches a rendezvous is held until the other contexts' passes have reached it too."""
 
 from __future__ import annotations
 
@@ -11,26 +11,28 @@ from ..base import MXNetError
 from ._backward import FREED, count_uses, gradients, store
 from ._pending import LOCK, Task, Value, settled
 from ._state import STATE, state_of
-from ._tape import Entry, Leaf, Node, RendezvousNode, Tracked, put
+from ._tape import Arrivals, Entry, Leaf, Node, RendezvousNode, Tracked, put
 
 
 def backward(heads: Sequence[tuple[Entry, Tracked]], values: Sequence[Value], retain_graph: bool) -> None:
     """Fill the gradient buffers of the leaves that the ``heads``, which have these ``values``, depend on."""
-    uses = count_uses([entry for entry, _ in heads], through_ports=False)
-    ports = {node for node in uses if type(node) is RendezvousNode}
-    if not ports:
+    uses = count_uses([entry for entry, _ in heads], past_rendezvous=False)
+    rendezvous_nodes = {node for node in uses if type(node) is RendezvousNode}
+    if not rendezvous_nodes:
         for value in values:
             settled(value)
         totals: dict[Any, Tracked] = gradients(heads, retain_graph, uses=uses, replaces=True)
         for (leaf, _), (value, _) in totals.items():
             store(leaf, value)
         return
-    if any(port.spent for port in ports):
+    if any(node.spent for node in rendezvous_nodes):
         raise MXNetError(FREED)
     with LOCK:
-        waiting = sorted({held for port in ports for held in port.arrivals.held if held.is_open})
-        held = next((held for held in waiting if held.ports.isdisjoint(ports)), None) or HeldBackward()
-        held.add(heads, values, ports, retain_graph)
+        waiting = sorted({held for node in rendezvous_nodes for held in node.arrivals.held if held.is_open})
+        # A pass that shares a node with this one is the same context's, from an earlier call of backward.
+        others = (held for held in waiting if held.rendezvous_nodes.isdisjoint(rendezvous_nodes))
+        held = next(others, None) or HeldBackward()
+        held.add(heads, values, rendezvous_nodes, retain_graph)
 
 
 class HeldBackward(Task):
@@ -39,7 +41,7 @@ class HeldBackward(Task):
     def __init__(self) -> None:
         super().__init__()
         self.heads: list[tuple[Entry, Tracked]] = []
-        self.ports: set[RendezvousNode] = set()
+        self.rendezvous_nodes: set[RendezvousNode] = set()
         self.nodes: set[Node] = set()
         self.leaves: dict[Leaf, None] = {}
         self.retain_graph = False
@@ -49,28 +51,29 @@ class HeldBackward(Task):
         self,
         heads: Sequence[tuple[Entry, Tracked]],
         values: Sequence[Value],
-        ports: set[RendezvousNode],
+        rendezvous_nodes: set[RendezvousNode],
         retain_graph: bool,
     ) -> None:
-        """Merge one more pass in, and run if every meeting has now been reached from all of its contexts."""
+        """Merge one more pass in, and run if every rendezvous has now been reached from all of its contexts."""
         self.heads += heads
-        self.ports |= ports
+        self.rendezvous_nodes |= rendezvous_nodes
         self.retain_graph |= retain_graph
         self.need([*values, *(value for _, (value, _) in heads)])
-        reached: dict[Any, int] = {}
-        for port in self.ports:
-            reached[port.arrivals] = reached.get(port.arrivals, 0) + 1
-        for port in ports:
-            port.spent = not retain_graph
-            if self not in port.arrivals.held:
-                port.arrivals.held.append(self)
+        reached: dict[Arrivals, int] = {}
+        for node in self.rendezvous_nodes:
+            reached[node.arrivals] = reached.get(node.arrivals, 0) + 1
+        for node in rendezvous_nodes:
+            node.spent = not retain_graph
+            if self not in node.arrivals.held:
+                node.arrivals.held.append(self)
         complete = all(each.is_final and each.size == count for each, count in reached.items())
         if not complete or self.needs:
             self._promise_gradients([source for (source, _), _ in heads])
         if complete:
             self.release()
 
-    def _promise_gradients(self, stack: list[Any]) -> None:
+    def _promise_gradients(self, stack: list[Node | Leaf]) -> None:
+        """Give each leaf below ``stack`` a pending gradient, and keep the nodes on the way from being freed."""
         while stack:
             source = stack.pop()
             if isinstance(source, Leaf):
@@ -83,7 +86,7 @@ class HeldBackward(Task):
                 stack += [parent[0] for parent in source.parents if parent is not None]
 
     def release(self) -> None:
-        for arrivals in {port.arrivals for port in self.ports}:
+        for arrivals in {node.arrivals for node in self.rendezvous_nodes}:
             arrivals.held.remove(self)
         super().release()
 

@@ -1,4 +1,4 @@
-"""Running image operators in NumPy. A data pipeline meets thousands of shapes, and XLA would compile each."""
+"""Running image operators in NumPy. A data pipeline sees thousands of shapes, and XLA would compile each."""
 
 from __future__ import annotations
 
@@ -10,27 +10,27 @@ import numpy as np
 
 from .._errors import OperatorError
 from ..ops import Kind, Operator
-from ._array import BaseArray, upload
+from ._array import A, BaseArray, upload
 from ._call import call, write_out
 from ._dispatch import draw_keys
 from ._state import STATE
 from ._tape import live
 
 
-def is_on_host(array: Any) -> bool:
+def is_on_host(array: object) -> bool:
     """Whether ``array`` has its value in main memory, and no trace or tape needs to see what is done with it."""
     if STATE.trace is not None or not isinstance(array, BaseArray):
         return False
     return array._ctx.device_type != "gpu" and array._is_known() and not (STATE.recording and live(array._entry))
 
 
-def from_host(value: np.ndarray, like: BaseArray) -> Any:
+def from_host(value: np.ndarray, like: A) -> A:
     """``value``, which nothing will write to, as an array of the type and on the context of ``like``."""
     return like._kind._wrap(upload(np.ascontiguousarray(value), like._ctx), like._ctx)
 
 
 def call_on_host(kind: type[BaseArray], op: Operator, *args: Any, **kwargs: Any) -> Any:
-    """Call an operator that takes NumPy arrays too, and gives one array: in NumPy if its inputs allow."""
+    """Call an operator of one output whose function also takes NumPy arrays, in NumPy if its inputs allow."""
     given = dict(zip(op.arguments, args, strict=False)) | kwargs
     well_formed = len(given) == len(args) + len(kwargs) and given.keys() <= {*op.arguments, "out"}
     out = given.pop("out", None)
@@ -50,7 +50,7 @@ def call_on_host(kind: type[BaseArray], op: Operator, *args: Any, **kwargs: Any)
     return result if out is None else write_out(op.name, [result], out)
 
 
-def _on_host(op: Operator, name: str, value: Any) -> Any:
+def _on_host(op: Operator, name: str, value: object) -> object:
     argument = op.arguments[name]
     if not isinstance(value, BaseArray):
         return argument.convert(value)

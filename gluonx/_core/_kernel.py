@@ -11,20 +11,26 @@ import jax
 
 from .._compiler import CpuJit, Mask, forward_pass, scatter
 from ._cache import Cache, renamed
-from ._pending import Value
+from ._pending import Operand
+from ._types import Compiled, Results, ResultTypes, Shaped
 
 T = TypeVar("T")
-Results: TypeAlias = tuple[Sequence[Value], Sequence[Value]]
+# From the residuals and the outputs' gradients (None for zeros) to the gradients of the tracked operands.
+Backward: TypeAlias = Callable[..., Sequence[jax.Array]]
+# A recorded call's results, its backward pass, and the residuals for that.
+Recording: TypeAlias = tuple[Results, Backward, list[Operand]]
+# A forward program: it returns outputs, updates, saved residuals and a ``Pullback``.
+Recorder: TypeAlias = "Compiled[tuple[Sequence[jax.Array], Sequence[jax.Array], list[jax.Array], Pullback]]"
 
 
 class Kernel:
     """``function(*operands)`` gives ``(outputs, updates)``. Gradients flow through the outputs only.
 
-    It serves one set of shapes, and its executables live as long as it does. ``SharedKernel`` serves any shapes.
+    It is meant for one set of shapes, and its executables live as long as it does. See ``SharedKernel`` for many.
 
     Args:
         wide: Whether it needs 64-bit types even when no operand has one.
-        options: For the CPU's compiler. With them, convolutions are also rewritten for it.
+        options: XLA options for the CPU. Giving any also turns on the CPU rewrite of convolutions.
         calls_back: Whether it calls Python code that starts computations of its own, as a ``CustomOp`` does.
     """
 
@@ -47,40 +53,40 @@ class Kernel:
         """A kernel with the settings of this one."""
         return Kernel(name or self.name, function, self.wide, self.options, self.calls_back)
 
-    def variant(self, key: Hashable, make: Callable[[], T], operands: Sequence[Value] = ()) -> T:
-        """Something derived from this kernel for the shapes of ``operands``, which ``make`` builds the first time."""
+    def variant(self, key: Hashable, make: Callable[[], T], operands: Sequence[object] = ()) -> T:
+        """Memoize ``make()``, such as a compiled program, under ``key`` and for the shapes of ``operands``."""
         found = self._variants.get(key)
         return self._variants.setdefault(key, make()) if found is None else found
 
-    def compile(self, function: Callable[..., Any], name: str, any_layout: int | None = None) -> Any:
-        """Compile one of this kernel's programs. Its result ``any_layout`` is only for another of them to read."""
+    def compile(self, function: Callable[..., T], name: str, any_layout: int | None = None) -> Compiled[T]:
+        """Jit one of its programs. XLA picks the layout of result ``any_layout``, which only backward reads."""
         function = renamed(function, name)
         return jax.jit(function) if self.options is None else CpuJit(function, self.options, any_layout)
 
-    def _compile_alone(self) -> Any:
+    def _compile_alone(self) -> Compiled[Results]:
         return self.compile(self.function, self.name)
 
-    def run(self, operands: Sequence[Value]) -> Results:
+    def run(self, operands: Sequence[Operand]) -> Results:
         """Run it, and keep nothing for backward."""
         results = self.variant("alone", self._compile_alone, operands)(*operands)
         return _awaited(results) if self.calls_back else results
 
-    def in_place(self, operands: Sequence[Value]) -> Callable[..., Sequence[jax.Array]]:
-        """The program from ``[first operand]`` and the others to the outputs, which donates the first."""
+    def in_place(self, operands: Sequence[Shaped | Operand]) -> Callable[..., Sequence[jax.Array]]:
+        """The program ``([first operand], *others) -> outputs``, which donates the first operand."""
 
         def run(donated: list[jax.Array], *others: jax.Array) -> Sequence[jax.Array]:
             return self.function(*donated, *others)[0]
 
         return self.variant("in place", lambda: jax.jit(renamed(run, self.name), donate_argnums=0), operands)
 
-    def result_types(self, operands: Sequence[Value]) -> Results:
-        """The shapes and dtypes of the outputs and updates. Of array operands it reads only the same."""
-        types = [jax.ShapeDtypeStruct(x.shape, x.dtype) if hasattr(x, "shape") else type(x)() for x in operands]
-        key = (*types, *map(type, types))
+    def result_types(self, operands: Sequence[Shaped | Operand]) -> ResultTypes:
+        """The shapes and dtypes of the outputs and updates. The operands' values are not read."""
+        types = list(map(_abstract, operands))
+        key = (*types, *map(type, types))  # 0 == 0.0, so the classes tell the numbers apart
         return self.variant(key, lambda: self.variant("alone", self._compile_alone, operands).eval_shape(*types))
 
-    def record(self, operands: Sequence[Value], tracked: Mask) -> tuple[Results, Callable[..., Any], list[Value]]:
-        """Run it. Also give ``backward(residuals, heads)`` for the ``tracked`` operands, and those residuals."""
+    def record(self, operands: Sequence[Operand], tracked: Mask) -> Recording:
+        """Run it, and keep what backward needs for the gradients of the ``tracked`` operands."""
         recorder = self.recorder(operands, tracked)
         outputs, updates, saved, pullback = recorder(*operands)
         pool = (*operands, *outputs, *saved)
@@ -90,14 +96,14 @@ class Kernel:
             return _awaited((outputs, updates)), lambda *given: _awaited(backward(*given)), residuals
         return (outputs, updates), backward, residuals
 
-    def recorder(self, operands: Sequence[Value], tracked: Mask) -> Any:
-        """The compiled forward program of a recorded call. It gives outputs, updates, residuals and a ``Pullback``."""
+    def recorder(self, operands: Sequence[Shaped | Operand], tracked: Mask) -> Recorder:
+        """The compiled forward program of a recorded call."""
         return self.variant(tracked, lambda: self._compile_recorder(tracked), operands)
 
-    def _compile_recorder(self, tracked: Mask) -> Any:
-        backward_programs = []  # they live as long as the forward program
+    def _compile_recorder(self, tracked: Mask) -> Recorder:
+        backward_programs = []  # keeps them alive with the forward program, as ``Pullback`` does not
 
-        def forward(*values: Value) -> tuple[Any, ...]:
+        def forward(*values: jax.Array) -> tuple[Sequence[jax.Array], Sequence[jax.Array], list[jax.Array], Pullback]:
             found = forward_pass(self.function, values, tracked)
             backward = self.compile(found.backward, f"{self.name}_backward")
             backward_programs.append(backward)
@@ -105,10 +111,10 @@ class Kernel:
 
         return self.compile(forward, f"{self.name}_forward", any_layout=2)
 
-    def derivative(self, operands: Sequence[Value], tracked: Mask, present: Mask) -> Kernel:
-        """The kernel from the operands and the ``present`` outputs' gradients to the ``tracked`` operands' ones."""
+    def derivative(self, operands: Sequence[Operand], tracked: Mask, present: Mask) -> Kernel:
+        """Its VJP as a kernel: ``(*operands, *gradients of present outputs) -> gradients of tracked operands``."""
 
-        def gradients(*values: Value) -> Results:
+        def gradients(*values: jax.Array) -> Results:
             own, given = values[: len(tracked)], values[len(tracked) :]
             found = forward_pass(self.function, own, tracked)
             return found.backward(found.residuals(own), scatter([None] * len(present), present, given)), ()
@@ -122,30 +128,30 @@ _CACHES: defaultdict[str, Cache[Any]] = defaultdict(Cache)
 
 
 class SharedKernel(Kernel):
-    """A kernel that outlives any network and meets any shapes, as an operator's does.
+    """A kernel that outlives any network and is called with any shapes, as an operator's is.
 
-    One ``jit`` would keep an executable for each shape for good. So each set of shapes has a ``jit`` of its own, in a
-    cache that all kernels of this name share.
+    A single ``jit`` would keep an executable for each shape forever. So each set of shapes has its own ``jit``, in a
+    bounded cache that all kernels of this name share.
     """
 
-    def variant(self, key: Hashable, make: Callable[[], T], operands: Sequence[Value] = ()) -> T:
+    def variant(self, key: Hashable, make: Callable[[], T], operands: Sequence[object] = ()) -> T:
         cache = _CACHES[self.name]
         key = (self, key, *[getattr(operand, "shape", None) for operand in operands])
         return cache.get(key) or cache.add(key, make())
 
 
 class InlineKernel(Kernel):
-    """A kernel that is not compiled, because it will not be met again."""
+    """A kernel that runs only once, so compiling it would not pay."""
 
-    def compile(self, function: Callable[..., Any], name: str, any_layout: int | None = None) -> Any:
-        return function
+    def compile(self, function: Callable[..., T], name: str, any_layout: int | None = None) -> Compiled[T]:
+        return function  # type: ignore[return-value]  # it is only called, never lowered
 
-    def result_types(self, operands: Sequence[Value]) -> Results:
-        return jax.eval_shape(self.function, *(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in operands))
+    def result_types(self, operands: Sequence[Shaped | Operand]) -> ResultTypes:
+        return jax.eval_shape(self.function, *map(_abstract, operands))
 
-    def record(self, operands: Sequence[Value], tracked: Mask) -> tuple[Results, Callable[..., Any], list[Value]]:
-        # JAX refuses to have both a function and its custom rule run in one call, so backward starts from the operands.
-        def backward(saved: Sequence[Value], heads: Sequence[Value | None]) -> Sequence[Value]:
+    def record(self, operands: Sequence[Operand], tracked: Mask) -> Recording:
+        # JAX refuses to run both a function and its custom rule in one call, so backward redoes the forward pass.
+        def backward(saved: Sequence[jax.Array], heads: Sequence[jax.Array | None]) -> Sequence[jax.Array]:
             found = forward_pass(self.function, saved, tracked)
             return found.backward(found.residuals(saved), heads)
 
@@ -154,32 +160,37 @@ class InlineKernel(Kernel):
 
 @jax.tree_util.register_static
 class Pullback:
-    """A compiled backward pass, and where its residuals are. It leaves the forward program as a static result.
+    """A compiled backward pass, and its ``ForwardPass.sources``. The forward program returns it as a static pytree.
 
-    JAX's own caches keep thousands of those, so it must not keep the executable alive.
+    JAX's own caches keep thousands of those, so it refers to the executable weakly.
     """
 
-    def __init__(self, run: Any, sources: list[int]) -> None:
+    def __init__(self, run: Compiled[Sequence[jax.Array]], sources: list[int]) -> None:
         self._run = weakref.ref(run)
         self.sources = sources
 
     @property
-    def run(self) -> Any:
-        return self._run()
+    def run(self) -> Compiled[Sequence[jax.Array]]:
+        return self._run()  # type: ignore[return-value]  # the forward program keeps it alive
+
+
+def _abstract(operand: Any) -> Hashable:
+    """An array's shape and dtype, or the zero of a Python number's type."""
+    return jax.ShapeDtypeStruct(operand.shape, operand.dtype) if hasattr(operand, "shape") else type(operand)()
 
 
 def _awaited(results: T) -> T:
     """Wait for a program that calls back. Later work would fill XLA's queue, and the callback's own would never run."""
-    # Asked to wait, a tracer writes an error that searches the whole trace, and JAX then drops it.
+    # Tracers are skipped: each would build an error message by searching the whole trace, which JAX then discards.
     jax.block_until_ready([x for x in jax.tree.leaves(results) if not isinstance(x, jax.core.Tracer)])
     return results
 
 
-def without_updates(function: Callable[..., Sequence[Value]]) -> Callable[..., Results]:
+def without_updates(function: Callable[..., Sequence[jax.Array]]) -> Callable[..., Results]:
     """A function that gives a list of outputs, as a kernel's function."""
     return lambda *operands: (function(*operands), ())
 
 
-def simple_kernel(name: str, function: Callable[..., Value], wide: bool = False) -> Kernel:
+def simple_kernel(name: str, function: Callable[..., jax.Array], wide: bool = False) -> Kernel:
     """A shared kernel with one output and no updates."""
     return SharedKernel(name, lambda *operands: ((function(*operands),), ()), wide)

@@ -1,23 +1,22 @@
-"""Mixed precision: the dtype that an operator's float operands are given first."""
+"""Mixed precision: the dtype that an operator's float operands are cast to."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
+import jax
 import numpy as np
 
 from .._dtypes import FLOAT32
-from ._pending import Value
 
 
 class Policy:
     """``choose(name, static arguments)`` gives a dtype, ``"widest"``, or None to leave the operands alone."""
 
-    def __init__(self, low: np.dtype, choose: Callable[[str, Mapping[str, Any]], Any]) -> None:
+    def __init__(self, low: np.dtype, choose: Callable[[str, Mapping[str, object]], np.dtype | str | None]) -> None:
         self.low, self.choose = low, choose
 
-    def cast(self, name: str, static: Mapping[str, Any], operands: Sequence[Value]) -> Sequence[Value]:
+    def cast(self, name: str, static: Mapping[str, object], operands: Sequence[jax.Array]) -> Sequence[jax.Array]:
         """The operands in the dtype that the operator is to work in."""
         present = [None if getattr(x, "weak_type", True) else x.dtype for x in operands]
         dtype = self.choose(name, static)

@@ -1,9 +1,9 @@
-"""Who holds a value's memory, and writing into that memory when only its buffer does.
+"""Finding out who holds a value's memory, and donating that memory when only its buffer does.
 
 A buffer owns its value if nothing else refers to that ``jax.Array``: no other buffer, view, tape node, NumPy view or
-variable. Python's count of references tells. JAX can make further arrays on the same memory, which that count does not
-see, so a value that the user's code has had is never owned again. A write to a value that is not owned copies it first,
-and the buffer owns the copy.
+variable. Python's reference count decides, so even a local variable in this file counts as a holder. JAX can make
+aliases of the same memory, which the count misses, so a value that user code has seen is never owned again. A write to
+a value that is not owned copies it first, and the buffer owns the copy.
 """
 
 from __future__ import annotations
@@ -31,15 +31,16 @@ T = TypeVar("T")
 
 # Held while a value is being donated, so that a thread that reads its buffer waits for the new one.
 DONATING = threading.RLock()
-# Below this many elements, a write copies sooner than it could find out who holds the array.
+# Below this many elements, copying is faster than checking ownership.
 IN_PLACE_FROM = 2**16
 
 _shared: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
+# What ``map(sys.getrefcount, a_list)`` reports for an item that only the list holds.
 [_ONE_HOLDER] = map(sys.getrefcount, [object()])
 
 
 def share(value: T) -> T:
-    """Note that ``value`` has, or may get, an alias that no count of references shows. Gives it back."""
+    """Mark ``value`` as never to be donated, since it may have an alias that its reference count misses."""
     if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer):
         _shared[id(value)] = value
     return value
@@ -75,7 +76,7 @@ class _Donation:
 
 
 class _Donated(Lazy):
-    """What a buffer holds meanwhile. If an interrupt leaves it there, it still leads to the right value."""
+    """A buffer's placeholder during a donation. If an interrupt leaves it there, it resolves to the right value."""
 
     __slots__ = ("_donation", "_position")
 
@@ -110,7 +111,7 @@ def overwrite(
         try:
             for position, buffer in enumerate(buffers):
                 buffer.write(_Donated(donation, position))
-            # No bytecode runs between the program's return and the list's growth, so no interrupt comes between them.
+            # No bytecode runs between the call and the append, so an interrupt cannot lose the result.
             donation.after.extend(itertools.starmap(program, [(_for_donating(donation.before), *operands)]))
         finally:
             for buffer, value in zip(buffers, donation.outcome(), strict=True):
@@ -118,21 +119,26 @@ def overwrite(
 
 
 def _for_donating(values: list[jax.Array]) -> list[jax.Array]:
+    """The values, with a copy in place of each that has another holder."""
     owned = are_owned(values)
     if all(owned):
         return values
     shared = [value for value, own in zip(values, owned, strict=True) if not own]
-    # If there is no memory for the copies, that must come out before anything has been donated.
+    # If there is no memory for the copies, that must raise before anything is donated.
     copies = iter(jax.block_until_ready(jax.device_put(shared, may_alias=False)))
     return [value if own else next(copies) for value, own in zip(values, owned, strict=True)]
 
 
 def write_in_place(buffer: Buffer, ctx: Context, kernel: Kernel, others: Sequence[Operand]) -> bool:
-    """Replace a large buffer's value by ``kernel(value, *others)``, in its own memory. Says whether it could."""
+    """Replace a large buffer's value by ``kernel(value, *others)``, in its own memory. Returns whether it could."""
     like = jax.ShapeDtypeStruct(buffer.value.shape, buffer.value.dtype)
     if not runs_at_once() or any(isinstance(each, Pending | jax.core.Tracer) for each in (buffer.value, *others)):
         return False
-    dtypes = [like.dtype, *(getattr(each, "dtype", None) for each in others), *(WIDE if kernel.wide else ())]
+    dtypes: list[np.dtype | None] = [
+        like.dtype,
+        *(getattr(each, "dtype", None) for each in others),
+        *(WIDE if kernel.wide else ()),
+    ]
     with precision_for(dtypes):
         outputs, updates = kernel.result_types([like, *others])
         if updates or [(output.shape, output.dtype) for output in outputs] != [(like.shape, like.dtype)]:

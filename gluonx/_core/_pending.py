@@ -1,7 +1,7 @@
-"""Values that wait for other contexts, and the queue of work that waits for them.
+"""Values that cannot be computed until other contexts have been called, and the tasks that compute them.
 
-Nothing here blocks. A task runs in whichever thread supplies the last thing that it needs, and reading a pending value
-closes whatever it is waiting for.
+Nothing here blocks. A task runs in whichever thread supplies its last input. Reading a pending value forces it: every
+rendezvous that it depends on goes ahead with the contexts that have arrived.
 """
 
 from __future__ import annotations
@@ -10,30 +10,32 @@ import heapq
 import itertools
 import threading
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias, final
 
 import jax
 import numpy as np
 
 from ..base import MXNetError
+from ._types import Shaped
 
-# Threads may each drive one context of a network. It guards the links between tasks.
+# Guards the links between tasks, since each context of a network may be driven by its own thread.
 LOCK = threading.RLock()
 _clock = itertools.count()
 
 
+@final
 class Pending:
-    """A value of known shape and dtype that ``task`` will compute. If that fails it is ``fallback``, or an error."""
+    """A future of known shape and dtype. If its ``task`` fails, it becomes ``fallback``, or raises when read."""
 
     __slots__ = ("shape", "dtype", "task", "value", "error", "fallback")
 
-    def __init__(self, like: Any, task: Task) -> None:
+    def __init__(self, like: Shaped, task: Task) -> None:
         self.shape = like.shape
         self.dtype = like.dtype
         self.task: Task | None = task
-        self.value: Value = None
+        self.value: Value | None = None
         self.error: BaseException | None = None
-        self.fallback: Value = None
+        self.fallback: Value | None = None
 
 
 # What an array holds. In a trace it is a tracer, which counts as a ``jax.Array``.
@@ -43,7 +45,7 @@ Operand: TypeAlias = Value | np.ndarray | float
 
 
 class Task:
-    """Work that gives values to its promises. It stays open, to further needs and promises, until ``release``."""
+    """Deferred work whose results are its ``promises``. It accepts more inputs and promises until ``release``."""
 
     def __init__(self) -> None:
         self.time = next(_clock)
@@ -64,14 +66,14 @@ class Task:
         """Stop waiting for other contexts."""
         self.release()
 
-    def need(self, values: Iterable[Value]) -> None:
+    def need(self, values: Iterable[Operand]) -> None:
         """Wait for those of ``values`` that are pending."""
         for value in values:
             if type(value) is Pending and value.task is not None and value.task not in self.needs:
                 self.needs.add(value.task)
                 value.task.waiters.append(self)
 
-    def promise(self, like: Any) -> Pending:
+    def promise(self, like: Shaped) -> Pending:
         """A pending result with the shape and dtype of ``like``."""
         self.promises.append(Pending(like, self))
         return self.promises[-1]
@@ -83,20 +85,22 @@ class Task:
             _drain(self)
 
     def finish(self, error: BaseException | None, values: Sequence[Value] = ()) -> list[Task]:
-        """Keep the promises or break them, and give the tasks that can run now."""
+        """Fulfil the promises, or fail them with ``error``. Returns the tasks that can run now."""
         for promise, value in itertools.zip_longest(self.promises, values):
-            promise.value = current(promise.fallback) if error else value
+            fallback = promise.fallback
+            promise.value = (None if fallback is None else current(fallback)) if error else value
             promise.error, promise.task, promise.fallback = error, None, None
         for waiter in self.waiters:
             waiter.needs.discard(self)
         ready = [waiter for waiter in self.waiters if not (waiter.needs or waiter.is_open or waiter.started)]
-        # Tape nodes may refer to a finished task for a long time, so it lets go of everything.
+        # Tape nodes may refer to a finished task for a long time, so it must hold no arrays.
         vars(self).clear()
         self.is_open, self.started, self.needs, self.waiters = False, True, set(), []
         return ready
 
 
 def _drain(first: Task) -> None:
+    """Run ``first`` and every task that this unblocks, oldest first. The first failure is raised at the end."""
     queue, failure = [first], None
     while queue:
         task = heapq.heappop(queue)
@@ -115,14 +119,14 @@ def _drain(first: Task) -> None:
 
 
 def current(value: Value) -> Value:
-    """``value``, or what it has turned out to be."""
+    """The result of ``value`` if it was pending and has been computed, else ``value``. It forces nothing."""
     while type(value) is Pending and value.value is not None:
         value = value.value
     return value
 
 
-def settled(value: Value) -> Value:
-    """The real value. RendezvousQueue that it waits for go ahead with the contexts that have arrived."""
+def settled(value: Value) -> jax.Array:
+    """The computed value. Each rendezvous that it waits for goes ahead with the contexts that have arrived."""
     value = current(value)
     while type(value) is Pending:
         with LOCK:
@@ -135,6 +139,7 @@ def settled(value: Value) -> Value:
 
 
 def _linked(start: Iterable[Task], link: str) -> set[Task]:
+    """The tasks reachable from ``start`` through the attribute ``link``, ``start`` included."""
     found, stack = set(start), list(start)
     while stack:
         new = set(getattr(stack.pop(), link)) - found
@@ -147,7 +152,7 @@ def _advance(goal: Task) -> None:
     """Take a step towards running ``goal``."""
     before = _linked([goal], "needs")
     if blockers := [task for task in before if task.is_open]:
-        # What waits behind them belongs to the same batch, and must not pair with the next one.
+        # Open tasks downstream close too: they belong to this batch, and must not pair with the next one's calls.
         errors = []
         for task in sorted(task for task in _linked(blockers, "waiters") if task.is_open):
             try:

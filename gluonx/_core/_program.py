@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, Unpack
 
 import jax
 import numpy as np
@@ -26,23 +26,25 @@ from ..base import MXNetError
 from ..context import Context
 from ._array import BaseArray
 from ._dispatch import apply, draw_keys, tracked_on
-from ._kernel import InlineKernel, Kernel, Results
+from ._kernel import InlineKernel, Kernel
 from ._pending import Value
 from ._stages import Stages
 from ._state import STATE, state_of
 from ._tape import NeedsWideTypes, require_wide_types
-from ._trace import Owner, Structure, Trace, take_arrays
+from ._trace import Owner, Structure, Trace, TraceSettings, take_arrays
 
+T = TypeVar("T")
 ArrayType: TypeAlias = tuple[tuple[int, ...], np.dtype]
 
 _KEY: ArrayType = ((2,), np.dtype("uint32"))
 
-# Marks an input, which may be discovered in mid-trace. It never runs: each becomes an argument of the finished jaxpr.
+# Inputs are discovered during tracing, too late for ``make_jaxpr``. So this primitive marks each, and is then replaced
+# by an argument of the finished jaxpr. It never runs.
 _late_input = core.Primitive("late_input")
 _late_input.def_abstract_eval(lambda aval: aval)
 
 
-def types_of(arrays: Sequence[Any]) -> list[ArrayType]:
+def types_of(arrays: Sequence[BaseArray]) -> list[ArrayType]:
     """The shape and dtype of each array."""
     return [(array._type.shape, array._type.dtype) for array in arrays]
 
@@ -61,11 +63,11 @@ class Program:
         self,
         kind: type[BaseArray],
         name: str,
-        function: Callable[..., Any],
+        function: Callable[..., object],
         types: Sequence[ArrayType],
         ctx: Context,
         outer: Trace | None = None,
-        **settings: Any,
+        **settings: Unpack[TraceSettings],
     ) -> None:
         self.kind = kind
         self.name = name
@@ -87,14 +89,14 @@ class Program:
         self.unreached = {i for i in range(self.given + len(self.captures)) if not reached[i]} - set(self.updated)
         self._make_kernel(tied_at_intervals(self.jaxpr) if STATE.recording and outer is None else None)
 
-    def _make_kernel(self, tied: Callable[..., Sequence[Value]] | None = None) -> None:
+    def _make_kernel(self, tied: Callable[..., Sequence[jax.Array]] | None = None) -> None:
         function, split = tied or core.jaxpr_as_fun(self.jaxpr), self.split
         gains = self.recomputes or tied or any(map(has_cpu_rules, self.jaxpr.jaxpr.eqns))
         options = CPU_OPTIONS if gains and self._ctx.device_type != "gpu" else None
         waits = any(map(calls_back, self.jaxpr.jaxpr.eqns))
         self.kernel = Kernel(self.name, lambda *operands: split(function(*operands)), self.wide, options, waits)
 
-    def rewritten(self, function: Callable[..., Sequence[Value]]) -> Program:
+    def rewritten(self, function: Callable[..., Sequence[jax.Array]]) -> Program:
         """A program that gets the same results from ``function``, which recomputes some of them in backward."""
         twin = copy.copy(self)
         with jax.enable_x64(self.wide):
@@ -106,16 +108,16 @@ class Program:
 
     def _trace(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., object],
         types: Sequence[ArrayType],
         ctx: Context,
         outer: Trace | None,
-        settings: dict[str, Any],
+        settings: TraceSettings,
     ) -> None:
         key_position = None
         enclosing, paused = jax_interpreter(), STATE.paused_in_trace
 
-        def type_outside(read: Callable[[Trace], Value], like: ArrayType) -> jax.core.ShapedArray:
+        def type_outside(read: Callable[[Trace], jax.Array], like: ArrayType) -> jax.core.ShapedArray:
             if outer is None:
                 return jax.core.ShapedArray(*like)
             # Only the value itself knows along which of the user's mapped axes it varies.
@@ -125,23 +127,23 @@ class Program:
         def run() -> list[Value]:
             outermost = jax_interpreter()
 
-            def new_input(aval: jax.core.ShapedArray) -> Value:
+            def new_input(aval: jax.core.ShapedArray) -> jax.Array:
                 if aval.dtype in WIDE:
                     require_wide_types(self.name)
                 with core.set_current_trace(outermost):  # the request may come from inside a scan's body
                     return _late_input.bind(aval=aval)
 
-            def supply(array: BaseArray, owner: Owner | None) -> Value:
+            def supply(array: BaseArray, owner: Owner | None) -> jax.Array:
                 return new_input(type_outside(lambda _: array._value, *types_of([array])))
 
-            def first_key() -> Value:
+            def first_key() -> jax.Array:
                 nonlocal key_position
                 key_position = len(types) + len(trace.captures)
                 return new_input(type_outside(lambda trace: trace.draw_keys(0), _KEY))
 
             trace = Trace(ctx, supply, first_key)
             inherited = {"is_program": True, "axis_name": AXIS} if outer is None else outer.shared_settings()
-            vars(trace).update(inherited | settings, restartable=True)
+            vars(trace).update({**inherited, **settings}, restartable=True)
             with trace.running(paused_in_trace=paused and outer is not None):
                 inputs = [self.kind._wrap(new_input(jax.core.ShapedArray(*given)), ctx) for given in types]
                 return self._finish(trace, inputs, function(*inputs))
@@ -157,7 +159,8 @@ class Program:
         eqns = [eqn for eqn in closed.jaxpr.eqns if eqn.primitive is not _late_input]
         self.jaxpr = with_parts(closed, invars=late, eqns=eqns)
 
-    def _finish(self, trace: Trace, inputs: list[Any], result: Any) -> list[Value]:
+    def _finish(self, trace: Trace, inputs: list[BaseArray], result: object) -> list[Value]:
+        """Note what the traced function captured and wrote, and return the values of the jaxpr's results."""
         outputs, self.structure = take_arrays(self.kind, result)
         values = [output._value for output in outputs]
         captures = list(trace.captures.values())
@@ -173,7 +176,7 @@ class Program:
         self._epochs = [(thing, thing._compile_epoch) for thing in trace.watched.values()]
         return [*values, *(arrays[position]._read() for position in self.assigned + self.updated)]
 
-    def split(self, results: Sequence[Value]) -> Results:
+    def split(self, results: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
         """The jaxpr's results as a kernel's outputs and updates."""
         boundary = self.returned + len(self.assigned)
         return results[:boundary], results[boundary:]
@@ -182,7 +185,7 @@ class Program:
         """Whether the blocks and parameters that it used are as they were."""
         return all(thing._compile_epoch == epoch for thing, epoch in self._epochs)
 
-    def operands(self, arrays: Sequence[Any], ctx: Context) -> list[Any]:
+    def operands(self, arrays: Sequence[BaseArray], ctx: Context) -> list[Any]:
         """All operands of a call on ``ctx``. This draws its keys."""
         if STATE.trace is not None:
             for thing, _ in self._epochs:
@@ -200,15 +203,15 @@ class Program:
             operands.append(draw_keys(ctx, self.draws))
         return operands
 
-    def deliver(self, operands: Sequence[Any], outputs: list[Any], updates: Sequence[Value]) -> Any:
-        """Make the writes of a call, and give what the function returned."""
+    def deliver(self, operands: Sequence[Any], outputs: Sequence[BaseArray], updates: Sequence[Value]) -> Any:
+        """Write a call's results back to the operands that it changed, and return what the function returned."""
         for position, output in zip(self.assigned, outputs[self.returned :], strict=True):
             operands[position]._assign(output)
         for position, value in zip(self.updated, updates, strict=True):
             operands[position]._update(value)
         return self.structure.rebuild(outputs[: self.returned])
 
-    def __call__(self, arrays: Sequence[Any], ctx: Context) -> Any:
+    def __call__(self, arrays: Sequence[BaseArray], ctx: Context) -> Any:
         operands = self.operands(arrays, ctx)
         if self.stages is None:
             return self.deliver(operands, *apply(self.kind, self.kernel, operands, ctx))
@@ -216,7 +219,7 @@ class Program:
         arrays = [self.kind._wrap(value, ctx, entry) for value, entry in outputs]
         return self.deliver(operands, arrays, [value for value, _ in updates])
 
-    def run_inline(self, function: Callable[..., Sequence[Value]]) -> Any:
+    def run_inline(self, function: Callable[..., Sequence[jax.Array]]) -> Any:
         """Run a program of no arguments in its ``outer`` trace, with ``function`` in place of its jaxpr.
 
         Its writes are made once and its keys are drawn once, however often JAX runs ``function``.
@@ -228,16 +231,16 @@ class Program:
 
 def trace_call(
     name: str,
-    forward: Callable[..., Any],
+    forward: Callable[..., object],
     structure: Structure,
     types: Sequence[ArrayType],
     ctx: Context,
-    **options: Any,
+    **settings: Unpack[TraceSettings],
 ) -> Program:
     """The program of ``forward(*args, **kwargs)``, where ``structure`` is that pair without its arrays."""
 
-    def run(*inputs: Any) -> Any:
+    def run(*inputs: BaseArray) -> object:
         args, kwargs = structure.rebuild(list(inputs))
         return forward(*args, **kwargs)
 
-    return Program(structure.kind, name, run, types, ctx, **options)
+    return Program(structure.kind, name, run, types, ctx, **settings)

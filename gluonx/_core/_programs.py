@@ -23,7 +23,7 @@ class _Key(NamedTuple):
 
 
 class ProgramCache:
-    """A program for each mode, and each set of shapes, dtypes and other arguments. It keeps those used last.
+    """A bounded cache with a program for each combination of modes, shapes, dtypes and non-array arguments.
 
     ``name`` is what JAX calls the programs, and ``label`` what messages call the function.
     """
@@ -42,7 +42,7 @@ class ProgramCache:
     def find(
         self,
         entry: str,
-        forward: Callable[..., Any],
+        forward: Callable[..., object],
         structure: Structure,
         types: Sequence[ArrayType],
         ctx: Context,
@@ -53,7 +53,8 @@ class ProgramCache:
 
         ``entry`` tells apart the functions that share the cache. See ``Trace`` for ``pooling`` and ``scopes``.
         """
-        key = (
+        # A plain tuple in the form of ``_Key``, which is slower to build.
+        key: tuple[Any, ...] = (
             structure,
             tuple(types),
             (entry, STATE.training, STATE.recording, ctx.device_typeid, pooling, STATE.policy),

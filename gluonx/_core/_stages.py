@@ -31,7 +31,7 @@ class Stages(NamedTuple):
         return [without_leaf(result) for result in values.results()]
 
     def masked(self, tracked: Mask) -> Iterator[tuple[Piece, Kernel, Mask]]:
-        """Each step, and which of its inputs want gradients if the ``tracked`` operands do."""
+        """Each step with the mask of its inputs that want gradients, given that mask for the operands."""
         wanted = set(itertools.compress(self.jaxpr.jaxpr.invars, tracked))
         for piece, kernel in self.steps:
             mask = tuple(var in wanted for var in piece.inputs)

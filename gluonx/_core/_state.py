@@ -19,11 +19,11 @@ class _State(threading.local):
     trace: Trace | None = None
     # JAX differentiates a trace as a whole, so `autograd.pause` inside one has to stop gradients itself.
     paused_in_trace: bool = False
-    # Whether other people's JAX code is being put on the tape.
+    # Whether the tape is installed as JAX's interpreter, to record the user's own JAX code.
     following_jax: bool = False
     # While a block is being written as a graph, every operator gives a symbol.
     export: Exporter | None = None
-    # The class attribute is the process's policy, which a thread's own hides.
+    # The class attribute is the default for all threads. An instance attribute overrides it for one.
     policy: Policy | None = None
 
 
@@ -54,11 +54,6 @@ def is_recording() -> bool:
 def is_training() -> bool:
     """Whether layers such as Dropout and BatchNorm behave as in training."""
     return STATE.training
-
-
-def is_paused() -> bool:
-    """Whether this thread is inside ``autograd.pause`` in a trace."""
-    return STATE.paused_in_trace
 
 
 def active_trace() -> Trace | None:

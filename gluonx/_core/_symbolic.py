@@ -1,4 +1,4 @@
-"""What ``nd`` knows of symbols: enough to hand a call over to them."""
+"""What the core knows of symbols: enough to hand a call over to them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
-from typing import Any, ParamSpec, Protocol
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol
 
 import numpy as np
 
@@ -14,21 +14,28 @@ from ..context import Context
 from ..formats import Node
 from ._state import STATE
 
+if TYPE_CHECKING:
+    import jax
+
+    from ._array import BaseArray
+
 _P = ParamSpec("_P")
 
 
 class Exporter(Protocol):
     """A block being written as a graph. ``namespace`` is ``sym``, and ``types`` has each node's output types."""
 
-    namespace: ModuleType
     ctx: Context | None
     types: dict[Node, list[tuple[tuple[int, ...], np.dtype]]]
     read_shape: bool
 
+    @property
+    def namespace(self) -> ModuleType: ...
+
     def variable(self, parameter: Any) -> Any:
         """The symbol of a parameter."""
 
-    def lift(self, array: Any) -> Any:
+    def lift(self, array: BaseArray | jax.Array) -> Symbolic:
         """The symbol of an array that did not come from the inputs."""
 
     def stand_in(self, node: Node, like: Any, axes_dropped: int) -> None:
@@ -39,7 +46,7 @@ class Symbolic:
     """The base of ``sym.Symbol``."""
 
     __slots__ = ()
-    _heads: list[Any]
+    _heads: list[tuple[Node, int]]
 
     @staticmethod
     def _apply(path: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -48,7 +55,7 @@ class Symbolic:
 
 
 def exported_as(path: str) -> Callable[[Callable[_P, Any]], Callable[_P, Any]]:
-    """Have a function that is no declared operator give way to the one at ``path`` under ``sym`` during an export."""
+    """Decorate a function that is not a declared operator, so that an export calls ``sym.<path>`` instead."""
 
     def decorate(function: Callable[_P, Any]) -> Callable[_P, Any]:
         @functools.wraps(function)

@@ -1,35 +1,40 @@
-"""Running a kernel on values, and the record of it that backward reads."""
+"""The tape: running a kernel on values, and the nodes that this leaves for backward."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import jax
 import numpy as np
 
 from .._dtypes import FLOATS, WIDE
 from .._errors import OperatorError
-from ._kernel import Kernel, Results, simple_kernel
-from ._pending import LOCK, Pending, Task, Value, current, settled
+from ._kernel import Backward, Kernel, simple_kernel
+from ._pending import LOCK, Operand, Pending, Task, Value, current, settled
 from ._state import STATE
+from ._types import Results, Shaped
+
+if TYPE_CHECKING:
+    from ._array import BaseArray
+    from ._held import HeldBackward
 
 _clock = itertools.count()
 _COPY = simple_kernel("copy", lambda value: value)
 
 
 class Leaf:
-    """Where gradients end: an array's gradient buffer and how to fill it."""
+    """The end of the tape at an array with an attached gradient: that gradient, and whether to write or add to it."""
 
     __slots__ = ("grad", "grad_req", "fresh", "is_summed")
     freed = False
 
-    def __init__(self, grad: Any, grad_req: str) -> None:
+    def __init__(self, grad: BaseArray, grad_req: str) -> None:
         self.grad = grad
         self.grad_req = grad_req
-        self.fresh = False
-        self.is_summed = False  # over the contexts, since backward wrote it
+        self.fresh = False  # whether backward has written it since the last update
+        self.is_summed = False  # whether it has been summed over the contexts since then
 
     def release(self) -> None:
         """Let go of a gradient that is about to be replaced, so that the old and the new are never both in memory."""
@@ -40,8 +45,13 @@ class Leaf:
 
 # Where a value came from: a node and which of its outputs, or a leaf and 0.
 Entry: TypeAlias = "tuple[Node | Leaf, int]"
+# A value with its entry, which is None off the tape.
 Tracked: TypeAlias = "tuple[Value, Entry | None]"
-Mover: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
+TrackedOperand: TypeAlias = "tuple[Operand, Entry | None]"
+# The outputs of the nodes that have been replayed, for higher-order gradients.
+Replayed: TypeAlias = "dict[Entry, Operand]"
+# Takes a list of values, none of them pending, to other devices.
+Mover: TypeAlias = Callable[..., Sequence[jax.Array]]
 
 
 class Node:
@@ -55,29 +65,31 @@ class Node:
         self.time = next(_clock)
         self.freed = False
         self.holds = 0  # how many held backward passes still need it
-        self.kept: Sequence[Value] = ()
+        self.kept: Sequence[Operand | None] = ()
 
-    def keep(self, operands: Sequence[Value]) -> None:
+    def keep(self, operands: Sequence[Operand]) -> None:
         """Keep the operands that no other node made. ``replay`` recomputes the rest."""
         self.kept = [
             value if parent is None or type(parent[0]) is Leaf else None
             for value, parent in zip(operands, self.parents, strict=True)
         ]
 
-    def operands(self, known: dict[Entry, Value]) -> list[Value]:
+    def operands(self, known: Replayed) -> list[Operand]:
         """All of its operands, given the earlier nodes' outputs."""
-        return [known[p] if v is None and p else v for v, p in zip(self.kept, self.parents, strict=True)]
+        return [known[p] if v is None and p else v for v, p in zip(self.kept, self.parents, strict=True)]  # type: ignore[misc]
 
-    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
+    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value | None]:
         """The gradients of the operands that have parents, from those of the outputs."""
         raise NotImplementedError
 
-    def replay(self, known: dict[Entry, Value]) -> Sequence[Value]:
+    def replay(self, known: Replayed) -> Sequence[Operand]:
         """The outputs again, given the earlier nodes' outputs."""
         raise NotImplementedError
 
-    def record_backward(self, heads: Sequence[Tracked | None], known: dict[Entry, Value]) -> list[Tracked]:
-        """``backward``, itself recorded."""
+    def record_backward(
+        self, heads: Sequence[Tracked | None], known: Replayed
+    ) -> Sequence[tuple[Value | None, Entry | None]]:
+        """``backward``, recorded on the tape for higher-order gradients."""
         raise NotImplementedError
 
     def free(self) -> None:
@@ -90,14 +102,14 @@ class KernelNode(Node):
     """A kernel's call."""
 
     __slots__ = ("kernel", "wide", "pullback", "residuals")
-    pullback: Any
-    residuals: Sequence[Value]
+    pullback: Backward
+    residuals: Sequence[Operand]
 
     def __init__(self, kernel: Kernel, parents: Sequence[Entry | None]) -> None:
         super().__init__(parents, 0)
         self.kernel = kernel
 
-    def forward(self, operands: Sequence[Value], wide: bool) -> Results:
+    def forward(self, operands: Sequence[Operand], wide: bool) -> Results:
         """Run the kernel and keep what backward needs."""
         results, self.pullback, self.residuals = self.kernel.record(operands, self._tracked())
         self.keep(operands)
@@ -105,16 +117,18 @@ class KernelNode(Node):
         self.width = len(results[0])
         return results
 
-    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
+    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value | None]:
         if self.wide:
             with jax.enable_x64(True):
                 return self.pullback(self.residuals, heads)
         return self.pullback(self.residuals, heads)
 
-    def replay(self, known: dict[Entry, Value]) -> Sequence[Value]:
+    def replay(self, known: Replayed) -> Sequence[Operand]:
         return execute(self.kernel, self.operands(known))[0]
 
-    def record_backward(self, heads: Sequence[Tracked | None], known: dict[Entry, Value]) -> list[Tracked]:
+    def record_backward(
+        self, heads: Sequence[Tracked | None], known: Replayed
+    ) -> Sequence[tuple[Value | None, Entry | None]]:
         given = [head for head in heads if head is not None]
         operands = [*self.operands(known), *(value for value, _ in given)]
         kernel = self.kernel.derivative(operands, self._tracked(), tuple(head is not None for head in heads))
@@ -139,7 +153,7 @@ class MoveNode(Node):
         super().__init__(parents, 0)
         self.there, self.back = there, back
 
-    def forward(self, operands: Sequence[Value]) -> Sequence[Value]:
+    def forward(self, operands: Sequence[Operand]) -> Sequence[Value]:
         """Move the values, and keep what backward needs."""
         outputs = self.there(operands)
         self.keep(operands)
@@ -147,13 +161,15 @@ class MoveNode(Node):
         self.width = len(outputs)
         return outputs
 
-    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
+    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value | None]:
         return [value for value, _ in self.record_backward([None if h is None else (h, None) for h in heads], {})]
 
-    def replay(self, known: dict[Entry, Value]) -> Sequence[Value]:
+    def replay(self, known: Replayed) -> Sequence[Operand]:
         return self.there(self.operands(known))
 
-    def record_backward(self, heads: Sequence[Tracked | None], known: dict[Entry, Value]) -> list[Tracked]:
+    def record_backward(
+        self, heads: Sequence[Tracked | None], known: Replayed
+    ) -> Sequence[tuple[Value | None, Entry | None]]:
         given = [
             head or (put(np.zeros(shape, dtype), sharding), None)
             for head, (shape, dtype, sharding) in zip(heads, self.outputs, strict=True)
@@ -161,45 +177,57 @@ class MoveNode(Node):
         return list(itertools.compress(move(self.back, self.there, given), self.parents))
 
 
+class Arrivals:
+    """What backward needs to know of a rendezvous. Its nodes share it."""
+
+    def __init__(self) -> None:
+        self.size = 0  # how many contexts have joined
+        self.is_final = False  # whether it has closed to further ones
+        self.held: list[HeldBackward] = []  # the backward passes that are waiting at it
+
+
 class RendezvousNode(Node):
-    """One context's results from a meeting. Until that has run, its parents are the context's own operands."""
+    """One context's results of a rendezvous. Until that has run, its parents are the context's own operands."""
 
     __slots__ = ("arrivals", "spent")
 
-    def __init__(self, parents: Sequence[Entry | None], width: int, arrivals: Any) -> None:
+    def __init__(self, parents: Sequence[Entry | None], width: int, arrivals: Arrivals) -> None:
         super().__init__(parents, width)
         self.arrivals = arrivals
         self.spent = False  # whether a held backward pass will free it
 
     def connect(self, results: Sequence[Tracked]) -> None:
-        """Stand for these results from now on."""
+        """Become the identity on these results, once the rendezvous has run."""
         self.parents = [entry for _, entry in results]
         self.keep([value for value, _ in results])
 
-    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
+    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value | None]:
         return list(itertools.compress(heads, self.parents))
 
-    def replay(self, known: dict[Entry, Value]) -> Sequence[Value]:
+    def replay(self, known: Replayed) -> Sequence[Operand]:
         return self.operands(known)
 
-    def record_backward(self, heads: Sequence[Tracked | None], known: dict[Entry, Value]) -> list[Tracked]:
+    def record_backward(
+        self, heads: Sequence[Tracked | None], known: Replayed
+    ) -> Sequence[tuple[Value | None, Entry | None]]:
         return [head or (None, None) for head in itertools.compress(heads, self.parents)]
 
 
 class _Queued(Task):
     """A call on pending operands. It captured their values, so later writes to the arrays do not reach it."""
 
-    def __init__(self, action: Callable[[list[Value]], Sequence[Value]], operands: Sequence[Value]) -> None:
+    def __init__(self, action: Callable[[list[jax.Array]], Sequence[Value]], operands: Sequence[Operand]) -> None:
         super().__init__()
         self.action, self.operands = action, operands
 
     def run(self) -> Sequence[Value]:
-        return self.action([settled(operand) for operand in self.operands])
+        return self.action([settled(operand) for operand in self.operands])  # type: ignore[arg-type]  # numbers pass
 
 
 def _queue(
-    action: Callable[[list[Value]], Sequence[Value]], operands: Sequence[Value], types: Sequence[Any]
+    action: Callable[[list[jax.Array]], Sequence[Value]], operands: Sequence[Operand], types: Sequence[Shaped]
 ) -> list[Value]:
+    """Run ``action`` once no operand is pending. Its results, of these ``types``, are pending until then."""
     with LOCK:
         task = _Queued(action, operands)
         task.need(operands)
@@ -209,7 +237,7 @@ def _queue(
 
 
 class NeedsWideTypes(BaseException):
-    """Ends a trace that met a 64-bit type, so that it can start again with them on. Users' code must not catch it."""
+    """Aborts a trace that met a 64-bit type, to restart it with x64 on. No ``except Exception`` may catch it."""
 
 
 def live(entry: Entry | None) -> Entry | None:
@@ -217,9 +245,9 @@ def live(entry: Entry | None) -> Entry | None:
     return None if entry is None or entry[0].freed else entry
 
 
-def put(value: Value, device: Any) -> Value:
+def put(value: jax.Array | np.ndarray, device: jax.Device | jax.sharding.Sharding) -> jax.Array:
     """``value``, a NumPy or JAX array, committed to ``device``."""
-    # JAX would give a second array on the same memory, whose holders the first could not count.
+    # ``device_put`` would return an alias of the same memory, which the ownership check cannot see.
     if isinstance(value, jax.Array) and _is_on(value, device):
         return value
     if value.dtype in WIDE:
@@ -228,12 +256,12 @@ def put(value: Value, device: Any) -> Value:
     return jax.device_put(value, device)
 
 
-def _is_on(value: jax.Array, device: jax.Device) -> bool:
+def _is_on(value: jax.Array, device: jax.Device | jax.sharding.Sharding) -> bool:
     return not isinstance(value, jax.core.Tracer) and value.committed and value.sharding.device_set == {device}
 
 
 def move(there: Mover, back: Mover, operands: Sequence[Tracked]) -> list[Tracked]:
-    """``there(values)``, on the tape if any has an entry. Pending values must keep their shapes."""
+    """``there(values)``, on the tape if any has an entry. If one is pending, ``there`` must preserve shapes."""
     values, parents = [value for value, _ in operands], [entry for _, entry in operands]
     node = MoveNode(there, back, parents) if any(parents) and values[0].dtype in FLOATS else None
     action = there if node is None else node.forward
@@ -241,7 +269,7 @@ def move(there: Mover, back: Mover, operands: Sequence[Tracked]) -> list[Tracked
     return [(output, None if node is None else (node, index)) for index, output in enumerate(outputs)]
 
 
-def transfer(value: Value, entry: Entry | None, source: Any, target: Any) -> Tracked:
+def transfer(value: Value, entry: Entry | None, source: jax.Device, target: jax.Device) -> Tracked:
     """Copy a value between devices, on the tape if it has an entry."""
     if source is target or isinstance(value, jax.core.Tracer):
         return value, entry
@@ -250,11 +278,11 @@ def transfer(value: Value, entry: Entry | None, source: Any, target: Any) -> Tra
 
 def execute(
     kernel: Kernel,
-    operands: Sequence[Value],
+    operands: Sequence[Operand],
     parents: Sequence[Entry | None] | None = None,
     new_node: Callable[..., KernelNode] = KernelNode,
 ) -> tuple[Sequence[Value], Sequence[Value], Node | None]:
-    """Run a kernel, or queue it if an operand is pending. Gives outputs, updates and, given parents, a node."""
+    """Run a kernel, or queue it if an operand is pending. Returns outputs, updates and, given parents, a node."""
     dtypes = [getattr(operand, "dtype", None) for operand in operands]
     wide = kernel.wide or not WIDE.isdisjoint(dtypes)
     node = None
@@ -270,7 +298,7 @@ def execute(
     return results[: len(outputs)], results[len(outputs) :], node
 
 
-def _run(kernel: Kernel, operands: Sequence[Value], node: KernelNode | None, wide: bool) -> Results:
+def _run(kernel: Kernel, operands: Sequence[Operand], node: KernelNode | None, wide: bool) -> Results:
     if not wide:
         return kernel.run(operands) if node is None else node.forward(operands, wide)
     require_wide_types(kernel.name, operands)
@@ -279,7 +307,7 @@ def _run(kernel: Kernel, operands: Sequence[Value], node: KernelNode | None, wid
 
 
 def execute_tracked(
-    kernel: Kernel, operands: Sequence[Tracked], new_node: Callable[..., KernelNode] = KernelNode
+    kernel: Kernel, operands: Sequence[TrackedOperand], new_node: Callable[..., KernelNode] = KernelNode
 ) -> list[Tracked]:
     """``execute`` for values that come with their entries."""
     parents = [entry for _, entry in operands]
@@ -293,12 +321,12 @@ def untracked(value: Value) -> Tracked:
 
 
 def without_leaf(tracked: Tracked) -> Tracked:
-    """A value for another array to hold. A node of its own keeps a leaf's copy from passing for the leaf."""
+    """The value with an entry that another array can take. A leaf's copy gets a node, or it would be that leaf."""
     entry = tracked[1]
     return execute_tracked(_COPY, [tracked])[0] if entry is not None and isinstance(entry[0], Leaf) else tracked
 
 
-def require_wide_types(name: str, operands: Sequence[Value] = ()) -> None:
+def require_wide_types(name: str, operands: Sequence[Operand] = ()) -> None:
     """Raise if 64-bit types are off and it is too late to turn them on: that must precede the outermost ``jit``."""
     if jax.enable_x64.value:
         return

@@ -1,7 +1,7 @@
-"""Putting other people's JAX code on the tape.
+"""Recording the user's own JAX code on the tape.
 
 While recording, JAX code gets a recorded array as a ``Taped`` tracer. ``_TapeTrace`` is then JAX's interpreter until
-the recording ends: it runs each primitive at once, as a kernel and a tape node if an operand is taped.
+the recording ends: it runs each primitive eagerly, as a kernel with a tape node if an operand is taped.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend import core
 
 from .._compiler import calls_back, jax_evaluator, jax_interpreter
@@ -20,11 +21,12 @@ from ..base import MXNetError
 from ._array import BaseArray, without_gradient
 from ._cache import Cache
 from ._dispatch import apply
-from ._kernel import InlineKernel, Kernel, Results
+from ._kernel import InlineKernel, Kernel
 from ._ownership import share
-from ._pending import Pending, Value, settled
+from ._pending import Pending, settled
 from ._state import STATE, state_of
 from ._tape import live
+from ._types import Results, Shaped
 
 _OFF_THE_TAPE = (
     "A recorded array reaches JAX code from inside a JAX transformation, where backward cannot see it. Take x.asjax() "
@@ -33,35 +35,35 @@ _OFF_THE_TAPE = (
 )
 
 
-def _to_real(value: Value) -> Value:
-    """The tape carries only arrays' own float types, so complex and 8-bit floats travel in those."""
+def _to_real(value: jax.Array) -> jax.Array:
+    """The tape differentiates only NDArray's float types, so complex and 8-bit floats are converted to those."""
     if jnp.issubdtype(value.dtype, jnp.complexfloating):
         return jnp.stack([value.real, value.imag])
     return value.astype("float32") if value.dtype not in FLOATS and jnp.issubdtype(value.dtype, jnp.floating) else value
 
 
-def _from_real(value: Value, dtype: Any) -> Value:
+def _from_real(value: jax.Array, dtype: np.dtype) -> jax.Array:
     if value.dtype == dtype:
         return value
     return jax.lax.complex(*value) if jnp.issubdtype(dtype, jnp.complexfloating) else value.astype(dtype)
 
 
-def _of_value(name: str) -> Any:
+def _of_value(name: str) -> property:
     return property(lambda self: getattr(self.to_concrete_value(), name))
 
 
 class Taped(jax.core.Tracer):
     """A ``jax.Array`` that has a place on the tape. Unlike other tracers it has a value, which can be read."""
 
-    def __init__(self, array: BaseArray, like: Any) -> None:
+    def __init__(self, array: BaseArray, like: Shaped) -> None:
         super().__init__(_TRACE, jax.core.ShapedArray(like.shape, like.dtype, getattr(like, "weak_type", False)))
         self.array = array
 
-    def to_concrete_value(self) -> Value:
+    def to_concrete_value(self) -> jax.Array:
         """Its value, off the tape."""
         return share(_from_real(settled(self.array._read()), self.dtype))
 
-    def full_lower(self) -> Value:
+    def full_lower(self) -> jax.Array:
         """JAX asks for this when the tape's interpreter is not running, as after the recording."""
         if not (_is_recording() and live(self.array._entry)):
             return self.to_concrete_value()
@@ -69,7 +71,7 @@ class Taped(jax.core.Tracer):
             return self
         raise MXNetError(_OFF_THE_TAPE)
 
-    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+    def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
         return self.to_concrete_value().__array__(*args, **kwargs)
 
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
@@ -90,7 +92,7 @@ class Taped(jax.core.Tracer):
     def __repr__(self) -> str:
         return repr(self.to_concrete_value())
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> str | tuple[object, ...]:
         return self.to_concrete_value().__reduce__()
 
     def block_until_ready(self) -> Taped:
@@ -98,22 +100,23 @@ class Taped(jax.core.Tracer):
         self.to_concrete_value().block_until_ready()
         return self
 
-    item, tolist, tobytes, devices = map(_of_value, ("item", "tolist", "tobytes", "devices"))  # type: ignore[assignment]
-    device, sharding, committed = map(_of_value, ("device", "sharding", "committed"))  # type: ignore[assignment]
-    unsafe_buffer_pointer = _of_value("unsafe_buffer_pointer")  # type: ignore[assignment]
+    item, tolist, tobytes, devices = map(_of_value, ("item", "tolist", "tobytes", "devices"))
+    device, sharding, committed = map(_of_value, ("device", "sharding", "committed"))
+    unsafe_buffer_pointer = _of_value("unsafe_buffer_pointer")
 
 
 class _Step(NamedTuple):
     kernel: Kernel
-    results: Sequence[Any]
+    results: Sequence[Shaped]
 
 
-def _step(name: str, function: Callable[..., Any], types: Sequence[Any], kind: type[Kernel]) -> _Step:
+def _step(name: str, function: Callable[..., object], types: Sequence[Shaped], kind: type[Kernel]) -> _Step:
+    """Trace ``function`` into a kernel of class ``kind``, whose operands and results are converted by ``_to_real``."""
     jaxpr = jax.make_jaxpr(function)(*types)
     if any(isinstance(constant, Taped) for constant in jaxpr.consts):
         raise MXNetError(_OFF_THE_TAPE)
 
-    def run(*operands: Value) -> Results:
+    def run(*operands: jax.Array) -> Results:
         given = [_from_real(value, like.dtype) for value, like in zip(operands, types, strict=True)]
         return [_to_real(result) for result in core.jaxpr_as_fun(jaxpr)(*given)], ()
 
@@ -125,20 +128,20 @@ _STEPS: defaultdict[core.Primitive, Cache[_Step]] = defaultdict(Cache)
 
 
 def _primitive_step(
-    primitive: core.Primitive, params: dict[str, Any], types: tuple[jax.ShapeDtypeStruct, ...]
+    primitive: core.Primitive, params: dict[str, object], types: tuple[jax.ShapeDtypeStruct, ...]
 ) -> _Step:
-    def bind(*operands: Value) -> Any:
+    def bind(*operands: jax.Array) -> object:
         return primitive.bind(*operands, **params)
 
     steps, key = _STEPS[primitive], (*params.items(), types, jax.enable_x64.value)
     return steps.get(key) or steps.add(key, _step(primitive.name, bind, types, Kernel))
 
 
-def _types(operands: Sequence[Value]) -> tuple[Any, ...]:
+def _types(operands: Sequence[jax.Array]) -> tuple[jax.ShapeDtypeStruct, ...]:
     return tuple(jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in map(jax.typeof, operands))
 
 
-def _run(step: _Step, operands: Sequence[Value]) -> list[Value]:
+def _run(step: _Step, operands: Sequence[jax.Array]) -> list[jax.Array]:
     first = next(x.array for x in operands if isinstance(x, Taped))
     with state_of(trace=None, recording=True):
         given = [x.array if isinstance(x, Taped) else jnp.asarray(x) for x in operands]
@@ -146,9 +149,9 @@ def _run(step: _Step, operands: Sequence[Value]) -> list[Value]:
         return [_taped_if_needed(array, like) for array, like in zip(arrays, step.results, strict=True)]
 
 
-def _taped_if_needed(array: BaseArray, like: Any) -> Value:
+def _taped_if_needed(array: BaseArray, like: Shaped) -> jax.Array:
     wants_gradient = array._entry is not None and array._type.dtype in FLOATS
-    # Reading a pending value would close SyncBatchNorm's meetings early.
+    # Reading a pending value would close a SyncBatchNorm's rendezvous early.
     return (
         Taped(array, like)
         if wants_gradient or type(array._read()) is Pending
@@ -161,11 +164,11 @@ def _is_recording() -> bool:
     return STATE.recording if STATE.trace is None else STATE.trace.recorded_outside
 
 
-def _is_followed(operands: Sequence[Value]) -> bool:
+def _is_followed(operands: Sequence[jax.Array]) -> bool:
     return _is_recording() and any(isinstance(operand, Taped) for operand in operands)
 
 
-def _values(operands: Sequence[Value]) -> list[Value]:
+def _values(operands: Sequence[jax.Array]) -> list[jax.Array]:
     return [operand.to_concrete_value() if isinstance(operand, Taped) else operand for operand in operands]
 
 
@@ -175,11 +178,13 @@ class _TapeTrace(jax.core.Trace):
         """Whether gluonx's kernels run at once, on plain values."""
         return STATE.trace is None
 
-    def stage_value(self, value: Value) -> Value:
+    def stage_value(self, value: jax.Array) -> jax.Array:
         with jax.core.eval_context():
             return value if isinstance(value, Taped) else jax_evaluator().stage_value(value)
 
-    def process_primitive(self, primitive: Any, operands: Sequence[Value], params: dict[str, Any], /) -> Any:
+    def process_primitive(
+        self, primitive: core.Primitive, operands: Sequence[jax.Array], params: dict[str, Any], /
+    ) -> Any:
         with jax.core.eval_context():
             if not _is_followed(operands):
                 return jax_evaluator().process_primitive(primitive, _values(operands), params)
@@ -194,7 +199,7 @@ class _TapeTrace(jax.core.Trace):
         """One of the interpreter's methods that take Python functions, with its operands at ``position``."""
         operands = arguments[position]
 
-        def process(*values: Value) -> Any:
+        def process(*values: jax.Array) -> Any:
             with core.take_current_trace() as trace:
                 return getattr(trace, method)(*arguments[:position], values, *arguments[position + 1 :], **options)
 
@@ -216,18 +221,19 @@ class _TapeTrace(jax.core.Trace):
         if _is_followed(operands):
             raise MXNetError("backward cannot see through a bare shard_map. Wrap it in jax.jit.")
         with jax.core.eval_context():
-            return jax_evaluator().process_shard_map(primitive, function, _values(operands), *arguments, **options)
+            process = jax_evaluator().process_shard_map  # type: ignore[attr-defined]
+            return process(primitive, function, _values(operands), *arguments, **options)
 
 
 _TRACE = _TapeTrace()
 
 
-def for_jax(array: Any) -> Value:
+def for_jax(array: BaseArray) -> jax.Array:
     """The array as JAX code gets it. Where backward cannot follow, it raises."""
     if not STATE.recording or STATE.trace is not None:
         return without_gradient(array._value) if STATE.paused_in_trace else share(array._value)
     if jax_interpreter() is jax_evaluator():
-        # There is no `with` around the user's code to set it in. `stop_following` undoes it.
+        # The user's code runs after this returns, so no `with` can scope it. `stop_following` undoes it.
         core.set_current_trace(_TRACE).__enter__()
         STATE.following_jax = True
     value = array._read()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 
@@ -27,9 +27,9 @@ A = TypeVar("A", bound=BaseArray)
 
 
 class _Shards(Lazy):
-    """What all shards' buffers hold while programs run on the global array. Reading a shard takes that apart.
+    """The placeholder in every shard's buffer while programs use the global array. Reading a shard splits it.
 
-    It is either joined or in parts, never both, so that the memory has one holder and can be donated.
+    It holds either the joined array or its parts, never both, so that the memory has one holder and can be donated.
     """
 
     def __init__(self, devices: Devices, values: list[jax.Array], is_joined: bool) -> None:
@@ -55,9 +55,9 @@ class _Shards(Lazy):
 
 
 class GlobalArray(list[A]):
-    """A list of arrays of one shape, one on each context, which programs over the contexts' devices take as one.
+    """A list of arrays of one shape, one per context, that programs over those devices take as one ``jax.Array``.
 
-    Its sharding is replicated, but nothing checks that the shards agree: gradients and running statistics do not.
+    Its sharding says replicated, but nothing checks that the shards agree: gradients and running statistics do not.
     """
 
     # The shards' versions when they were last known to be equal.
@@ -70,7 +70,7 @@ class GlobalArray(list[A]):
         found.write(devices, whole)
         return found
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return list, (), None, iter(self)
 
     def read(self, devices: Devices) -> jax.Array:
@@ -109,7 +109,10 @@ class GlobalArray(list[A]):
             shard._buffer.write(shards)
 
     def _joined(self, devices: Devices, equal: bool) -> Buffer:
-        """The buffer that holds the global value, and does so for as long as the caller holds ``DONATING``."""
+        """The buffer of the global value, valid while the caller holds ``DONATING``.
+
+        With ``equal``, shards that may differ are first replaced by the first one.
+        """
         first = self[0]
         is_equal = len(self) == 1 or self._versions() == self._equal_at
         shards = first._type

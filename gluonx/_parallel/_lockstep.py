@@ -1,4 +1,7 @@
-"""Running shards that no single program can serve: each on its own device, from one all-reduce to the next."""
+"""Running each shard's program on its own device, all pausing at each all-reduce.
+
+It is the fallback for when one ``shard_map`` cannot run them, as when their shapes differ.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ from ..base import MXNetError
 from ._pooling import POOL_NAME
 from ._recomputed import RecomputedNode, TapeCheckpoint
 
-# From each shard's summary to the pooled one for each.
+# The all-reduce: from each shard's batch statistics to the pooled ones, on each shard's device.
 Pool: TypeAlias = Callable[[Sequence[Tracked]], list[Tracked]]
 
 
@@ -80,7 +83,9 @@ class CutProgram:
         return values.results()
 
 
-def run_in_lockstep(programs: Sequence[CutProgram], operands: Sequence[Sequence[Tracked]], pool: Pool) -> list[Any]:
+def run_in_lockstep(
+    programs: Sequence[CutProgram], operands: Sequence[Sequence[Tracked]], pool: Pool
+) -> list[list[Tracked]]:
     """Each program's results for its operands."""
     runs = [program.steps(given) for program, given in zip(programs, operands, strict=True)]
     replies: Sequence[Any] = [None] * len(runs)

@@ -6,7 +6,7 @@ import functools
 import operator
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -14,10 +14,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .. import _processes
 from .._compiler import AXIS
-from .._core import BaseArray, Kernel, Tracked, Value, bounded_jit, execute, move, put, share
+from .._core import BaseArray, Kernel, Tracked, bounded_jit, execute, move, put, settled, share
 from .._dtypes import precision_for
 from .._errors import UsageError
 from ..context import Context
+
+T = TypeVar("T")
 
 SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
 
@@ -29,7 +31,7 @@ def have_own_devices(contexts: Sequence[Context]) -> bool:
 
 
 class Devices:
-    """The devices of some contexts as a mesh of one axis. ``everywhere`` adds those of every other process's."""
+    """The devices of some contexts as a mesh of one axis. With ``everywhere``, it spans all processes."""
 
     def __init__(self, contexts: Sequence[Context], everywhere: bool) -> None:
         self.local = devices = [ctx._device for ctx in contexts]
@@ -46,7 +48,7 @@ class Devices:
         self._all_reduce = bounded_jit(self.mapped(sum_over_devices, WHOLE, WHOLE))
 
     def join(self, parts: Sequence[jax.Array | np.ndarray], spec: PartitionSpec = SPLIT) -> jax.Array:
-        """One array from a part for each local device. They follow each other along axis 0, or each is the whole.
+        """One array from a part per local device: concatenated along axis 0, or with ``WHOLE`` taken as replicas.
 
         A part that is on its device already is not copied.
         """
@@ -63,7 +65,7 @@ class Devices:
         if self.size == 1:
             return [whole]
         with precision_for([whole.dtype]):
-            if whole.sharding != self.shardings[spec]:  # XLA lays out a gradient of zeros as it likes
+            if whole.sharding != self.shardings[spec]:  # XLA may shard a gradient of zeros in any way
                 whole = jax.lax.with_sharding_constraint(whole, self.shardings[spec])
             parts = {shard.device: shard.data for shard in whole.addressable_shards}
         return [parts[device] for device in self.local]
@@ -77,6 +79,7 @@ class Devices:
 
         A mesh with one local device also takes arrays from other devices, and can take the ``mean`` of those.
         """
+        local: Sequence[Sequence[jax.Array | np.ndarray]]
         if len(self.local) == 1:
             local = [[total] for total in _add([[put(x._value, self.local[0]) for x in each] for each in parts], mean)]
         else:
@@ -88,14 +91,15 @@ class Devices:
         values, like = {array._ctx._device: array._value for array in arrays}, arrays[0]._type
         return [values[device] if device in values else np.zeros(like.shape, like.dtype) for device in self.local]
 
-    def mapped(self, function: Callable[..., Any], in_specs: Any = SPLIT, out_specs: Any = SPLIT) -> Any:
+    def mapped(self, function: Callable[..., T], in_specs: Any = SPLIT, out_specs: Any = SPLIT) -> Callable[..., T]:
         """``function`` on each device's parts. Gradients stay local unless it sums them itself."""
         return jax.shard_map(function, mesh=self.mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False)
 
-    def run(self, kernel: Kernel, operands: Sequence[Sequence[Tracked]]) -> list[tuple[list[Tracked], list[Value]]]:
+    def run(self, kernel: Kernel, operands: Sequence[Sequence[Tracked]]) -> list[tuple[list[Tracked], list[jax.Array]]]:
         """Run ``kernel`` on each local device's operands as one program, on the tape. Gives outputs and updates."""
 
-        # The tape keeps the joined arrays, so their memory must not pass for the parts' own while it does.
+        # A joined array aliases its parts, and the tape keeps it. The finalizer holds the parts for as long as it
+        # lives, so that they are not donated.
         def join(parts: Sequence[jax.Array]) -> list[jax.Array]:
             whole = self.join(parts)
             weakref.finalize(whole, list(parts).clear).atexit = False
@@ -109,7 +113,7 @@ class Devices:
         mapped = kernel.variant(self, lambda: kernel.with_function(self.mapped(kernel.function)), values)
         outputs, updates, node = execute(mapped, values, parents if any(parents) else None)
         by_output = [move(split, join, [(y, None if node is None else (node, i))]) for i, y in enumerate(outputs)]
-        by_update = [self.split(update) for update in updates]
+        by_update = [self.split(settled(update)) for update in updates]
         return [([y[d] for y in by_output], [y[d] for y in by_update]) for d in range(len(self.local))]
 
 
@@ -122,7 +126,7 @@ _devices = functools.cache(Devices)
 
 
 def devices_of(*contexts: Context) -> Devices:
-    """The mesh of ``contexts`` in all processes. The first call for them is an exchange between those."""
+    """The mesh of ``contexts`` in all processes. The first call for them is a collective: every process makes it."""
     return _devices(contexts, _processes.count() > 1)
 
 
@@ -142,9 +146,9 @@ def _replica_devices(contexts: tuple[Context, ...], everywhere: bool) -> Devices
     return _devices(contexts if fits else contexts[:1], everywhere)
 
 
-def sum_over_devices(values: Sequence[Value]) -> list[Value]:
+def sum_over_devices(values: Sequence[jax.Array]) -> list[jax.Array]:
     """Under a mapped function, each value summed over ``AXIS``, with one all-reduce for each dtype."""
-    sums: dict[int, Value] = {}
+    sums: dict[int, jax.Array] = {}
     for dtype in dict.fromkeys(value.dtype for value in values):
         group = {position: value for position, value in enumerate(values) if value.dtype == dtype}
         total = jax.lax.psum(jax.numpy.concatenate([value.ravel() for value in group.values()]), AXIS)

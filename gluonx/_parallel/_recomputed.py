@@ -1,4 +1,4 @@
-"""A checkpoint that spans several tape nodes, for shards that run in lockstep."""
+"""Gradient checkpointing across several tape nodes, for shards that run in lockstep."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from collections.abc import Sequence
 
 import jax
 
-from .._core import Entry, Kernel, KernelNode, Results, Value
+from .._core import Entry, Kernel, KernelNode, Operand, Results, Value
 
 
 class TapeCheckpoint:
-    """The calls that one shard makes inside one checkpoint. What comes from outside it, pooled moments too, is kept."""
+    """One shard's calls inside one checkpoint. Only values from outside it, such as pooled moments, are kept."""
 
     def __init__(self) -> None:
         self.calls: list[weakref.ref[RecomputedNode]] = []
 
     def run_again(self) -> None:
-        """Give each call what its backward needs or, in a checkpoint within this one, that checkpoint's inputs."""
+        """Recompute the calls: each gets its residuals or, inside a nested checkpoint, that checkpoint's inputs."""
         nodes = [node for call in self.calls if (node := call()) is not None and not node.freed]
         uses = Counter(p for node in nodes for p, value in zip(node.parents, node.held, strict=True) if value is None)
         known: dict[Entry | None, Value] = {}
@@ -41,11 +41,11 @@ class RecomputedNode(KernelNode):
     def __init__(self, checkpoints: Sequence[TapeCheckpoint], kernel: Kernel, parents: Sequence[Entry | None]) -> None:
         super().__init__(kernel, parents)
         self.checkpoints, self.level = checkpoints, 0
-        self.held: Sequence[Value] = ()
+        self.held: Sequence[Operand | None] = ()  # its operands, with None for those that are recomputed
         for checkpoint in checkpoints:
             checkpoint.calls.append(weakref.ref(self))
 
-    def forward(self, operands: Sequence[Value], wide: bool) -> Results:
+    def forward(self, operands: Sequence[Operand], wide: bool) -> Results:
         if self.level == len(self.checkpoints):
             self.held = ()
             return super().forward(operands, wide)
@@ -59,7 +59,7 @@ class RecomputedNode(KernelNode):
         self.wide, self.width = wide, len(results[0])
         return results
 
-    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value]:
+    def backward(self, heads: Sequence[Value | None]) -> Sequence[Value | None]:
         for checkpoint in self.checkpoints[self.level :]:
             checkpoint.run_again()
         return super().backward(heads)

@@ -1,6 +1,6 @@
-"""Where the calls that different contexts make to one layer come together.
+"""Pairing up the calls that different contexts make to one layer.
 
-A layer owns its meetings, so they are found by its identity and by the ordinal of the call, never by a name.
+Each layer owns a queue, so a rendezvous is found by the layer's identity and the order of the calls, never by a name.
 """
 
 from __future__ import annotations
@@ -13,9 +13,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .._core import (
     LOCK,
+    Arrivals,
     BaseArray,
+    Owner,
     RendezvousNode,
-    Results,
+    ResultTypes,
     Task,
     Tracked,
     Value,
@@ -30,21 +32,25 @@ from ..context import Context
 
 
 class Member(NamedTuple):
-    """One context's call. ``detail`` is whatever else the one who resolves the meeting needs."""
+    """One context's call. ``detail`` is passed on to the resolver."""
 
     ctx: Context
     operands: list[Tracked]
     detail: Any
 
 
-# From the members, in the group's order, the group's contexts, and whether other processes take part, to each
-# member's outputs and updates.
-Resolver: TypeAlias = Callable[[list[Member], list[Context], bool], list[tuple[Sequence[Tracked], Sequence[Value]]]]
+# A member's outputs and updates.
+Resolved: TypeAlias = tuple[Sequence[Tracked], Sequence[Value]]
+# Does the joint computation. It takes the members in the group's order, the group's contexts, and whether other
+# processes take part.
+Resolver: TypeAlias = Callable[[list[Member], list[Context], bool], Sequence[Resolved]]
 
 
 class _Joined(threading.local):
+    """Every rendezvous that this thread has joined."""
+
     def __init__(self) -> None:
-        self.meetings: weakref.WeakSet[Rendezvous] = weakref.WeakSet()
+        self.rendezvous: weakref.WeakSet[Rendezvous] = weakref.WeakSet()
 
 
 _JOINED = _Joined()
@@ -55,7 +61,7 @@ _INCOMPLETE: weakref.WeakSet[RendezvousQueue] = weakref.WeakSet()
 class Rendezvous(Task):
     """One call of a layer on each context. ``statistics`` are the parameters that must stay equal on all of them."""
 
-    def __init__(self, label: str, owner: RendezvousQueue, statistics: Sequence[Any], resolve: Resolver) -> None:
+    def __init__(self, label: str, owner: RendezvousQueue, statistics: Sequence[Owner], resolve: Resolver) -> None:
         super().__init__()
         self.label, self.owner = label, owner
         self.statistics = statistics
@@ -64,7 +70,7 @@ class Rendezvous(Task):
         self.across_processes = True
         self.members: dict[Context, tuple[Member, RendezvousNode]] = {}
         self.arrivals = Arrivals()
-        # Contexts that joined an older meeting while this one was open. Their call may have been meant for this.
+        # Contexts that joined an older rendezvous while this one was open. Their call may have been meant for this.
         self.overtaken: set[Context] = set()
 
     def close_early(self) -> None:
@@ -97,68 +103,59 @@ class Rendezvous(Task):
         results = self.resolve(members, self.group, self.across_processes)
         by_context = dict(zip((member.ctx for member in members), results, strict=True))
         values: list[Value] = []
-        for ctx, (_, port) in self.members.items():
+        for ctx, (_, node) in self.members.items():
             outputs, updates = by_context[ctx]
-            port.connect(outputs)
+            node.connect(outputs)
             values += [*(value for value, _ in outputs), *updates]
         return values
 
 
-class Arrivals:
-    """What backward needs to know of a meeting: how many ports it has, and which passes are held at them."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self.is_final = False
-        self.held: list[Any] = []
-
-
 class RendezvousQueue:
-    """The open meetings of one layer, oldest first."""
+    """Each open rendezvous of one layer, oldest first. ``missed`` has the contexts that one went ahead without."""
 
     def __init__(self) -> None:
         self._open: list[Rendezvous] = []
         self.missed: set[Context] = set()
-        self.parameters: Sequence[Any] = ()
+        self.parameters: Sequence[object] = ()
 
     def join(
         self,
         label: str,
-        parameters: Sequence[Any],
-        statistics: Sequence[Any],
+        parameters: Sequence[object],
+        statistics: Sequence[Owner],
         resolve: Resolver,
         ctx: Context,
-        operands: Sequence[Any],
-        types: Results,
-        detail: Any = None,
-    ) -> tuple[list[Any], list[Value]]:
-        """Join the oldest meeting that lacks ``ctx``. Gives outputs and updates of these ``types``, as ``apply``.
+        operands: Sequence[BaseArray | Value],
+        types: ResultTypes,
+        detail: object = None,
+    ) -> tuple[list[BaseArray], list[Value]]:
+        """Join the oldest rendezvous that lacks ``ctx``. Returns outputs and updates of ``types``, as ``apply`` does.
 
-        The update of one of ``parameters`` ends the step in which a context may be late.
+        A context that was missed may not join until the step ends, which is when one of ``parameters`` is updated.
         """
-        traced = tracked_on(operands, ctx)
+        tracked = tracked_on(operands, ctx)
         with LOCK:
-            self._open = [meeting for meeting in self._open if meeting.is_open]
-            meeting = next((meeting for meeting in self._open if ctx not in meeting.members), None)
-            if meeting is None:
+            self._open = [each for each in self._open if each.is_open]
+            rendezvous = next((each for each in self._open if ctx not in each.members), None)
+            if rendezvous is None:
                 if ctx in self.missed:
                     self.missed.clear()
                     raise _too_late(label, ctx)
-                meeting, self.parameters = Rendezvous(label, self, statistics, resolve), parameters
-                self._open.append(meeting)
-            for later in self._open[self._open.index(meeting) + 1 :]:
+                rendezvous, self.parameters = Rendezvous(label, self, statistics, resolve), parameters
+                self._open.append(rendezvous)
+            for later in self._open[self._open.index(rendezvous) + 1 :]:
                 later.overtaken.add(ctx)
-            port = RendezvousNode([entry for _, entry in traced], len(types[0]), meeting.arrivals)
-            meeting.arrivals.size += 1
-            meeting.members[ctx] = Member(ctx, traced, detail), port
-            meeting.need(value for value, _ in traced)
-            outputs, updates = ([meeting.promise(like) for like in group] for group in types)
-            _JOINED.meetings.add(meeting)
-            if len(meeting.members) == len(meeting.group):
-                meeting.go_ahead()
+            node = RendezvousNode([entry for _, entry in tracked], len(types[0]), rendezvous.arrivals)
+            rendezvous.arrivals.size += 1
+            rendezvous.members[ctx] = Member(ctx, tracked, detail), node
+            rendezvous.need(value for value, _ in tracked)
+            outputs, updates = ([rendezvous.promise(like) for like in group] for group in types)
+            _JOINED.rendezvous.add(rendezvous)
+            if len(rendezvous.members) == len(rendezvous.group):
+                rendezvous.go_ahead()
         kind = next(each._kind for each in operands if isinstance(each, BaseArray))
         arrays = [
-            kind._wrap(current(output), ctx, (port, index) if is_recording() else None)
+            kind._wrap(current(output), ctx, (node, index) if is_recording() else None)
             for index, output in enumerate(outputs)
         ]
         return arrays, [current(update) for update in updates]
@@ -176,25 +173,25 @@ def _too_late(label: str, ctx: Context) -> MXNetError:
     )
 
 
-def end_step(updated: Iterable[Any]) -> None:
-    """Take the contexts that the layers of these parameters have missed to have been idle."""
+def end_step(updated: Iterable[object]) -> None:
+    """End the step for the layers of these parameters: the contexts that they missed count as idle, not late."""
     if not _INCOMPLETE:
         return
     known = set(map(id, updated))
     with LOCK:
-        for meetings in list(_INCOMPLETE):
-            trained = {id(each) for each in meetings.parameters if getattr(each, "_has_trainer", False)}
+        for queue in list(_INCOMPLETE):
+            trained = {id(each) for each in queue.parameters if getattr(each, "_has_trainer", False)}
             if not trained or trained & known:
-                meetings.missed.clear()
-                _INCOMPLETE.discard(meetings)
+                queue.missed.clear()
+                _INCOMPLETE.discard(queue)
 
 
 def abandon_rendezvous() -> None:
-    """Close the meetings that this thread has joined, after an exception, so that the next batch starts afresh."""
+    """After an exception, close each rendezvous that this thread has joined, so that the next batch starts afresh."""
     with LOCK:
-        meetings = sorted(meeting for meeting in _JOINED.meetings if meeting.is_open)
-        for meeting in meetings:
-            meeting.across_processes = False
-        for meeting in meetings:
+        unfinished = sorted(each for each in _JOINED.rendezvous if each.is_open)
+        for rendezvous in unfinished:
+            rendezvous.across_processes = False
+        for rendezvous in unfinished:
             with contextlib.suppress(Exception):  # the user's own exception is the one to report
-                meeting.go_ahead()
+                rendezvous.go_ahead()

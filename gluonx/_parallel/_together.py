@@ -1,4 +1,4 @@
-"""A compiled block that holds SyncBatchNorm: its whole call is one meeting of the contexts."""
+"""A compiled block that contains SyncBatchNorm: its whole call is one rendezvous of the contexts."""
 
 from __future__ import annotations
 
@@ -6,26 +6,27 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _processes
-from .._core import Program
+from .._core import BaseArray, Program
 from ..base import MXNetError
 from ..context import Context
 from ._lockstep import CutProgram, run_in_lockstep
 from ._mesh import devices_of, have_own_devices
 from ._pooling import pool_now
-from ._rendezvous import Member, RendezvousQueue
+from ._rendezvous import Member, RendezvousQueue, Resolved
 
 
-def run_program(label: str, meetings: RendezvousQueue, program: Program, arrays: Sequence[Any], ctx: Context) -> Any:
+def run_program(label: str, queue: RendezvousQueue, program: Program, arrays: Sequence[BaseArray], ctx: Context) -> Any:
     """Call ``program`` on one context. If it pools, its results are pending until the other contexts have called."""
     if not program.pooled:
         return program(arrays, ctx)
     operands = program.operands(arrays, ctx)
     types = program.split(program.jaxpr.out_avals)
-    results = meetings.join(label, program.captures, program.pooled, _resolve, ctx, operands, types, program)
+    results = queue.join(label, program.captures, program.pooled, _resolve, ctx, operands, types, program)
     return program.deliver(operands, *results)
 
 
-def _resolve(members: list[Member], group: list[Context], everywhere: bool) -> list[Any]:
+def _resolve(members: list[Member], group: list[Context], everywhere: bool) -> Sequence[Resolved]:
+    """Run the members' programs as one ``shard_map`` if they are alike, and else in lockstep."""
     programs: list[Program] = [member.detail for member in members]
     contexts, operands, first = [member.ctx for member in members], [member.operands for member in members], programs[0]
     if any(program.pooled != first.pooled for program in programs):

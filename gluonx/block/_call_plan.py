@@ -42,9 +42,10 @@ if TYPE_CHECKING:
 
 Args: TypeAlias = tuple[Any, ...]
 Kwargs: TypeAlias = dict[str, Any]
+# One of ``CallPlan``'s methods for running a call.
 Route: TypeAlias = Callable[["CallPlan", "Block", Args, Kwargs], Any]
 
-# The attributes of a block that its plan follows from. They are plain data, so they are what a pickle keeps.
+# The attributes of a block that determine its plan. They are plain data, so a pickle keeps them instead of the plan.
 SETTINGS = frozenset({"_active", "_remat_setting", "_budget_setting"})
 
 
@@ -80,15 +81,15 @@ def budget_setting(block: Block, budget: int | str | Plan) -> SimpleNamespace:
 
 
 class CallPlan:
-    """One block's routes, chosen whenever its settings change, and all that its calls leave behind.
+    """How one block's calls run, decided whenever its settings change, and the programs and queues that they use.
 
-    A pickle or a copy of the block has none, and makes its own when it is first called.
+    It is not pickled or copied with the block. The copy makes its own on its first call.
     """
 
     def __init__(self, block: Block) -> None:
         self.label = f"{type(block).__name__} '{block.name}'"
         self.programs = ProgramCache(type(block).__name__, self.label)
-        # Where the contexts wait for each other: under None for a whole compiled call, else under the layer's own key.
+        # The queue under None is for a whole compiled call. A layer that pools imperatively uses keys of its own.
         self.rendezvous: defaultdict[Hashable, RendezvousQueue] = defaultdict(RendezvousQueue)
         self.example: Example | None = None  # the last call that was traced, for `export`
         self.decide(block)
@@ -134,15 +135,15 @@ class CallPlan:
         function = checkpoint(core.jaxpr_as_fun(program.jaxpr), _policy_for(self._remat.policy), _needs_fence(trace))
         return program.run_inline(function)
 
-    def run_compiled(self, block: Block, forward: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
+    def run_compiled(self, block: Block, forward: Callable[..., object], args: Args, kwargs: Kwargs) -> Any:
         """Run ``forward``, which is one of the block's methods, as a program."""
 
-        def traced(*args: Any, **kwargs: Any) -> Any:
+        def watched(*args: object, **kwargs: object) -> object:
             _running_trace().watch(block)
             self.example = Example.of(forward, args, kwargs)
             return forward(*args, **kwargs)
 
-        return self._run_program("method", traced, args, kwargs)
+        return self._run_program("method", watched, args, kwargs)
 
     def _imperative(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
         if not block._has_run:
@@ -157,7 +158,7 @@ class CallPlan:
     def _recomputed(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
         return self._run_program("call", functools.partial(self.unplanned, block), args, kwargs)
 
-    def _run_program(self, entry: str, forward: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
+    def _run_program(self, entry: str, forward: Callable[..., object], args: Args, kwargs: Kwargs) -> Any:
         arrays, structure = take_arrays(NDArray, (args, kwargs))
         ctx = context_of(arrays) or current_context()
         program = self.programs.find(entry, forward, structure, types_of(arrays), ctx)
@@ -203,6 +204,8 @@ class CallPlan:
     ) -> tuple[Program, Trial]:
         """The block's plain program for these arguments, and the schedule of it that fits the budget."""
         forward, setting = functools.partial(self.unplanned, block), self._budget
+        if setting is None:
+            raise RuntimeError("Only a block with a memory budget has a schedule to choose.")
         plain = self.programs.find("call", forward, structure, types_of(arrays), ctx, pooling, lambda: scopes_of(block))
         tracked = tracked_operands(plain, arrays, ctx)
         chosen = plain.kernel.variant(
@@ -218,11 +221,14 @@ def _running_trace() -> Trace:
     return trace
 
 
-def _trace_inside(trace: Trace, block: Block, code: Callable[[], Any]) -> Program:
+def _trace_inside(trace: Trace, block: Block, code: Callable[[], object]) -> Program:
     return Program(NDArray, type(block).__name__, code, [], trace.ctx, outer=trace)
 
 
 def _needs_fence(trace: Trace) -> bool:
-    """Note that ``trace`` recomputes, and say if it runs where the compiler's options are needed but cannot be set."""
+    """Mark ``trace`` as recomputing. Returns whether its checkpoints need a ``cond`` around them to survive XLA.
+
+    They do on CPU under the user's own ``jit``, where the compiler option that keeps them cannot be set.
+    """
     trace.recomputes = True
     return DROPS_BARRIERS and not trace.is_program and jax.default_backend() == "cpu"

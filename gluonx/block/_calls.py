@@ -211,9 +211,14 @@ def predict(
                 twins = [_twin(array, is_traced) for array in arrays]
             with state_of(recording=watcher.is_recording, training=False):
                 if is_traced:
-                    options = {"shapes_only": True, "pooling": False}
                     program = trace_call(
-                        "summary", lambda *args: watcher.watch(net, args), structure, types_of(arrays), ctx, **options
+                        "summary",
+                        lambda *args: watcher.watch(net, args),
+                        structure,
+                        types_of(arrays),
+                        ctx,
+                        shapes_only=True,
+                        pooling=False,
                     )
                 else:
                     watcher.begin(twins)

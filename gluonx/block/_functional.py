@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core import Trace, Value, require_wide_types, share, take_arrays, untraced, unwrapped
+from .._core import Trace, require_wide_types, share, take_arrays, untraced, unwrapped
 from .._dtypes import WIDE, as_dtype, precision_for
 from .._errors import UsageError
 from ..context import current_context
@@ -60,7 +60,7 @@ def as_pure(net: Block, forward: Callable[..., Any]) -> tuple[Callable[..., tupl
         _check(parameters, given)
         given, inputs, kwargs = unwrapped((given, inputs, kwargs))
 
-        def supply(array: Any, owner: Any) -> Value:
+        def supply(array: Any, owner: Any) -> jax.Array:
             if id(owner) in keys:
                 return _as_value(given[keys[id(owner)]])
             with untraced():
@@ -100,7 +100,7 @@ def _own_copy(parameter: Parameter) -> jax.Array:
         return jax.device_put(host)
 
 
-def _as_value(value: Any) -> Value:
+def _as_value(value: Any) -> jax.Array:
     return value if isinstance(value, jax.Array) else jnp.asarray(value)
 
 
@@ -121,7 +121,7 @@ def _check(parameters: Mapping[str, Parameter], given: Mapping[str, Any]) -> Non
         raise UsageError("\n  ".join(["params and state do not fit the network:", *problems]))
 
 
-def _first_key(net: Block, key: Any) -> Value:
+def _first_key(net: Block, key: Any) -> jax.Array:
     if key is None:
         raise UsageError(f"{type(net).__name__} draws random numbers. Pass key=jax.random.key(seed) to apply.")
     # Draws count upwards from the first key, so keys made from neighbouring seeds have to be moved apart.

@@ -212,7 +212,7 @@ class SymbolBlock(HybridBlock):
             owners = [parameters.get(source) for source, _ in node.inputs[1:]]
             if options.get("use_global_stats") or None in owners[2:]:
                 return None
-            if not pools(owners[2]):
+            if not pools(parameters[node.inputs[3][0]]):
                 alone = Node("BatchNorm", node.name, options=node.options)
                 return form_of("BatchNorm").run(alone, arrays) if "ndev" in options else None  # type: ignore[union-attr]
             if len(node.outputs) > 1:

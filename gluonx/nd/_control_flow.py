@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -16,7 +17,6 @@ from .._core import (
     Kernel,
     Program,
     Structure,
-    Value,
     active_trace,
     apply,
     call,
@@ -29,7 +29,7 @@ from ..ops import OPERATORS
 from ._ndarray import NDArray
 
 # New values for the outside arrays that staged code changes, by their position among those that it uses.
-_Changes = dict[int, Value]
+_Changes = dict[int, jax.Array]
 
 
 class _Stage:
@@ -60,7 +60,9 @@ class _Stage:
         self.draws += program.draws
         return program
 
-    def run(self, control: Callable[..., tuple[list[Value], _Changes]], arrays: list[Any], rounds: int) -> list[Any]:
+    def run(
+        self, control: Callable[..., tuple[list[jax.Array], _Changes]], arrays: list[Any], rounds: int
+    ) -> list[Any]:
         """The results of ``control(evaluate, changes, *values)``, which runs each function up to ``rounds`` times.
 
         ``evaluate(program, values, changes, round)`` gives a function's results and the changes after it.
@@ -68,10 +70,10 @@ class _Stage:
         keys = [self.outer.draw_keys(self.draws * rounds)] if self.draws else []
         order = sorted(self.changed)
 
-        def function(*operands: Value) -> tuple[list[Value], list[Value]]:
+        def function(*operands: jax.Array) -> tuple[list[jax.Array], list[jax.Array]]:
             outside = operands[len(arrays) :]
 
-            def evaluate(program: Program, values: Sequence[Value], changes: _Changes, turn: Value) -> Any:
+            def evaluate(program: Program, values: Sequence[jax.Array], changes: _Changes, turn: jax.Array) -> Any:
                 positions = self.positions[program]
                 inputs = [*values, *(changes.get(position, outside[position]) for position in positions)]
                 if program.draws:
@@ -180,7 +182,7 @@ def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: 
     stage, slices = _Stage("foreach"), types_of([x[0] for x in arrays])
     program, count = _trace_body(stage, flat_body, slices, states)
 
-    def control(evaluate: Callable[..., Any], changes: _Changes, *values: Value) -> Any:
+    def control(evaluate: Callable[..., Any], changes: _Changes, *values: jax.Array) -> Any:
         def step(carry: Any, given: Any) -> Any:
             rows = [row.reshape(shape) for row, (shape, _) in zip(given[1], slices, strict=True)]
             results, changes = evaluate(program, [*rows, *carry[0]], carry[1], given[0])
@@ -242,8 +244,8 @@ def while_loop(
     program, count = _trace_body(stage, lambda *xs: advance(nesting.rebuild(list(xs))), [], states)
 
     # A scan of conditionals, because lax.while_loop has no gradient.
-    def control(evaluate: Callable[..., Any], changes: _Changes, *values: Value) -> Any:
-        def step(carry: Any, turn: Value) -> Any:
+    def control(evaluate: Callable[..., Any], changes: _Changes, *values: jax.Array) -> Any:
+        def step(carry: Any, turn: jax.Array) -> Any:
             going, given, before = carry
 
             def ask() -> Any:
@@ -277,7 +279,7 @@ def cond(pred: Any, then_func: Callable[[], Any], else_func: Callable[[], Any], 
     if first.structure.others != second.structure.others:
         raise OperatorError("The branches of a compiled cond may differ only in arrays. Return numbers as arrays.")
 
-    def control(evaluate: Callable[..., Any], changes: _Changes, chosen: Value) -> Any:
+    def control(evaluate: Callable[..., Any], changes: _Changes, chosen: jax.Array) -> Any:
         return lax.cond(
             chosen.reshape(()) != 0, lambda: evaluate(first, [], changes, 0), lambda: evaluate(second, [], changes, 0)
         )

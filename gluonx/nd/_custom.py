@@ -15,7 +15,6 @@ from .._core import (
     Deferred,
     Kernel,
     Results,
-    Value,
     active_trace,
     apply,
     call_custom,
@@ -151,8 +150,11 @@ def _run_now(call: _Call, arrays: list[Any], ctx: Context) -> list[Any]:
 
 
 def _on_host(
-    function: Callable[..., list[Any]], types: Sequence[ArrayType], values: Sequence[Value], training: bool
-) -> list[Value]:
+    function: Callable[..., list[Any]],
+    types: Sequence[ArrayType],
+    values: Sequence[jax.Array | np.ndarray],
+    training: bool,
+) -> list[jax.Array]:
     """Call ``function`` on CPU arrays from compiled code.
 
     The callback's thread has 64-bit types off, so such values cross as pairs of words.
@@ -211,19 +213,19 @@ def _kernel_of(call: _Call) -> Kernel:
         return grads
 
     @jax.custom_vjp
-    def run(*values: Value) -> list[Value]:
+    def run(*values: jax.Array) -> list[jax.Array]:
         return _on_host(forward, result_types, values, call.training)
 
-    def push(*values: Value) -> tuple[list[Value], list[Value]]:
+    def push(*values: jax.Array) -> tuple[list[jax.Array], list[jax.Array]]:
         *results, ticket = _on_host(recorded_forward, [*result_types, _TICKET], values, call.training)
         return results, [ticket, *values, *results]
 
-    def pull(kept: list[Value], heads: list[Value]) -> tuple[Value, ...]:
-        heads = [h if t[1] in FLOATS else np.zeros(*t) for h, t in zip(heads, call.out_types, strict=False)]
-        grads = _on_host(backward, call.types[:inputs], [*kept, *heads], call.training)
+    def pull(kept: list[jax.Array], heads: list[jax.Array]) -> tuple[jax.Array | None, ...]:
+        given = [h if t[1] in FLOATS else np.zeros(*t) for h, t in zip(heads, call.out_types, strict=False)]
+        grads = _on_host(backward, call.types[:inputs], [*kept, *given], call.training)
         return *(grad if grad.dtype in FLOATS else None for grad in grads), *[None] * (len(call.types) - inputs)
 
-    def function(*values: Value) -> Results:
+    def function(*values: jax.Array) -> Results:
         results = run(*values)
         return results[:count], results[count:]
 

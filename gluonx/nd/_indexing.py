@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,6 @@ from jax import lax
 from .._core import (
     BaseArray,
     Kernel,
-    Value,
     active_trace,
     apply,
     apply_in_place,
@@ -40,7 +39,7 @@ class Region(NamedTuple):
     moved: tuple[int, ...]  # the axes whose start is an operand
     shape: tuple[int, ...]
 
-    def corner(self, starts: Sequence[Value]) -> list[Value]:
+    def corner(self, starts: Sequence[jax.Array]) -> list[jax.Array]:
         given = dict(zip(self.moved, starts, strict=True))
         return [jnp.int32(given.get(axis, 0)) for axis in range(len(self.counts))]
 
@@ -125,7 +124,10 @@ def _region(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[Region, list[
     return region, [lows[axis] for axis in moved], offset
 
 
-def _fit(value: Value, shape: tuple[int, ...], dtype: Any) -> Value:
+_AnyArray = TypeVar("_AnyArray", jax.Array, np.ndarray)
+
+
+def _fit(value: _AnyArray, shape: tuple[int, ...], dtype: Any) -> _AnyArray:
     """``value`` broadcast to ``shape``, after dropping extra leading axes of size 1."""
     numbers = jnp if isinstance(value, jax.Array) else np
     extra = max(0, value.ndim - len(shape))
@@ -138,7 +140,7 @@ def _fit(value: Value, shape: tuple[int, ...], dtype: Any) -> Value:
 
 @functools.lru_cache(maxsize=4096)
 def _slicer(region: Region) -> Kernel:
-    def read(data: Value, *starts: Value) -> Value:
+    def read(data: jax.Array, *starts: jax.Array) -> jax.Array:
         return lax.dynamic_slice(data, region.corner(starts), region.extents)[region.strides].reshape(region.shape)
 
     return simple_kernel("slice", read)
@@ -146,7 +148,7 @@ def _slicer(region: Region) -> Kernel:
 
 @functools.lru_cache(maxsize=4096)
 def _slice_writer(region: Region) -> Kernel:
-    def write(data: Value, value: Value, *starts: Value) -> Value:
+    def write(data: jax.Array, value: jax.Array, *starts: jax.Array) -> jax.Array:
         corner = region.corner(starts)
         block = _fit(value, region.shape, data.dtype).reshape(region.counts)
         if any(step != 1 for step in region.steps):
@@ -161,7 +163,7 @@ def _filler(shape: tuple[int, ...], dtype: np.dtype) -> Kernel:
     return simple_kernel("fill_slice", lambda value: _fit(value, shape, dtype), dtype in WIDE)
 
 
-def _fill(template: tuple[Any, ...], indices: Sequence[Value]) -> tuple[Any, ...]:
+def _fill(template: tuple[Any, ...], indices: Sequence[jax.Array]) -> tuple[Any, ...]:
     remaining = iter(indices)
     return tuple(
         next(remaining).astype(jnp.int32) if item == "array" else item and slice(*item[1:]) for item in template
@@ -177,7 +179,7 @@ def _gatherer(template: tuple[Any, ...]) -> Kernel:
 
 @functools.lru_cache(maxsize=1024)
 def _scatterer(template: tuple[Any, ...]) -> Kernel:
-    def write(data: Value, value: Value, *indices: Value) -> Value:
+    def write(data: jax.Array, value: jax.Array, *indices: jax.Array) -> jax.Array:
         key = _fill(template, indices)
         return data.at[key].set(_fit(value, jax.eval_shape(lambda: data[key]).shape, data.dtype), mode="drop")
 
@@ -301,4 +303,4 @@ def set_item(array: Any, key: Any, value: Any) -> None:
         [block], _ = apply(array._kind, _filler(region.shape, dtype), operands[1:], array._ctx)
         return array._write(block._read(), offset)
     if not apply_in_place(kernel, array, [operands[1], *positions]):
-        array._assign(apply_one(kernel, *operands, *positions))
+        array._assign(apply_one(kernel, array, operands[1], *positions))

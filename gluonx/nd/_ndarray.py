@@ -56,12 +56,12 @@ class NDArray(OperatorMethods, is_kind=True):
         as_dtype(value.dtype)
         if value.weak_type:
             value = value.astype(value.dtype)
-        entry = None
-        if isinstance(value, Taped) and (active_trace() is None or active_trace().is_program):
+        entry, trace = None, active_trace()
+        if isinstance(value, Taped) and (trace is None or trace.is_program):
             ctx = ctx or value.array._ctx
             with state_of(recording=True):  # it keeps its place on the tape, even after the recording
-                value, entry = value.array._local()._operand_on(ctx)
-        elif not isinstance(value, jax.core.Tracer) and active_trace() is None:
+                value, entry = value.array._local()._operand_on(ctx)  # type: ignore[assignment]  # may be pending
+        elif not isinstance(value, jax.core.Tracer) and trace is None:
             ctx = ctx or _context_of(min(value.sharding.addressable_devices, key=operator.attrgetter("id")))
             if not value.committed or value.devices() != {ctx._device}:
                 value = put(value, ctx._device)

@@ -292,7 +292,7 @@ class Parameter:
     def _operand(self, ctx: Context) -> Any:
         """What ``hybrid_forward`` receives: the array or, while its shape is unknown, a stand-in."""
         if self._data is None:
-            shapes_only = active_trace() is not None and active_trace().shapes_only
+            shapes_only = (trace := active_trace()) is not None and trace.shapes_only
             if (self._deferred_init or shapes_only) and not self._shape_is_known():
                 return Deferred(self.name, self._shape, lambda shape: self._settle(shape, ctx), NDArray)
             if shapes_only and not self._deferred_init:
@@ -437,8 +437,8 @@ class Parameter:
 
     def var(self) -> symbol.Symbol:
         """The variable that stands for it in graphs."""
-        if active_export() is not None:
-            return active_export().variable(self)
+        if (export := active_export()) is not None:
+            return export.variable(self)
         described = self._describe(self.name)
         if self._var is None:
             self._var = described

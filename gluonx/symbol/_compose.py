@@ -36,8 +36,8 @@ def labels_from(attr: Mapping[str, Any] | None) -> dict[str, str]:
 
 def _single(value: Any, what: str) -> Symbolic:
     """``value`` as a symbol of one output."""
-    if active_export() is not None and isinstance(value, (BaseArray, jax.Array)):
-        value = active_export().lift(value)
+    if (export := active_export()) is not None and isinstance(value, (BaseArray, jax.Array)):
+        value = export.lift(value)
     if not isinstance(value, Symbolic):
         raise TypeError(f"{what} must be a Symbol, not {type(value).__name__}. Symbols and arrays do not mix.")
     if len(value._heads) != 1:

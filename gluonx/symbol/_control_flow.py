@@ -128,8 +128,8 @@ class _Body:
         made = [var(f"{self.name}_{role}{index}")._heads[0] for index in range(len(entries))]
         for new, old in zip(made, entries, strict=True):
             self.inputs[new] = len(self.inputs)
-            if active_export() is not None:
-                active_export().stand_in(new[0], Symbol([old]), axes_dropped)
+            if (export := active_export()) is not None:
+                export.stand_in(new[0], Symbol([old]), axes_dropped)
         return made
 
     def cut(self, heads: Sequence[Entry]) -> tuple[list[Entry], list[int]]:

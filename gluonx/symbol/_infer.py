@@ -84,8 +84,9 @@ def infer_types(heads: Sequence[Entry], shapes: Mapping[Node, Any], known: dict[
                     values[node] = run_node(node, [values[source][i] for source, i in node.inputs], broadcasting)
         for node, outputs in values.items():
             arrays = [output.array if isinstance(output, Deferred) else output for output in outputs]
-            if all(array is not None for array in arrays):
-                known[node] = types_of(arrays)
+            settled = [array for array in arrays if array is not None]
+            if len(settled) == len(arrays):
+                known[node] = types_of(settled)
 
     with state_of(export=None, recording=False, training=False):
         Program(nd.NDArray, "infer_shape", trace, [], cpu(), shapes_only=True, pooling=False)

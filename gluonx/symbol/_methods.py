@@ -104,7 +104,7 @@ class ArrayMethods(Symbolic):
 
     def _known_type(self, what: str) -> ArrayType:
         node, index = entry_of(self, f"A symbol whose {what} is read")
-        known = {} if active_export() is None else active_export().types
+        known = {} if (export := active_export()) is None else export.types
         infer_types([(node, index)], {}, known)
         if node not in known:
             raise UnsupportedError(
@@ -116,8 +116,8 @@ class ArrayMethods(Symbolic):
     @property
     def shape(self) -> tuple[int, ...]:
         """Its shape, if the variables' declared shapes settle it."""
-        if active_export() is not None:
-            active_export().read_shape = True
+        if (export := active_export()) is not None:
+            export.read_shape = True
         return self._known_type("shape")[0]
 
     @property
@@ -138,9 +138,9 @@ class ArrayMethods(Symbolic):
     @property
     def context(self) -> Any:
         """While a block is being exported, the context that it last ran on."""
-        if active_export() is None:
+        if (export := active_export()) is None:
             raise UnsupportedError("A symbol has no context: a graph runs wherever its inputs are.")
-        return active_export().ctx
+        return export.ctx
 
     ctx = context
 

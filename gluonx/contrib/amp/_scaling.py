@@ -49,12 +49,12 @@ class LossScaler:
 
 def init_trainer(optimizer_or_trainer: Trainer) -> None:
     """Have a Trainer undo the loss scale and skip steps that overflow. With bfloat16 it has nothing to do."""
-    if active_policy() is None:
+    if (policy := active_policy()) is None:
         raise UsageError("Call amp.init() before amp.init_trainer().")
     if not isinstance(optimizer_or_trainer, Trainer):
         raise TypeError(f"init_trainer takes a gluon.Trainer, not {type(optimizer_or_trainer).__name__}.")
     trainer = optimizer_or_trainer
-    trainer._amp_loss_scaler = LossScaler() if active_policy().low.name == "float16" else None
+    trainer._amp_loss_scaler = LossScaler() if policy.low.name == "float16" else None
     if trainer._amp_loss_scaler is not None and trainer._loaded_loss_scale is not None:
         trainer._amp_loss_scaler._state, trainer._loaded_loss_scale = trainer._loaded_loss_scale, None
 
@@ -63,7 +63,7 @@ def init_trainer(optimizer_or_trainer: Trainer) -> None:
 def scale_loss(loss: Any, optimizer_or_trainer: Trainer) -> Iterator[Any]:
     """A ``with`` block that gives a loss, or a list of them, times the loss scale. Use it inside ``record()``."""
     scaler = optimizer_or_trainer._amp_loss_scaler
-    if scaler is None and (active_policy() is None or active_policy().low.name == "float16"):
+    if scaler is None and ((policy := active_policy()) is None or policy.low.name == "float16"):
         raise UsageError("Call amp.init_trainer(trainer) before amp.scale_loss().")
     if scaler is None:
         yield loss

@@ -190,7 +190,7 @@ class FlaxBlock(HybridBlock):
                 if uses_key(run):
                     self._drawing_modes.add(training)
         words = draw_keys(ctx) if training in self._drawing_modes else jnp.zeros(2, jnp.uint32)
-        key = jax.random.wrap_key_data(words, impl="threefry2x32")
+        key = jax.random.wrap_key_data(words, impl="threefry2x32")  # type: ignore[arg-type]  # it takes NumPy too
         return key, run(key)
 
     def _write_back(self, key: str, value: Any, cell: NDArray | None, ctx: Context) -> None:

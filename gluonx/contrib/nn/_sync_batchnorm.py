@@ -76,7 +76,7 @@ class SyncBatchNorm(nn.BatchNorm):
         return symbol.contrib.SyncBatchNorm(*inputs, name="fwd", **options)  # type: ignore[attr-defined]
 
     def _check_num_devices(self) -> None:
-        if self._num_devices is None or (active_trace() is not None and active_trace().pooling is not None):
+        if self._num_devices is None or ((trace := active_trace()) is not None and trace.pooling is not None):
             return
         contexts = self.running_mean.list_ctx()
         if self._num_devices not in (len(contexts), len(contexts) * _processes.count()):
