@@ -12,8 +12,8 @@
 - ``for_jax`` hands an array to the user's JAX code, and keeps that code on the tape.
 """
 
-from ._array import BaseArray, context_of, fails_late, upload
-from ._buffer import Buffer, Lazy
+from ._array import BaseArray, context_of, upload
+from ._buffer import Buffer, Lazy, fails_late
 from ._cache import Cache, bounded_jit
 from ._call import as_number, call, described, expose, fit_numbers, write_out
 from ._deferred import Deferred, DeferredInitializationError
@@ -24,7 +24,7 @@ from ._host import call_on_host, from_host, is_on_host, preferring_host
 from ._kernel import Kernel, SharedKernel, simple_kernel, without_updates
 from ._mixed import Policy
 from ._modes import Modes, set_recording, set_training
-from ._ownership import DONATING, are_owned, is_large, is_owned, overwrite, share
+from ._ownership import DONATING, are_owned, is_large, is_owned, overwrite, owned_copies, share
 from ._pending import LOCK, Operand, Pending, Task, Value, current, settled
 from ._program import ArrayType, Program, trace_call, types_of
 from ._programs import ProgramCache
@@ -58,7 +58,7 @@ from ._tape import (
 )
 from ._taped import Taped, for_jax
 from ._trace import Owner, Structure, Trace, map_leaves, take_arrays, untraced, unwrapped
-from ._types import Results, ResultTypes, Shaped
+from ._types import Results, ResultTypes
 
 __all__ = [
     "ArrayType",
@@ -87,7 +87,6 @@ __all__ = [
     "RendezvousNode",
     "ResultTypes",
     "Results",
-    "Shaped",
     "SharedKernel",
     "Stages",
     "Structure",
@@ -134,6 +133,7 @@ __all__ = [
     "mark",
     "move",
     "overwrite",
+    "owned_copies",
     "preferring_host",
     "put",
     "require_wide_types",

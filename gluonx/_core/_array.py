@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from .._dtypes import WIDE, precision_for
 from ..base import MXNetError
 from ..context import Context
-from ._buffer import Buffer, Lazy, Unconfirmed, Zeros
+from ._buffer import Buffer, Lazy, Unconfirmed, Zeros, fails_late
 from ._kernel import Kernel, simple_kernel
 from ._ownership import is_large, write_in_place
 from ._pending import Pending, Value, current, settled
@@ -221,8 +221,8 @@ class BaseArray:
         self._write(value)
 
     def _may_fail_late(self, value: jax.Array) -> bool:
-        # Large arrays are exempt: optimizer state is updated this way too, and keeping the old value would double it.
         """Whether to keep the old value until ``value`` is known to have been computed."""
+        # Large arrays are exempt: optimizer state is updated this way too, and keeping the old value would double it.
         is_plain = STATE.trace is None and self._view is None and not isinstance(value, jax.core.Tracer)
         return is_plain and fails_late(self._ctx) and not is_large(self._buffer)
 
@@ -267,11 +267,6 @@ class BaseArray:
         if recorded and base is not None:
             base._entry = entry
         buffer.write(value)
-
-
-def fails_late(ctx: Context) -> bool:
-    """Whether running out of memory on ``ctx`` raises only when a result is read, as on CPU."""
-    return ctx._device.platform == "cpu"
 
 
 def upload(host: np.ndarray, ctx: Context) -> jax.Array:

@@ -48,7 +48,10 @@ class Buffer:
                 self.value = found
             value = self.value
         if type(value) is Pending:
-            value = self.value = current(value)
+            new, old = current(value), None if value.fallback is None else current(value.fallback)
+            if isinstance(new, jax.Array) and isinstance(old, jax.Array) and fails_late(ctx):
+                new = Unconfirmed(new, old).resolve(ctx)
+            value = self.value = new
         return value
 
     def write(self, value: Value | Lazy) -> None:
@@ -77,6 +80,11 @@ class Zeros(Lazy):
             with contextlib.suppress(OSError, OverflowError):  # NumPy's out-of-memory error is clearer
                 return np.ndarray(self.shape, self.dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
         return np.zeros(self.shape, self.dtype)
+
+
+def fails_late(ctx: Context) -> bool:
+    """Whether running out of memory on ``ctx`` raises only when a result is read, as on CPU."""
+    return ctx._device.platform == "cpu"
 
 
 class Unconfirmed(Lazy):

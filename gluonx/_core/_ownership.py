@@ -112,13 +112,14 @@ def overwrite(
             for position, buffer in enumerate(buffers):
                 buffer.write(_Donated(donation, position))
             # No bytecode runs between the call and the append, so an interrupt cannot lose the result.
-            donation.after.extend(itertools.starmap(program, [(_for_donating(donation.before), *operands)]))
+            donation.after.extend(itertools.starmap(program, [(owned_copies(donation.before), *operands)]))
         finally:
             for buffer, value in zip(buffers, donation.outcome(), strict=True):
                 buffer.value = value
 
 
-def _for_donating(values: list[jax.Array]) -> list[jax.Array]:
+def owned_copies(values: list[jax.Array]) -> list[jax.Array]:
+    """The values, with a copy in place of each that has another holder than this list."""
     """The values, with a copy in place of each that has another holder."""
     owned = are_owned(values)
     if all(owned):
@@ -149,4 +150,5 @@ def write_in_place(buffer: Buffer, ctx: Context, kernel: Kernel, others: Sequenc
 
 def is_large(buffer: Buffer) -> bool:
     """Whether writing to it in place would pay. In a trace, where sizes may be symbolic, it never does."""
-    return STATE.trace is None and math.prod(buffer.value.shape) >= IN_PLACE_FROM
+    value = buffer.value
+    return STATE.trace is None and not isinstance(value, jax.core.Tracer) and math.prod(value.shape) >= IN_PLACE_FROM

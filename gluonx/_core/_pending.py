@@ -89,7 +89,7 @@ class Task:
         for promise, value in itertools.zip_longest(self.promises, values):
             fallback = promise.fallback
             promise.value = (None if fallback is None else current(fallback)) if error else value
-            promise.error, promise.task, promise.fallback = error, None, None
+            promise.error, promise.task = error, None
         for waiter in self.waiters:
             waiter.needs.discard(self)
         ready = [waiter for waiter in self.waiters if not (waiter.needs or waiter.is_open or waiter.started)]

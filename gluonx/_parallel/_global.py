@@ -15,6 +15,7 @@ from .._core import (
     are_owned,
     is_owned,
     overwrite,
+    owned_copies,
     put,
     settled,
     share,
@@ -39,19 +40,34 @@ class _Shards(Lazy):
 
     def resolve(self, ctx: Context) -> jax.Array:
         with DONATING, jax.core.eval_context():
-            if isinstance(self._held, Buffer):
-                owned = is_owned(self._held, ctx)
-                parts = self.devices.split(settled(self._held.read(ctx)), WHOLE)
-                self._held = parts if owned else [share(part) for part in parts]
-            local = self.devices.local
-            return self._held[local.index(ctx._device)] if ctx._device in local else put(self._held[0], ctx._device)
+            parts, local = self._parts(ctx), self.devices.local
+            return parts[local.index(ctx._device)] if ctx._device in local else put(parts[0], ctx._device)
 
-    def joined(self) -> Buffer:
-        if not isinstance(self._held, Buffer):
-            owned = all(are_owned(self._held))
-            whole = self.devices.join(self._held, WHOLE)
-            self._held = Buffer(whole if owned else share(whole))
+    def joined(self, ctx: Context, to_donate: bool) -> Buffer:
+        """The buffer of the joined array. If that is ``to_donate``, parts that have other holders are copied first."""
+        if isinstance(self._held, Buffer) and (not to_donate or is_owned(self._held, ctx)):
+            return self._held
+        # JAX cannot copy an array that spans processes, so this is not left to `overwrite`.
+        self._held = parts = owned_copies(self._parts(ctx)) if to_donate else self._parts(ctx)
+        owned = all(are_owned(parts))
+        whole = self.devices.join(parts, WHOLE)
+        if not owned:
+            _share_all(whole, *parts)
+        self._held = Buffer(whole)
         return self._held
+
+    def _parts(self, ctx: Context) -> list[jax.Array]:
+        if isinstance(self._held, Buffer):
+            owned, whole = is_owned(self._held, ctx), settled(self._held.read(ctx))
+            self._held = self.devices.split(whole, WHOLE)
+            if not owned:
+                _share_all(whole, *self._held)
+        return self._held
+
+
+def _share_all(*aliases: jax.Array) -> None:
+    for alias in aliases:
+        share(alias)
 
 
 class GlobalArray(list[A]):
@@ -79,7 +95,7 @@ class GlobalArray(list[A]):
             return self[0]._value
         self._settle()
         with DONATING:
-            return settled(self._joined(devices, equal=False).read(self[0]._ctx))
+            return settled(self._shards(devices, equal=False).joined(self[0]._ctx, to_donate=False).read(self[0]._ctx))
 
     def write(self, devices: Devices, whole: jax.Array) -> None:
         """Make the shards those of ``whole``. Contexts that are not among ``devices`` get the first one's."""
@@ -93,7 +109,7 @@ class GlobalArray(list[A]):
         if len(self) > 1:
             self._settle()
             with DONATING:
-                self._joined(devices, equal=True)
+                self._shards(devices, equal=True)
 
     def _settle(self) -> None:
         for shard in self:
@@ -108,8 +124,8 @@ class GlobalArray(list[A]):
                 shard._buffer, shard._view = Buffer(shards), None
             shard._buffer.write(shards)
 
-    def _joined(self, devices: Devices, equal: bool) -> Buffer:
-        """The buffer of the global value, valid while the caller holds ``DONATING``.
+    def _shards(self, devices: Devices, equal: bool) -> _Shards:
+        """The placeholder that every shard now has, for as long as the caller holds ``DONATING``.
 
         With ``equal``, shards that may differ are first replaced by the first one.
         """
@@ -125,7 +141,7 @@ class GlobalArray(list[A]):
                 is_equal = True
             self._hold(shards)
             self._equal_at = self._versions() if is_equal else None
-        return shards.joined()  # type: ignore[union-attr]
+        return shards  # type: ignore[return-value]
 
 
 def update_globally(
@@ -136,6 +152,8 @@ def update_globally(
         for array in arrays:
             array._settle()
         with DONATING, jax.core.eval_context():
-            overwrite([array._joined(devices, equal=True) for array in arrays], arrays[0][0]._ctx, program, *operands)
+            ctx = arrays[0][0]._ctx
+            buffers = [array._shards(devices, equal=True).joined(ctx, to_donate=True) for array in arrays]
+            overwrite(buffers, ctx, program, *operands)
     else:
         update_in_place([array[0] for array in arrays], program, *operands)

@@ -19,7 +19,7 @@ column, row, x = nd.ones((HUGE, 1)), nd.ones((1, HUGE)), nd.array(np.arange(12).
 def run(route, optimizer, count, fails):
     mx.random.seed(0)
     ctxs, net = [mx.cpu(i) for i in range(count)], nn.HybridSequential()
-    net.add(nn.Dense(2, in_units=3), nn.BatchNorm(in_channels=2))
+    net.add(nn.Dense(2, in_units=3), mx.contrib.nn.SyncBatchNorm(in_channels=2))
     net.initialize(ctx=ctxs)
     net.hybridize(route == "hybridized")
     trainer = mx.Trainer(net.collect_params(), optax.adam(0.1) if optimizer == "optax" else optimizer)

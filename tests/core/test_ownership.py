@@ -257,6 +257,18 @@ def test_a_retained_graph_keeps_the_weights_that_it_saw(ctxs, route):
     close(shards[-1].grad, first, 0)
 
 
+def test_a_copy_of_a_shard_can_be_written_to_while_a_step_uses_the_original():
+    ctxs, net = [mx.cpu(0), mx.cpu(1)], nn.Dense(SIDE, in_units=SIDE)
+    net.initialize(ctx=ctxs)
+    net.weight.grad_req = "null"
+    net.weight.set_data(square())
+    held = net.weight.data(ctxs[0]).copy()
+    mx.Trainer(net.collect_params(), "sgd").compile(lambda x: net(x).sum(1))(nd.ones((2, SIDE)))
+    held += 5
+    close(net.weight.data(ctxs[0]), rand(0, SIDE, SIDE))
+    close(held, rand(0, SIDE, SIDE) + 5)
+
+
 def test_a_thread_can_read_weights_while_they_are_updated():
     net, _, step = training([mx.cpu(0), mx.cpu(1)], "compiled")
     step()
