@@ -22,6 +22,8 @@ from ..context import Context
 T = TypeVar("T")
 
 SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
+# From this many elements on, copying a gradient into a joint vector costs more time and memory than it saves.
+_SENT_ALONE_FROM = 2**14
 
 
 def have_own_devices(contexts: Sequence[Context]) -> bool:
@@ -147,11 +149,12 @@ def _replica_devices(contexts: tuple[Context, ...], everywhere: bool) -> Devices
 
 
 def sum_over_devices(values: Sequence[jax.Array]) -> list[jax.Array]:
-    """Under a mapped function, each value summed over ``AXIS``, with one all-reduce for each dtype."""
-    sums: dict[int, jax.Array] = {}
-    for dtype in dict.fromkeys(value.dtype for value in values):
-        group = {position: value for position, value in enumerate(values) if value.dtype == dtype}
+    """Under a mapped function, each value summed over ``AXIS``. Small ones of a dtype travel as one vector."""
+    sums = jax.lax.psum({i: value for i, value in enumerate(values) if value.size >= _SENT_ALONE_FROM}, AXIS)
+    small = {i: value for i, value in enumerate(values) if i not in sums}
+    for dtype in dict.fromkeys(value.dtype for value in small.values()):
+        group = {i: value for i, value in small.items() if value.dtype == dtype}
         total = jax.lax.psum(jax.numpy.concatenate([value.ravel() for value in group.values()]), AXIS)
         parts = jax.lax.split(total, [value.size for value in group.values()])
-        sums |= {position: part.reshape(group[position].shape) for position, part in zip(group, parts, strict=True)}
-    return [sums[position] for position in range(len(values))]
+        sums |= {i: part.reshape(group[i].shape) for i, part in zip(group, parts, strict=True)}
+    return [sums[i] for i in range(len(values))]
