@@ -51,7 +51,7 @@ def split_data(data: NDArray, num_slice: int, batch_axis: int = 0, even_split: b
         )
     bounds = [part * each + min(part, extra) for part in range(num_slice + 1)]
     before = (slice(None),) * (batch_axis % data.ndim)
-    # Each part goes into a cell of its own, so that writing to it leaves `data` alone.
+    # Each part goes into an array of its own, so that writing to it leaves `data` alone.
     return [data[(*before, slice(*bounds[part : part + 2]))].copy() for part in range(num_slice)]
 
 

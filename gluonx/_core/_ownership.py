@@ -120,7 +120,6 @@ def overwrite(
 
 def owned_copies(values: list[jax.Array]) -> list[jax.Array]:
     """The values, with a copy in place of each that has another holder than this list."""
-    """The values, with a copy in place of each that has another holder."""
     owned = are_owned(values)
     if all(owned):
         return values

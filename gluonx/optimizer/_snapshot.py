@@ -30,7 +30,7 @@ class MismatchError(ValueError):
 
 @contextlib.contextmanager
 def checking(source: str) -> Iterator[None]:
-    """The scope in which saved states are examined, and whatever is wrong with them is laid to ``source``."""
+    """The scope in which saved states are examined, and whatever is wrong with them is blamed on ``source``."""
     try:
         yield
     except MismatchError as error:

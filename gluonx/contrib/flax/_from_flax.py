@@ -152,17 +152,15 @@ class FlaxBlock(HybridBlock):
                 self._hold(self._initial_arrays((args, kwargs)), forthcoming.cast_to)
             forthcoming.pass_settings_to(self._reg_params.values())
             forthcoming.become(self._reg_params.values())
-        cells = {key: parameter.data(ctx) for key, parameter in self._reg_params.items()}
+        own = {key: parameter.data(ctx) for key, parameter in self._reg_params.items()}
         # A trace sees to 64-bit types itself.
         dtypes = (
-            []
-            if active_trace()
-            else [x._type.dtype for x in [*cells.values(), *take_arrays(NDArray, (args, kwargs))[0]]]
+            [] if active_trace() else [x._type.dtype for x in [*own.values(), *take_arrays(NDArray, (args, kwargs))[0]]]
         )
         with precision_for(dtypes):
-            output, changed = self._apply(self._fixed | unwrapped(cells), unwrapped((args, kwargs)), ctx)
+            output, changed = self._apply(self._fixed | unwrapped(own), unwrapped((args, kwargs)), ctx)
             for key, value in changed.items():
-                self._write_back(key, value, cells.get(key), ctx)
+                self._write_back(key, value, own.get(key), ctx)
             return jax.tree.map(lambda y: NDArray(y, ctx) if isinstance(y, jax.Array) else y, output)
 
     def _apply(self, arrays: Arrays, call: Call, ctx: Context) -> tuple[Any, Arrays]:
@@ -193,10 +191,10 @@ class FlaxBlock(HybridBlock):
         key = jax.random.wrap_key_data(words, impl="threefry2x32")  # type: ignore[arg-type]  # it takes NumPy too
         return key, run(key)
 
-    def _write_back(self, key: str, value: Any, cell: NDArray | None, ctx: Context) -> None:
-        if cell is None or np.shape(value) != cell.shape:
+    def _write_back(self, key: str, value: Any, array: NDArray | None, ctx: Context) -> None:
+        if array is None or np.shape(value) != array.shape:
             raise OperatorError(
                 f"{self._kind} changes its variable {key} to {jax.typeof(value).str_short()}. A Block's state keeps "
                 "its shape, and is of a dtype that NDArrays have, such as float32 or int32."
             )
-        cell._update(nd.from_jax(jnp.asarray(value, cell.dtype), ctx)._local()._read())
+        array._update(nd.from_jax(jnp.asarray(value, array.dtype), ctx)._local()._read())
