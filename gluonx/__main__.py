@@ -30,13 +30,11 @@ def main() -> None:
     if options.check:
         if options.command or options.is_module or options.cache:
             parser.error("--check takes only files and folders, and runs nothing")
-        from .compat import check, show
-
         try:
-            report = check(options.check)
+            status = compat.report_on(options.check)
         except FileNotFoundError as error:
             parser.error(str(error))
-        sys.exit(show(report))
+        sys.exit(status)
     if not options.command:
         parser.error("name a script to run")
     program = options.command[0]

@@ -8,6 +8,7 @@ a value that is not owned copies it first, and the buffer owns the copy.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import sys
@@ -34,15 +35,20 @@ DONATING = threading.RLock()
 # Below this many elements, copying is faster than checking ownership.
 IN_PLACE_FROM = 2**16
 
-_shared: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
+# By the id of each shared value: the weak reference that removes its entry, and the arrays that it aliases.
+_shared: dict[int, tuple[weakref.ref[jax.Array], tuple[jax.Array, ...]]] = {}
 # What ``map(sys.getrefcount, a_list)`` reports for an item that only the list holds.
 [_ONE_HOLDER] = map(sys.getrefcount, [object()])
 
 
-def share(value: T) -> T:
-    """Mark ``value`` as never to be donated, since it may have an alias that its reference count misses."""
-    if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer):
-        _shared[id(value)] = value
+def share(value: T, aliased: Sequence[jax.Array] = ()) -> T:
+    """Mark ``value`` as never to be donated, since it may have an alias that its reference count misses.
+
+    For as long as it lives, it also counts as a holder of the ``aliased`` arrays.
+    """
+    if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer) and id(value) not in _shared:
+        # A callback written in Python would swallow a KeyboardInterrupt that came while it ran.
+        _shared[id(value)] = weakref.ref(value, functools.partial(_shared.pop, id(value))), tuple(aliased)
     return value
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import operator
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -100,12 +99,9 @@ class Devices:
     def run(self, kernel: Kernel, operands: Sequence[Sequence[Tracked]]) -> list[tuple[list[Tracked], list[jax.Array]]]:
         """Run ``kernel`` on each local device's operands as one program, on the tape. Gives outputs and updates."""
 
-        # A joined array aliases its parts, and the tape keeps it. The finalizer holds the parts for as long as it
-        # lives, so that they are not donated.
+        # The tape keeps the joined arrays, so the parts that they alias must not be donated meanwhile.
         def join(parts: Sequence[jax.Array]) -> list[jax.Array]:
-            whole = self.join(parts)
-            weakref.finalize(whole, list(parts).clear).atexit = False
-            return [whole]
+            return [share(self.join(parts), aliased=parts)]
 
         def split(wholes: Sequence[jax.Array]) -> list[jax.Array]:
             return [share(part) for part in self.split(wholes[0])]

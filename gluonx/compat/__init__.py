@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 import numpy as np
 
 from . import _paths, _pickles
-from ._check import check as check
-from ._check import show as show
 
 __all__ = ["MXNET_VERSION", "install"]
 
@@ -25,6 +24,13 @@ def link() -> None:
     """Make MXNet's module paths, and those that old pickles name, importable. Importing gluonx does this."""
     _paths.link()
     _pickles.link()
+
+
+def report_on(paths: Sequence[str]) -> int:
+    """Print what ``python -m gluonx --check`` finds in these files and folders, and give its exit status."""
+    from . import _check  # few programs need it, and it is slow to import
+
+    return _check.show(_check.check(paths))
 
 
 def install() -> None:
