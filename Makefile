@@ -76,7 +76,7 @@ $(LOWEST_VENV)/.installed: pyproject.toml scripts/lowest_versions.py
 
 $(MXNET_VENV)/.installed:
 	$(MXNET_PYTHON) -m venv $(MXNET_VENV)
-	$(MXNET_VENV)/bin/python -m pip install --quiet mxnet==1.9.1 numpy==1.23.5
+	$(MXNET_VENV)/bin/python -m pip install --quiet mxnet==1.9.1 numpy==1.23.5 pillow
 	touch $@
 
 $(MXNET_VENV)/.zoo: $(MXNET_VENV)/.installed
