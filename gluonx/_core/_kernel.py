@@ -102,10 +102,11 @@ class Kernel:
 
     def _compile_recorder(self, tracked: Mask) -> Recorder:
         backward_programs = []  # keeps them alive with the forward program, as ``Pullback`` does not
+        twin = self.with_function(self.function)  # this kernel keeps `forward`, so it must not be kept by it
 
         def forward(*values: jax.Array) -> tuple[Sequence[jax.Array], Sequence[jax.Array], list[jax.Array], Pullback]:
-            found = forward_pass(self.function, values, tracked)
-            backward = self.compile(found.backward, f"{self.name}_backward")
+            found = forward_pass(twin.function, values, tracked)
+            backward = twin.compile(found.backward, f"{twin.name}_backward")
             backward_programs.append(backward)
             return found.outputs, found.updates, found.saved, Pullback(backward, found.sources)
 

@@ -32,6 +32,7 @@ from ._stages import Stages
 from ._state import STATE, state_of
 from ._tape import NeedsWideTypes, require_wide_types
 from ._trace import Owner, Structure, Trace, TraceSettings, take_arrays
+from ._types import Results
 
 T = TypeVar("T")
 ArrayType: TypeAlias = tuple[tuple[int, ...], np.dtype]
@@ -90,11 +91,17 @@ class Program:
         self._make_kernel(tied_at_intervals(self.jaxpr) if STATE.recording and outer is None else None)
 
     def _make_kernel(self, tied: Callable[..., Sequence[jax.Array]] | None = None) -> None:
-        function, split = tied or core.jaxpr_as_fun(self.jaxpr), self.split
+        function, boundary = tied or core.jaxpr_as_fun(self.jaxpr), self.returned + len(self.assigned)
+
+        # A reference to the program would be a cycle, and keep its executables long after it has left the cache.
+        def run(*operands: jax.Array) -> Results:
+            results = function(*operands)
+            return results[:boundary], results[boundary:]
+
         gains = self.recomputes or tied or any(map(has_cpu_rules, self.jaxpr.jaxpr.eqns))
         options = CPU_OPTIONS if gains and self._ctx.device_type != "gpu" else None
         waits = any(map(calls_back, self.jaxpr.jaxpr.eqns))
-        self.kernel = Kernel(self.name, lambda *operands: split(function(*operands)), self.wide, options, waits)
+        self.kernel = Kernel(self.name, run, self.wide, options, waits)
 
     def rewritten(self, function: Callable[..., Sequence[jax.Array]]) -> Program:
         """A program that gets the same results from ``function``, which recomputes some of them in backward."""

@@ -83,6 +83,22 @@ def test_new_shapes_take_the_place_of_old_ones(hybridize):
     train(net, 1)
 
 
+@pytest.mark.filterwarnings("ignore:.*keeps being compiled")
+def test_an_evicted_program_is_freed_at_once():
+    net = dense(2, True)
+    for rows in range(1, 6):
+        train(net, rows)
+    gc.collect()
+    gc.disable()
+    try:
+        before = count_executables()
+        for rows in range(6, 12):
+            train(net, rows)
+        assert count_executables() <= before
+    finally:
+        gc.enable()
+
+
 @pytest.mark.parametrize("route", ["hybridized", "remat", "compiled"])
 def test_a_dropped_network_takes_its_programs_along(route):
     def trial(units):
