@@ -13,7 +13,7 @@ import jax
 import numpy as np
 import optax
 
-from .._core import Cache, update_in_place
+from .._core import Cache, renamed, update_in_place
 from .._dtypes import FLOAT32, precision_for
 from .._errors import UsageError
 from .._streams import STREAMS
@@ -111,7 +111,6 @@ def _update_of_one(
     names: tuple[str, ...],
     options: tuple[tuple[str, Any], ...],
 ) -> Callable[..., tuple[jax.Array, list[jax.Array]]]:
-    @jax.jit  # so that weights of one shape are traced once
     def update_one(
         weight: jax.Array,
         grad: jax.Array,
@@ -146,6 +145,8 @@ def _update_of_all(
     update_one: Callable[..., tuple[jax.Array, list[jax.Array]]], layout: tuple[tuple[bool, int], ...]
 ) -> Apply:
     """``layout`` says for each weight whether it has a master copy, and how many state arrays."""
+    # Weights of one shape are traced once. JAX keeps those traces with the function, so each program has its own.
+    update_one = jax.jit(renamed(update_one, "update_one"))
 
     def update_all(values: list[jax.Array], grads: list[jax.Array], operands: Operands) -> list[jax.Array]:
         rows, shared, first_key = operands
