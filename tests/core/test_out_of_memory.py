@@ -26,7 +26,8 @@ def run(route, optimizer, count, fails):
 
     def loss(x, side):
         counts = nd.arange(side, ctx=x.context)
-        scratch = (counts.reshape(-1, 1) * x[0, 0] + counts).sort(axis=0)
+        square = counts.reshape(-1, 1) * x[0, 0] + counts
+        scratch = nd.dot(square, square)
         return (net(x + scratch[0, 0] * 0) * nd.arange(2, ctx=x.context)).sigmoid().sum(axis=1)
 
     def loop(x, side):
