@@ -117,6 +117,10 @@ class BaseArray:
         """Zeros that take no memory until they are read."""
         return cls._wrap(Zeros(shape, dtype) if STATE.trace is None else upload(np.zeros(shape, dtype), ctx), ctx)
 
+    def _zeros_like(self) -> Self:
+        """``_zeros`` with this array's shape, dtype and context."""
+        return self._zeros(self._type.shape, self._type.dtype, self._ctx)
+
     @property
     def _type(self) -> Value | Lazy:
         """Something with this array's shape and dtype, at no cost."""

@@ -11,7 +11,7 @@ from jax.extend import core
 
 from .._dtypes import FLOATS
 from .._errors import OperatorError, UsageError
-from ._array import BaseArray, upload
+from ._array import BaseArray
 from ._dispatch import apply
 from ._kernel import Kernel
 from ._pending import Value
@@ -53,13 +53,9 @@ def call_custom(name: str, forward: Callable[..., Any], backward: Callable[..., 
     return (list if isinstance(result, list) else tuple)(outputs) if several else outputs[0]
 
 
-def _zeros_like(array: BaseArray) -> BaseArray:
-    return array._wrap(upload(np.zeros(array.shape, array.dtype), array._ctx), array._ctx)
-
-
 def _checked(name: str, grad: object, array: BaseArray) -> BaseArray:
     if grad is None:
-        return _zeros_like(array)
+        return array._zeros_like()
     if not isinstance(grad, BaseArray):
         raise UsageError(f"{name}.backward must return NDArrays, not {type(grad).__name__}.")
     if grad.shape != array.shape:
@@ -96,7 +92,7 @@ class _CustomNode(Node):
 
     def _run(self, heads: Sequence[Tracked | None]) -> list[Tracked]:
         arrays = [
-            _zeros_like(y) if head is None else y._wrap(head[0], y._ctx, head[1])
+            y._zeros_like() if head is None else y._wrap(head[0], y._ctx, head[1])
             for head, y in zip(heads, self.outputs, strict=True)
         ]
         found = self.gradients(*arrays)

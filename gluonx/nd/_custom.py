@@ -126,7 +126,7 @@ class _Call:
 
 
 def _zeros(types: Sequence[ArrayType], ctx: Context) -> list[Any]:
-    return [NDArray._wrap(upload(np.zeros(*each), ctx), ctx) for each in types]
+    return [NDArray._zeros(*each, ctx) for each in types]
 
 
 def _snapshots(arrays: Sequence[Any]) -> list[Any]:

@@ -204,7 +204,7 @@ class NDArray(OperatorMethods, is_kind=True):
 
     def __copy__(self) -> NDArray:
         if self._is_unallocated():
-            return self._zeros(self.shape, self._type.dtype, self._ctx)
+            return self._zeros_like()
         return self._wrap(self._value, self._ctx)
 
     def copy(self) -> NDArray:
@@ -285,7 +285,7 @@ class NDArray(OperatorMethods, is_kind=True):
         """
         if stype not in (None, "default", "row_sparse", "csr"):
             raise UsageError(f"stype must be 'default', 'row_sparse' or 'csr', not {stype!r}.")
-        mark(self, self._zeros(self.shape, self._type.dtype, self._ctx), grad_req)
+        mark(self, self._zeros_like(), grad_req)
 
     @property
     def grad(self) -> Any:

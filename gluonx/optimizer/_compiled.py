@@ -184,7 +184,7 @@ def decay_then_clip(s: Settings) -> optax.GradientTransformation:
 
 def zeros_like(weight: NDArray, count: int) -> tuple[NDArray, ...]:
     """``count`` new state arrays for ``weight``."""
-    return tuple(NDArray._zeros(weight.shape, weight._type.dtype, weight.context) for _ in range(count))
+    return tuple(weight._zeros_like() for _ in range(count))
 
 
 def leaves(state: Any) -> list[NDArray]:

@@ -51,10 +51,6 @@ def merge_shapes(first: Sequence[int] | None, second: Sequence[int]) -> tuple[in
     return tuple(max(a, b) for a, b in zip(first, second, strict=True))
 
 
-def _zeros_like(array: NDArray) -> NDArray:
-    return NDArray._zeros(array.shape, array._type.dtype, array.context)
-
-
 class Parameter:
     """An array that a block learns, or keeps as state, with a copy and a gradient on each of its contexts.
 
@@ -240,7 +236,7 @@ class Parameter:
     def _init_grad(self) -> None:
         with untraced():
             wanted = self._grad_req != "null"
-            self._grad = GlobalArray(map(_zeros_like, self._data)) if wanted else None
+            self._grad = GlobalArray(data._zeros_like() for data in self._data) if wanted else None
             self._mark()
 
     def _mark(self) -> None:
@@ -390,7 +386,7 @@ class Parameter:
             self._data = GlobalArray(data.astype(dtype) for data in self._data)
             if self._grad is not None:
                 pairs = zip(self._data, self._grad, strict=True)
-                self._grad = GlobalArray(_zeros_like(x) if g._is_unallocated() else g.astype(dtype) for x, g in pairs)
+                self._grad = GlobalArray(x._zeros_like() if g._is_unallocated() else g.astype(dtype) for x, g in pairs)
             self._mark()
         self._compile_epoch += 1
 

@@ -16,7 +16,7 @@ from jax import lax
 from .. import _processes
 from .._core import BaseArray, Program, bounded_jit, fails_late, put
 from .._dtypes import FLOATS, precision_for
-from .._parallel import SPLIT, WHOLE, GlobalArray, replica_devices, sum_over_devices
+from .._parallel import SPLIT, WHOLE, Devices, GlobalArray, replica_devices, sum_over_devices
 from .._streams import STREAMS
 from ..context import Context
 from ..nd import NDArray
@@ -85,6 +85,11 @@ class GradientProgram:
         self._jitted: Any = None
         self._operand_types: Any = None
 
+    @property
+    def _devices(self) -> Devices:
+        # Not in `__init__`: the first request is an exchange, and the other processes may have no program.
+        return replica_devices(self.contexts, everywhere=True)
+
     def __call__(
         self, batch: Sequence[NDArray], joined: bool
     ) -> tuple[list[list[NDArray]], list[GlobalArray[NDArray]]]:
@@ -92,8 +97,7 @@ class GradientProgram:
 
         The outputs are those of each context or, if ``joined``, all as one on the first.
         """
-        contexts = self.contexts
-        self._devices = devices = replica_devices(contexts, everywhere=True)
+        contexts, devices = self.contexts, self._devices
         shards = {position: each._shards_on(contexts) for position, each in self.parameters.items()}
         trained = {position: self.parameters[position] for position in self.trained.values()}
         with precision_for(self._dtypes):

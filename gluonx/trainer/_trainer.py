@@ -478,7 +478,7 @@ def _fresh_grads(param: Any) -> list[NDArray]:
 
 def _no_gradient(param: Parameter) -> list[NDArray]:
     """What this process adds for a parameter that only others have used."""
-    return [NDArray._zeros(param.shape, param._data[0]._type.dtype, param._ctx_list[0])]
+    return [param._data[0]._zeros_like()]
 
 
 def _check_shapes(params: list[Parameter], shapes: list[tuple[int, ...] | None]) -> None:
