@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.extend import core
 
 from .._dtypes import precision_for
@@ -42,19 +41,6 @@ class Piece(NamedTuple):
         """The function from its inputs to a list of its outputs."""
         run = core.jaxpr_as_fun(self.jaxpr)
         return lambda *values: run(*values)
-
-    def signature(self) -> Hashable:
-        """A key that is equal for pieces with the same equations, types and literals, whatever their variables."""
-        made = (var for eqn in self.eqns for var in eqn.outvars)
-        numbers = {var: number for number, var in enumerate([*self.inputs, *made])}
-
-        def named(atoms: Iterable[Atom]) -> Hashable:
-            return tuple(
-                (x.aval, np.asarray(x.val).tobytes() if isinstance(x, core.Literal) else numbers[x]) for x in atoms
-            )
-
-        eqns = ((eqn.primitive, *eqn.params.items(), named(eqn.invars)) for eqn in self.eqns)
-        return named(self.inputs), *eqns, named(self.outputs)
 
 
 def split(closed: core.ClosedJaxpr | core.Jaxpr, cuts: Iterable[int]) -> list[Piece]:

@@ -6,7 +6,8 @@
   ``apply`` runs a kernel on arrays, and ``execute`` on their values. A ``Cache`` bounds the compiled code.
 - While recording, each run of a kernel leaves a node on the tape. ``backward`` and ``grad`` walk it.
 - A ``Trace`` runs code on arrays as a pure function. A ``Program`` is its jaxpr, run as one kernel, and a
-  ``ProgramCache`` has one for each set of shapes.
+  ``ProgramCache`` has one for each set of shapes. Its guards watch the Python state that the code read.
+- ``check_values`` raises on a bad index or the like, at once or when the program that it is in has run.
 - A ``Pending`` value waits for other contexts' calls, and a ``Task`` computes it when they have come.
 - The thread's modes are read by ``is_recording``, ``active_trace`` and the like, and changed by ``state_of``.
 - ``for_jax`` hands an array to the user's JAX code, and keeps that code on the tape.
@@ -19,14 +20,17 @@ from ._call import as_number, call, described, expose, fit_numbers, write_out
 from ._deferred import Deferred, DeferredInitializationError
 from ._differentiate import GRAD_REQS, backward, copy_to, grad, mark
 from ._dispatch import apply, apply_in_place, apply_one, draw_keys, tracked_on, update_in_place
+from ._faults import check_values, clear_flag, raise_if_flagged
 from ._function import call_custom
+from ._guards import Watched
 from ._host import call_on_host, from_host, is_on_host, preferring_host
 from ._kernel import Kernel, SharedKernel, simple_kernel, without_updates
 from ._mixed import Policy
 from ._modes import Modes, set_recording, set_training
+from ._nests import Structure, leaves_of, map_leaves, take_arrays, unwrapped
 from ._ownership import DONATING, are_owned, is_large, is_owned, overwrite, owned_copies, share
 from ._pending import LOCK, Operand, Pending, Task, Value, current, settled
-from ._program import ArrayType, Program, trace_call, types_of
+from ._program import ArrayType, Call, Code, Program, trace_call, types_of, watch_call
 from ._programs import ProgramCache
 from ._stages import Stages
 from ._state import (
@@ -57,5 +61,5 @@ from ._tape import (
     untracked,
 )
 from ._taped import Taped, for_jax
-from ._trace import Owner, Structure, Trace, map_leaves, take_arrays, untraced, unwrapped
+from ._trace import Owner, Trace, TraceSettings, owners_of, untraced
 from ._types import Results, ResultTypes

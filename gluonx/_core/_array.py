@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from numpy.typing import DTypeLike
 
-from .._dtypes import WIDE, precision_for
+from .._dtypes import FLOATS, WIDE, precision_for
 from ..base import MXNetError
 from ..context import Context
 from ._buffer import Buffer, Lazy, Unconfirmed, Zeros, fails_late
@@ -54,6 +54,16 @@ _PUT = simple_kernel(
     lambda whole, part, offset: lax.dynamic_update_slice(whole.ravel(), part.ravel(), (offset,)).reshape(whole.shape),
 )
 _STOP = simple_kernel("stop_gradient", lambda value: lax.stop_gradient(value))
+
+
+@jax.custom_jvp
+def _overwrite(old: jax.Array, new: jax.Array) -> jax.Array:
+    """``new``, with the derivative of ``old``."""
+    return new
+
+
+_overwrite.defjvp(lambda values, tangents: (_overwrite(*values), tangents[0]))
+_OVERWRITE = simple_kernel("overwrite", _overwrite)
 
 
 def without_gradient(value: V) -> V:
@@ -192,10 +202,10 @@ class BaseArray:
         """A view through which no gradient passes."""
         return self._wrap(self._local()._read(), self._ctx)._as_view_of(self, detached=True)
 
-    def _write(self, value: Value, offset: int = 0) -> None:
+    def _write(self, value: Value, offset: int = 0, is_update: bool = False) -> None:
         """Replace the contents, off the tape. ``value`` has this array's shape, dtype and device.
 
-        For a view it may also be a contiguous part, ``offset`` elements in.
+        For a view it may also be a contiguous part, ``offset`` elements in. ``is_update`` is for ``_update``.
         """
         if STATE.trace is not None:
             value = without_gradient(value)
@@ -204,7 +214,7 @@ class BaseArray:
                 "Code under a JAX transformation is changing an array that lives outside it, such as a running "
                 "statistic or a gradient. Transform gluonx.functional(net), which returns new state instead."
             )
-        self._local()._store(value, None, False, offset)
+        self._local()._store(value, None, False, offset, keeps_gradient=not is_update)
 
     def _write_zeros(self) -> None:
         """Set it to 0, and let go of its memory."""
@@ -222,7 +232,7 @@ class BaseArray:
         elif self._may_fail_late(value) and not isinstance(old := self._read(), Pending):
             self._buffer.write(Unconfirmed(value, old))
             return
-        self._write(value)
+        self._write(value, is_update=True)
 
     def _may_fail_late(self, value: jax.Array) -> bool:
         """Whether to keep the old value until ``value`` is known to have been computed."""
@@ -237,7 +247,8 @@ class BaseArray:
         trace = STATE.trace
         if trace is not None and not STATE.paused_in_trace:
             trace.assigned.add(array._buffer)
-        array._store(value, entry, STATE.recording)
+        is_detached = array._view is not None and array._view.base is None
+        array._store(value, entry, STATE.recording, keeps_gradient=STATE.paused_in_trace or is_detached)
 
     def _operand_on(self, ctx: Context) -> Tracked:
         """The value of a local array on the device of ``ctx``, and its entry if recording."""
@@ -251,8 +262,13 @@ class BaseArray:
         """``_operand_on``, with an entry that another array can take."""
         return without_leaf(self._operand_on(ctx))
 
-    def _store(self, value: Value, entry: Entry | None, recorded: bool, offset: int = 0) -> None:
-        """Write to the buffer, or to the view's part of it. If ``recorded``, ``entry`` becomes the history."""
+    def _store(
+        self, value: Value, entry: Entry | None, recorded: bool, offset: int = 0, keeps_gradient: bool = False
+    ) -> None:
+        """Write to the buffer, or to the view's part of it. If ``recorded``, ``entry`` becomes the history.
+
+        A write off the tape leaves the history as it was. ``keeps_gradient`` has a trace do the same.
+        """
         view, buffer = self._view, self._buffer
         base = self if view is None else view.base
         if recorded and base is not None and (base._leaf or self._leaf):
@@ -270,6 +286,8 @@ class BaseArray:
             [(value, entry)] = execute_tracked(_PUT, [(buffer.read(self._ctx), before), (value, entry), (offset, None)])
         if recorded and base is not None:
             base._entry = entry
+        if keeps_gradient and STATE.trace is not None and value.dtype in FLOATS:
+            [(value, _)] = execute_tracked(_OVERWRITE, [(buffer.read(self._ctx), None), (value, None)])
         buffer.write(value)
 
 

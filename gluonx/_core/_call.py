@@ -18,6 +18,7 @@ from ..ops import Argument, Kind, Operator, Updating, parse, same_shape
 from ._array import BaseArray, context_of
 from ._deferred import Deferred
 from ._dispatch import apply, apply_in_place, draw_keys
+from ._faults import check_values
 from ._kernel import SharedKernel
 from ._mixed import Policy
 from ._state import STATE
@@ -219,8 +220,8 @@ def _run(
         outputs, updates = apply(array_type, kernel, [*operands, draw_keys(ctx)] if kernel.draws else operands, ctx)
     except (ValueError, TypeError) as error:
         raise OperatorError(f"{kernel.name}: {error}{_describe(kernel, operands)}") from error
-    if kernel.op.check is not None and all(each._is_known() for each in operands if isinstance(each, BaseArray)):
-        kernel.op.check(**kernel.bind([each._value if isinstance(each, BaseArray) else each for each in operands])[1])
+    if (check := kernel.op.check) is not None:
+        check_values(lambda *values: check(**kernel.bind(values)[1]), operands)
     for position, value in zip(kernel.updated, updates, strict=True):
         operands[position]._update(value)
     if out is not None:

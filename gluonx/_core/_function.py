@@ -15,7 +15,7 @@ from ._array import BaseArray
 from ._dispatch import apply
 from ._kernel import Kernel
 from ._pending import Value
-from ._program import Program, types_of
+from ._program import Program, types_of, watch_call
 from ._state import STATE, state_of
 from ._tape import Entry, Node, Replayed, Tracked, live
 from ._taped import stop_following
@@ -26,6 +26,7 @@ def call_custom(name: str, forward: Callable[..., Any], backward: Callable[..., 
     if STATE.export is not None:
         raise OperatorError(f"A graph cannot express the Python code of {name}. Write it with F's operators.")
     arrays = [x._local() for x in inputs if isinstance(x, BaseArray)]
+    watch_call(backward)
     with state_of(recording=False):
         result = forward(*inputs)
     several = isinstance(result, (list, tuple))
@@ -109,7 +110,7 @@ def _attach_in_trace(
     """Give traced outputs the user's gradient. Backward is traced now, while the arrays that it saved are alive."""
     ctx = outputs[0]._ctx
     with state_of(recording=False):
-        program = Program(outputs[0]._kind, f"{name}_backward", gradients, types_of(outputs), ctx)
+        program = Program(outputs[0]._kind, f"{name}_backward", gradients, types_of(outputs), ctx, faults=None)
     saved = program.operands([], ctx)
     differentiable = [x._type.dtype in FLOATS for x in arrays]
 

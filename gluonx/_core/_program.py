@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar, Unpack
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar, Unpack
 
 import jax
 import numpy as np
@@ -15,6 +16,7 @@ from .._compiler import (
     AXIS_ENV,
     CPU_OPTIONS,
     calls_back,
+    fingerprint,
     has_cpu_rules,
     jax_interpreter,
     reaching,
@@ -26,18 +28,22 @@ from ..base import MXNetError
 from ..context import Context
 from ._array import BaseArray
 from ._dispatch import apply, draw_keys, tracked_on
+from ._faults import clear_flag, raise_if_flagged
+from ._guards import Outcome, Source, Watched
 from ._kernel import InlineKernel, Kernel
+from ._nests import Structure, leaves_of, take_arrays
 from ._pending import Value
 from ._stages import Stages
 from ._state import STATE, state_of
 from ._tape import NeedsWideTypes, require_wide_types
-from ._trace import Owner, Structure, Trace, TraceSettings, take_arrays
+from ._trace import Owner, Trace, TraceSettings
 from ._types import Results
 
 T = TypeVar("T")
 ArrayType: TypeAlias = tuple[tuple[int, ...], np.dtype]
 
 _KEY: ArrayType = ((2,), np.dtype("uint32"))
+_KERNELS: weakref.WeakValueDictionary[Hashable, Kernel] = weakref.WeakValueDictionary()
 
 # Inputs are discovered during tracing, too late for ``make_jaxpr``. So this primitive marks each, and is then replaced
 # by an argument of the finished jaxpr. It never runs.
@@ -50,12 +56,30 @@ def types_of(arrays: Sequence[BaseArray]) -> list[ArrayType]:
     return [(array._type.shape, array._type.dtype) for array in arrays]
 
 
+class Call(NamedTuple):
+    """Where a program is called, and the caller's ``(args, kwargs)``, whose lists and dicts the function may change."""
+
+    ctx: Context
+    arguments: object = None
+
+
+class Code(NamedTuple):
+    """The part of a ``Program`` that others can share."""
+
+    jaxpr: core.ClosedJaxpr
+    kernel: Kernel
+    stages: Stages | None
+    recomputes: bool
+
+
 class Program:
     """``function(*arrays)`` as a jaxpr, for arrays of the given ``types``.
 
     Its operands are the arrays, then ``captures``, then a key if it ``draws``. Its results are the arrays that the
-    function returned, then new values for the operands at ``assigned``, then for those at ``updated``. No gradient
-    passes through the last. ``settings`` are attributes for its ``Trace``.
+    function returned or stored in Python state, then new values for the operands at ``assigned``, then for those at
+    ``updated``. No gradient passes through the last. ``settings`` are attributes for its ``Trace``.
+
+    Tracing leaves Python state as it was. Each call replays ``writes``, and is right for as long as ``guards`` hold.
 
     With ``outer``, it is traced in the middle of that running trace, and can only be run as a part of it.
     """
@@ -88,7 +112,15 @@ class Program:
         reached = reaching(jaxpr, self.split(jaxpr.outvars)[0])
         # As on the tape, what only a discarded result used gets no gradient, rather than one of zeros.
         self.unreached = {i for i in range(self.given + len(self.captures)) if not reached[i]} - set(self.updated)
+        self.derived: dict[Hashable, Any] = {}  # what other parts have made of this very program
         self._make_kernel(tied_at_intervals(self.jaxpr) if STATE.recording and outer is None else None)
+
+    def share_kernel(self) -> None:
+        """Take the kernel of any living program that computes the same, so that nothing is compiled again."""
+        kernel = self.kernel
+        modes = (kernel.name, kernel.wide, kernel.options is None, self._ctx.device_typeid, STATE.recording)
+        layout = (self.given, self.returned, *self.assigned, None, *self.updated, self.draws)
+        self.kernel = _KERNELS.setdefault((fingerprint(self.jaxpr), modes, layout), kernel)
 
     def _make_kernel(self, tied: Callable[..., Sequence[jax.Array]] | None = None) -> None:
         function, boundary = tied or core.jaxpr_as_fun(self.jaxpr), self.returned + len(self.assigned)
@@ -101,7 +133,7 @@ class Program:
         gains = self.recomputes or tied or any(map(has_cpu_rules, self.jaxpr.jaxpr.eqns))
         options = CPU_OPTIONS if gains and self._ctx.device_type != "gpu" else None
         waits = any(map(calls_back, self.jaxpr.jaxpr.eqns))
-        self.kernel = Kernel(self.name, run, self.wide, options, waits)
+        self.kernel: Kernel = Kernel(self.name, run, self.wide, options, waits)
 
     def rewritten(self, function: Callable[..., Sequence[jax.Array]]) -> Program:
         """A program that gets the same results from ``function``, which recomputes some of them in backward."""
@@ -109,8 +141,19 @@ class Program:
         with jax.enable_x64(self.wide):
             types = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in self.jaxpr.in_avals]
             twin.jaxpr = jax.make_jaxpr(function, axis_env=AXIS_ENV)(*types)
-        twin.recomputes = True
+        twin.recomputes, twin.derived = True, {}
         twin._make_kernel()
+        return twin
+
+    @property
+    def code(self) -> Code:
+        """What it runs, without the parameters and Python state that it runs on."""
+        return Code(self.jaxpr, self.kernel, self.stages, self.recomputes)
+
+    def running(self, code: Code) -> Program:
+        """This program with other code, which gives the same results."""
+        twin = copy.copy(self)
+        vars(twin).update(code._asdict(), derived={})
         return twin
 
     def _trace(
@@ -153,7 +196,12 @@ class Program:
             vars(trace).update({**inherited, **settings}, restartable=True)
             with trace.running(paused_in_trace=paused and outer is not None):
                 inputs = [self.kind._wrap(new_input(jax.core.ShapedArray(*given)), ctx) for given in types]
-                return self._finish(trace, inputs, function(*inputs))
+                try:
+                    result = function(*inputs)
+                    outputs, self.structure = take_arrays(self.kind, result)
+                finally:
+                    outcome = trace.outcome()
+                return self._finish(trace, inputs, outputs, outcome)
 
         closed = jax.make_jaxpr(run, axis_env=AXIS_ENV if outer is None else None)()
         if outer is not None:
@@ -166,21 +214,30 @@ class Program:
         eqns = [eqn for eqn in closed.jaxpr.eqns if eqn.primitive is not _late_input]
         self.jaxpr = with_parts(closed, invars=late, eqns=eqns)
 
-    def _finish(self, trace: Trace, inputs: list[BaseArray], result: object) -> list[Value]:
+    def _finish(self, trace: Trace, inputs: list[BaseArray], outputs: list[BaseArray], outcome: Outcome) -> list[Value]:
         """Note what the traced function captured and wrote, and return the values of the jaxpr's results."""
-        outputs, self.structure = take_arrays(self.kind, result)
-        values = [output._value for output in outputs]
-        captures = list(trace.captures.values())
-        arrays = [*inputs, *(capture.proxy for capture in captures)]
+        _refuse_hidden_arrays(self.name, self.structure, trace)
+        self.guards, self.writes, self.spent = outcome.guards, outcome.writes, outcome.spent
+        self.carried, self.reads_context = outcome.carried, trace.survey.reads_context
+        self._outputs = len(outputs)
+        values = [output._value for output in (*outputs, *take_arrays(self.kind, self.writes.arrays)[0])]
+        self.writes.arrays.clear()
+        arrays = [*inputs, *(capture.proxy for capture in trace.captures.values())]
         changed = [position for position, array in enumerate(arrays) if array._buffer.version]
-        self.returned = len(outputs)
+        self.returned = len(values)
         self.assigned = [position for position in changed if arrays[position]._buffer in trace.assigned]
         self.updated = [position for position in changed if arrays[position]._buffer not in trace.assigned]
-        self.captures: list[BaseArray | Owner] = [capture.owner or capture.original for capture in captures]
+        places = {} if trace.outer_surveys else outcome.places
+        self.captures: list[BaseArray | Source] = [
+            trace.owners.get(key) or places.get(key) or capture.original for key, capture in trace.captures.items()
+        ]
+        flag = id(clear_flag(self.kind, trace.ctx)) if trace.faults and not trace.outer_surveys else None
+        # The position of the operand that notes a bad index or the like. An inner program's is part of the outer one's.
+        self.flag = self.given + list(trace.captures).index(flag) if flag in trace.captures else None
+        self.faults = trace.faults or ()
         self.draws = trace.draws
         self.pooled = trace.pooled
         self.recomputes = trace.recomputes
-        self._epochs = [(thing, thing._compile_epoch) for thing in trace.watched.values()]
         return [*values, *(arrays[position]._read() for position in self.assigned + self.updated)]
 
     def split(self, results: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
@@ -188,16 +245,13 @@ class Program:
         boundary = self.returned + len(self.assigned)
         return results[:boundary], results[boundary:]
 
-    def is_current(self) -> bool:
-        """Whether the blocks and parameters that it used are as they were."""
-        return all(thing._compile_epoch == epoch for thing, epoch in self._epochs)
+    def captured(self, ctx: Context) -> list[BaseArray]:
+        """The arrays that ``captures`` stand for now, in a call on ``ctx``."""
+        return [each if isinstance(each, BaseArray) else each._replica(ctx) for each in self.captures]
 
     def operands(self, arrays: Sequence[BaseArray], ctx: Context) -> list[Any]:
         """All operands of a call on ``ctx``. This draws its keys."""
-        if STATE.trace is not None:
-            for thing, _ in self._epochs:
-                STATE.trace.watch(thing)
-        operands: list[Any] = [*arrays, *[x if isinstance(x, BaseArray) else x._replica(ctx) for x in self.captures]]
+        operands: list[Any] = [*arrays, *self.captured(ctx)]
         for position in self.assigned:
             if sum(each._buffer is operands[position]._buffer for each in operands) > 1:
                 raise MXNetError(
@@ -210,30 +264,81 @@ class Program:
             operands.append(draw_keys(ctx, self.draws))
         return operands
 
-    def deliver(self, operands: Sequence[Any], outputs: Sequence[BaseArray], updates: Sequence[Value]) -> Any:
+    def deliver(
+        self, operands: Sequence[Any], outputs: Sequence[BaseArray], updates: Sequence[Value], call: Call
+    ) -> Any:
         """Write a call's results back to the operands that it changed, and return what the function returned."""
+        if self.flag is not None:
+            raise_if_flagged(updates[self.updated.index(self.flag)], self.faults)
         for position, output in zip(self.assigned, outputs[self.returned :], strict=True):
             operands[position]._assign(output)
         for position, value in zip(self.updated, updates, strict=True):
-            operands[position]._update(value)
-        return self.structure.rebuild(outputs[: self.returned])
+            if position != self.flag:
+                operands[position]._update(value)
+        if self.writes:
+            self.writes.replay(outputs[self._outputs : self.returned], *call)
+        return self.result(outputs)
 
-    def __call__(self, arrays: Sequence[BaseArray], ctx: Context) -> Any:
+    def result(self, outputs: Sequence[BaseArray]) -> Any:
+        """What the function returned, around these outputs."""
+        return self.structure.rebuild(outputs[: self._outputs])
+
+    def replay(self, outputs: Sequence[BaseArray], ctx: Context) -> None:
+        """Do to Python state what the function did, with these outputs."""
+        self.writes.replay(outputs[self._outputs : self.returned], ctx)
+
+    def without_writes(self) -> Program:
+        """This program for code that cannot replay them. It no longer returns the arrays that it would store."""
+        if self.returned > self._outputs:
+            results = self.jaxpr.jaxpr.outvars
+            self.jaxpr = with_parts(self.jaxpr, outvars=[*results[: self._outputs], *results[self.returned :]])
+            self.returned = self._outputs
+        return self
+
+    def refuse_carried_state(self, where: str, cure: str) -> None:
+        """Raise if a call depends on what the one before left in Python state. A constant that it caches is fine."""
+        jaxpr = self.jaxpr.jaxpr
+        for label, outputs in [*self.carried, *([(self.spent, None)] if self.spent else [])]:
+            if outputs is None or any(reaching(jaxpr, [jaxpr.outvars[self._outputs + i] for i in outputs])):
+                raise MXNetError(f"{where} changes {label} and also reads it, so each call depends on the last. {cure}")
+
+    def __call__(self, arrays: Sequence[BaseArray], call: Call) -> Any:
+        ctx = call.ctx
         operands = self.operands(arrays, ctx)
         if self.stages is None:
-            return self.deliver(operands, *apply(self.kind, self.kernel, operands, ctx))
+            return self.deliver(operands, *apply(self.kind, self.kernel, operands, ctx), call)
         outputs, updates = self.split(self.stages.run(tracked_on(operands, ctx)))
         arrays = [self.kind._wrap(value, ctx, entry) for value, entry in outputs]
-        return self.deliver(operands, arrays, [value for value, _ in updates])
+        return self.deliver(operands, arrays, [value for value, _ in updates], call)
 
-    def run_inline(self, function: Callable[..., Sequence[jax.Array]]) -> Any:
+    def run_inline(self, function: Callable[..., Sequence[jax.Array]], arguments: object) -> Any:
         """Run a program of no arguments in its ``outer`` trace, with ``function`` in place of its jaxpr.
 
         Its writes are made once and its keys are drawn once, however often JAX runs ``function``.
         """
         kernel = InlineKernel(self.name, lambda *operands: self.split(function(*operands)), self.wide)
         operands = self.operands([], self._ctx)
-        return self.deliver(operands, *apply(self.kind, kernel, operands, self._ctx))
+        return self.deliver(operands, *apply(self.kind, kernel, operands, self._ctx), Call(self._ctx, arguments))
+
+
+def _refuse_hidden_arrays(name: str, structure: Structure, trace: Trace) -> None:
+    for _, kind, value in structure.others:
+        inside = [*(value.values() if isinstance(value, dict) else value if isinstance(value, (list, tuple)) else ())]
+        for leaf in leaves_of([inside, [*getattr(value, "__dict__", {}).values()]]):
+            if isinstance(leaf, BaseArray) and leaf._buffer.trace is trace and not isinstance(value, Watched):
+                raise MXNetError(
+                    f"{name} returns arrays inside a {kind.__name__}, which compiled code cannot build. "
+                    "Use a dataclass, a named tuple or a plain dict, or register the class as a JAX pytree."
+                )
+
+
+def watch_call(function: object, arguments: object = None) -> None:
+    """Tell the running trace that its code is ``function``, which is about to be called with ``arguments``."""
+    trace = STATE.trace
+    if trace is not None:
+        trace.watch(function)
+        if arguments is not None:
+            trace.survey.watch_arguments(arguments)
 
 
 def trace_call(
@@ -247,7 +352,8 @@ def trace_call(
     """The program of ``forward(*args, **kwargs)``, where ``structure`` is that pair without its arrays."""
 
     def run(*inputs: BaseArray) -> object:
-        args, kwargs = structure.rebuild(list(inputs))
+        args, kwargs = arguments = structure.rebuild(list(inputs))
+        watch_call(forward, arguments)
         return forward(*args, **kwargs)
 
     return Program(structure.kind, name, run, types, ctx, **settings)

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import threading
 import warnings
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from ..context import Context
+from ..context import Context, current_context
 from ._cache import Cache
+from ._nests import Structure
 from ._program import ArrayType, Program, trace_call
 from ._state import STATE
-from ._trace import Structure
+from ._trace import TraceSettings
 
 # Two modes, and a short last batch in each, need four programs. Twice that many suggests a mistake.
 _MANY_TRACES = 9
+# How many programs are kept for one key, as for the values of a flag that is switched to and fro.
+_VARIANTS = 8
+# A setting that changes once in an epoch is no mistake. One that outdates this many programs, each after at most one
+# call for each of eight devices, is.
+_MANY_CHANGES, _FEW_CALLS = 3, 8
 
 
 class _Key(NamedTuple):
@@ -22,17 +30,30 @@ class _Key(NamedTuple):
     modes: Hashable
 
 
-class ProgramCache:
-    """A bounded cache with a program for each combination of modes, shapes, dtypes and non-array arguments.
+class _Variant:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.calls = 1
 
-    ``name`` is what JAX calls the programs, and ``label`` what messages call the function.
+
+class ProgramCache:
+    """A bounded cache with programs for each combination of modes, shapes, dtypes and non-array arguments.
+
+    Among those of one combination, it picks the first whose guards hold. ``name`` is what JAX calls the programs, and
+    ``label`` what messages call the function.
     """
 
     def __init__(self, name: str, label: str) -> None:
         self._name, self._label = name, label
-        self._programs: Cache[Program] = Cache()
+        self._programs: Cache[list[_Variant]] = Cache()
+        self._lock = threading.RLock()
         self._traces = 0
         self._latest: _Key | None = None
+        self._changes: Counter[str] = Counter()
+        self._by_context = False
+
+    def __reduce__(self) -> tuple[type[ProgramCache], tuple[str, str]]:
+        return ProgramCache, (self._name, self._label)
 
     def clear(self) -> None:
         """Forget every program."""
@@ -47,11 +68,11 @@ class ProgramCache:
         types: Sequence[ArrayType],
         ctx: Context,
         pooling: bool | None = None,
-        scopes: Callable[[], dict[int, str]] = dict,
+        settings: Callable[[], TraceSettings] = TraceSettings,
     ) -> Program:
-        """The program of ``forward`` for these arguments, traced now if there is none that is current.
+        """The program of ``forward`` for these arguments, traced now if there is none whose guards hold.
 
-        ``entry`` tells apart the functions that share the cache. See ``Trace`` for ``pooling`` and ``scopes``.
+        ``entry`` tells apart the functions that share the cache. See ``Trace`` for ``pooling`` and ``settings``.
         """
         # A plain tuple in the form of ``_Key``, which is slower to build.
         key: tuple[Any, ...] = (
@@ -59,27 +80,59 @@ class ProgramCache:
             tuple(types),
             (entry, STATE.training, STATE.recording, ctx.device_typeid, pooling, STATE.policy),
         )
+        with self._lock:
+            variants = self._variants(key, ctx)
+            changes = []
+            for position, variant in enumerate(variants):
+                if (change := variant.program.guards.broken()) is None:
+                    variant.calls += 1
+                    variants.insert(0, variants.pop(position))
+                    return variant.program
+                changes.append(change)
+            if not variants:
+                self._note_new(_Key(*key))
+            given: TraceSettings = {"pooling": pooling, **settings()}
+            program = trace_call(self._name, forward, structure, types, ctx, **given)
+            program.share_kernel()
+            if variants and variants[0].calls <= _FEW_CALLS:
+                self._note_change(changes[0], program.kernel is variants[0].program.kernel)
+            program.writes.lock = self._lock
+            self._by_context |= program.reads_context
+            self._programs.add(self._placed(key, ctx), [_Variant(program), *variants[: _VARIANTS - 1]])
+            return program
+
+    def _placed(self, key: Hashable, ctx: Context) -> Hashable:
+        return (key, ctx, current_context()) if self._by_context else key
+
+    def _variants(self, key: Hashable, ctx: Context) -> list[_Variant]:
         try:
-            program = self._programs.get(key)
+            return self._programs.get(self._placed(key, ctx)) or []
         except TypeError as error:
             raise TypeError(
                 f"{self._label} is compiled, so its arguments must be NDArrays or hashable values ({error}). "
                 "Convert arrays with nd.array()."
             ) from None
-        if program is not None and program.is_current():
-            return program
-        self._traces += 1
-        if self._traces == _MANY_TRACES:
-            cause = _cause(self._latest if program is None else None, _Key(*key))
-            warnings.warn(f"{self._label} keeps being compiled again, because {cause}.", stacklevel=2)
-        program = trace_call(self._name, forward, structure, types, ctx, pooling=pooling, scopes=scopes())
-        self._latest = _Key(*key)
-        return self._programs.add(key, program)
+
+    def _note_new(self, key: _Key) -> None:
+        if key != self._latest:  # another context alone is no cause for concern
+            self._traces += 1
+            if self._traces == _MANY_TRACES and self._latest is not None:
+                warnings.warn(
+                    f"{self._label} keeps being compiled again, because {_cause(self._latest, key)}.", stacklevel=3
+                )
+        self._latest = key
+
+    def _note_change(self, change: str, is_same: bool) -> None:
+        self._changes[change] += 1
+        if self._changes[change] == _MANY_CHANGES:
+            cause = f"{change} changes between calls. Keep a changing number in an NDArray, or change it less often"
+            if "_compile_epoch" in change:
+                cause = "it is hybridized or cast again between calls. Do that once"
+            what = "traced" if is_same else "compiled"
+            warnings.warn(f"{self._label} keeps being {what} again, because {cause}.", stacklevel=3)
 
 
-def _cause(earlier: _Key | None, key: _Key) -> str:
-    if earlier is None:
-        return "it is hybridized again, or its children, hooks or arrays are replaced, between calls. Do that once"
+def _cause(earlier: _Key, key: _Key) -> str:
     if earlier.structure != key.structure:
         before, now = ([value for *_, value in each.structure.others] for each in (earlier, key))
         return f"its arguments that are not arrays change, from {before} to {now}. Pass numbers as NDArrays"

@@ -224,7 +224,7 @@ class _Queued(Task):
         return self.action([settled(operand) for operand in self.operands])  # type: ignore[arg-type]  # numbers pass
 
 
-def _queue(
+def queue(
     action: Callable[[list[jax.Array]], Sequence[Value]], operands: Sequence[Operand], types: Sequence[Shaped]
 ) -> list[Value]:
     """Run ``action`` once no operand is pending. Its results, of these ``types``, are pending until then."""
@@ -265,7 +265,7 @@ def move(there: Mover, back: Mover, operands: Sequence[Tracked]) -> list[Tracked
     values, parents = [value for value, _ in operands], [entry for _, entry in operands]
     node = MoveNode(there, back, parents) if any(parents) and values[0].dtype in FLOATS else None
     action = there if node is None else node.forward
-    outputs = _queue(action, values, values) if Pending in map(type, values) else action(values)
+    outputs = queue(action, values, values) if Pending in map(type, values) else action(values)
     return [(output, None if node is None else (node, index)) for index, output in enumerate(outputs)]
 
 
@@ -292,7 +292,7 @@ def execute(
         return *_run(kernel, operands, node, wide), node
     with jax.enable_x64(wide or jax.enable_x64.value):
         outputs, updates = kernel.result_types(operands)
-    results = _queue(
+    results = queue(
         lambda values: [*itertools.chain(*_run(kernel, values, node, wide))], operands, [*outputs, *updates]
     )
     return results[: len(outputs)], results[len(outputs) :], node

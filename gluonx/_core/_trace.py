@@ -7,40 +7,44 @@ closure) turns into an input, and whatever it changes into an output, without be
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol, TypedDict, Unpack
+from typing import NamedTuple, Protocol, TypedDict, Unpack
 
 import jax
 import numpy as np
 
+from .._compiler import jax_interpreter
 from ..context import Context
+from ..ops import Complaint
 from ._array import A, BaseArray
 from ._buffer import Buffer
+from ._guards import Outcome, Survey
 from ._pending import Value
 from ._state import STATE, Changes, state_of
 
 
-class Watched(Protocol):
-    """A block or parameter that programs depend on. ``_compile_epoch`` rises with each change that outdates them."""
-
-    _compile_epoch: int
-
-
-class Owner(Watched, Protocol):
+class Owner(Protocol):
     """A parameter: it has one array on each of its contexts."""
 
     def list_ctx(self) -> list[Context]: ...
 
     def _replica(self, ctx: Context) -> BaseArray: ...
 
+    @property
+    def _data(self) -> Sequence[BaseArray] | None: ...
+
+
+def owners_of(parameters: Iterable[Owner]) -> dict[int, Owner]:
+    """``Trace.owners`` for these parameters, so that their arrays are known even if code holds them from before."""
+    return {id(array): parameter for parameter in parameters for array in parameter._data or ()}
+
 
 class Capture(NamedTuple):
-    """An outside array, the parameter that it belongs to, if any, and its proxy."""
+    """An outside array and its proxy."""
 
     original: BaseArray
-    owner: Owner | None
     proxy: BaseArray
 
 
@@ -52,6 +56,8 @@ class TraceSettings(TypedDict, total=False):
     axis_name: Hashable
     pooling: bool | None
     scopes: Mapping[int, str]
+    owners: dict[int, Owner]
+    faults: None
 
 
 class Trace:
@@ -86,26 +92,38 @@ class Trace:
         self.draws = 0
         self.captures: dict[int, Capture] = {}
         self.owners: dict[int, Owner] = {}
-        self.watched: dict[int, Watched] = {}
+        self.survey = Survey()
+        self.outer_surveys: Sequence[Survey] = ()  # those of the traces that this one is a part of
+        # What each check of traced values would raise. With None, there are no such checks.
+        self.faults: list[Complaint] | None = []
+        self.interpreter = jax_interpreter()
         self.pooled: list[Owner] = []  # the running statistics of each SyncBatchNorm call that pools
         self.assigned: set[Buffer] = set()  # written in a way that gradients pass through
 
     def shared_settings(self) -> dict[str, object]:
         """The attributes that a trace within this one has too."""
-        names = ("is_program", "shapes_only", "axis_name", "pooling", "owners", "watched")
-        return {name: getattr(self, name) for name in names}
+        names = ("is_program", "shapes_only", "axis_name", "pooling", "owners", "faults")
+        return {name: getattr(self, name) for name in names} | {"outer_surveys": (*self.outer_surveys, self.survey)}
 
     def proxy(self, array: A) -> A:
         """The proxy of an outside array."""
-        found = self.captures.get(id(array))
+        owner = self.owners.get(id(array))
+        original = array if owner is None else owner._replica(self.ctx)  # its copies are one and the same in a trace
+        found = self.captures.get(id(original))
         if found is None:
-            owner = self.owners.get(id(array))
-            found = self.captures[id(array)] = Capture(array, owner, array._wrap(self.supply(array, owner), self.ctx))
+            proxy = array._wrap(self.supply(original, owner), self.ctx)
+            found = self.captures[id(original)] = Capture(original, proxy)
         return found.proxy  # type: ignore[return-value]  # it has the class of the original
 
-    def watch(self, thing: Watched) -> None:
-        """Note that a change to ``thing`` outdates what is being traced."""
-        self.watched[id(thing)] = thing
+    def watch(self, thing: object) -> None:
+        """Note that the code is about to use a function, block or parameter, and so depends on its Python state."""
+        for survey in (*self.outer_surveys, self.survey):
+            survey.watch(thing)
+
+    def outcome(self) -> Outcome:
+        """Undo what the code did to Python state, and say what that was. Call it once, when the code has ended."""
+        captured = {key: self.owners.get(key) for key in self.captures}
+        return Outcome(self.survey, lambda array: array._buffer.trace is self, captured, bool(self.outer_surveys))
 
     def draw_keys(self, count: int) -> jax.Array:
         """Reserve ``count`` keys, the same that an untraced run would draw, and return the key data of the first."""
@@ -131,47 +149,3 @@ def untraced() -> Iterator[None]:
     """Compute real values, off the tape, even in the middle of a trace."""
     with state_of(trace=None, recording=False, paused_in_trace=False, export=None), jax.core.eval_context():
         yield
-
-
-class Structure(NamedTuple):
-    """Nested lists, tuples and dicts with the arrays taken out. It is hashable if their other contents are."""
-
-    tree: jax.tree_util.PyTreeDef
-    others: tuple[tuple[int, type, object], ...]  # each other leaf's position, type and value
-    kind: type[BaseArray]  # the class of its arrays
-
-    def rebuild(self, arrays: Sequence[object]) -> Any:
-        """The nest again, around ``arrays``."""
-        leaves = list(arrays)
-        for position, _, value in self.others:
-            leaves.insert(position, value)
-        return self.tree.unflatten(leaves)
-
-
-def _is_array(leaf: object) -> bool:
-    return isinstance(leaf, BaseArray)
-
-
-def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
-    """``jax.tree.map`` with arrays as leaves. Flattening one would read its value and hand that to JAX."""
-    return jax.tree.map(function, nest, is_leaf=_is_array)
-
-
-def unwrapped(nest: Any) -> Any:
-    """The nest with ``asjax()`` of each array."""
-    return map_leaves(lambda leaf: leaf.asjax() if _is_array(leaf) else leaf, nest)
-
-
-def take_arrays(kind: type[A], nest: Any) -> tuple[list[A], Structure]:
-    """The arrays in a nest, with any ``jax.Array`` wrapped as a ``kind``, and the rest of it."""
-    leaves, tree = jax.tree.flatten(nest, is_leaf=_is_array)
-    arrays: list[A] = []
-    others = []
-    for position, leaf in enumerate(leaves):
-        if isinstance(leaf, BaseArray):
-            arrays.append(leaf)  # type: ignore[arg-type]  # one call does not mix array types
-        elif isinstance(leaf, jax.Array):
-            arrays.append(kind(leaf))
-        else:
-            others.append((position, type(leaf), leaf))
-    return arrays, Structure(tree, tuple(others), arrays[0]._kind if arrays else kind)

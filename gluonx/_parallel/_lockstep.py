@@ -14,6 +14,7 @@ from jax.extend import core
 from .._compiler import (
     Environment,
     Piece,
+    fingerprint,
     is_checkpoint,
     is_tie,
     split,
@@ -52,7 +53,9 @@ class CutProgram:
         for number, piece in enumerate(split(jaxpr, [cut for stop in stops for cut in (stop, stop + 1)])):
             runner: Kernel | CutProgram | None = None
             if number % 2 == 0:
-                runner = kernels.setdefault(piece.signature(), whole.with_function(without_updates(piece.function())))
+                runner = kernels.setdefault(
+                    fingerprint(piece.jaxpr), whole.with_function(without_updates(piece.function()))
+                )
             elif is_checkpoint(eqn := piece.eqns[0]):
                 runner = CutProgram(whole, eqn.params["jaxpr"], kernels)
             elif not (_is_pool(eqn) or is_tie(eqn)):

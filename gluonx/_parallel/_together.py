@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _processes
-from .._core import BaseArray, Program
+from .._core import BaseArray, Call, Program
 from ..base import MXNetError
 from ..context import Context
 from ._lockstep import CutProgram, run_in_lockstep
@@ -15,14 +15,15 @@ from ._pooling import pool_now
 from ._rendezvous import Member, RendezvousQueue, Resolved
 
 
-def run_program(label: str, queue: RendezvousQueue, program: Program, arrays: Sequence[BaseArray], ctx: Context) -> Any:
+def run_program(label: str, queue: RendezvousQueue, program: Program, arrays: Sequence[BaseArray], call: Call) -> Any:
     """Call ``program`` on one context. If it pools, its results are pending until the other contexts have called."""
     if not program.pooled:
-        return program(arrays, ctx)
+        return program(arrays, call)
+    ctx = call.ctx
     operands = program.operands(arrays, ctx)
     types = program.split(program.jaxpr.out_avals)
     results = queue.join(label, program.captures, program.pooled, _resolve, ctx, operands, types, program)
-    return program.deliver(operands, *results)
+    return program.deliver(operands, *results, call)
 
 
 def _resolve(members: list[Member], group: list[Context], everywhere: bool) -> Sequence[Resolved]:
@@ -35,7 +36,7 @@ def _resolve(members: list[Member], group: list[Context], everywhere: bool) -> S
     as_one = (
         contexts == group
         and have_own_devices(group)
-        and all(program is first for program in programs)
+        and all(program.kernel is first.kernel for program in programs)
         and all(each.ndim and each.size for each in types)
     )
     if _processes.count() > 1:

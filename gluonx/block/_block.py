@@ -10,11 +10,11 @@ import warnings
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 
-from .._core import active_trace, context_of
+from .._core import Watched, active_trace, context_of
 from .._dtypes import SUPPORTED
 from .._errors import UnsupportedMember, UsageError
 from ..formats import name_of
@@ -50,7 +50,7 @@ def indented(text: str) -> str:
     return text.replace("\n", "\n  ")
 
 
-class Block:
+class Block(Watched):
     """A layer or a model. Subclass it, assign child blocks and parameters to attributes, and define ``forward``.
 
     Args:
@@ -58,6 +58,9 @@ class Block:
         params: Another block's parameters, to use in place of new ones.
     """
 
+    _is_layer = True
+    _guarded = ("_compile_epoch", "_children", "_reg_params", "_forward_hooks", "_forward_pre_hooks")
+    _unguarded: ClassVar[tuple[str, ...]] = ("_call_plan", "_has_run", "_inferring_shapes")
     _compile_epoch = 0
     _has_run = False
     _is_hybrid = False
@@ -121,15 +124,11 @@ class Block:
             raise AttributeError(f"{type(self).__name__} must call super().__init__() before it sets '{name}'.")
         if isinstance(value, Block):
             self.register_child(value, name)
-        elif isinstance(value, Parameter):
-            if self._reg_params.setdefault(name, value) is not value:
-                raise UsageError(
-                    f"{type(self).__name__}.{name} is already a parameter. Change its value with set_data(), "
-                    "or share another block's by constructing this one with params=other.params."
-                )
-            self._outdate()
-        elif isinstance(present, NDArray) and present is not value:
-            self._outdate()
+        elif isinstance(value, Parameter) and self._reg_params.setdefault(name, value) is not value:
+            raise UsageError(
+                f"{type(self).__name__}.{name} is already a parameter. Change its value with set_data(), "
+                "or share another block's by constructing this one with params=other.params."
+            )
         super().__setattr__(name, value)
         if name in SETTINGS and self._call_plan is not None:
             self._call_plan.decide(self)
@@ -163,15 +162,14 @@ class Block:
         if name is None:
             name = next(key for key in map(str, itertools.count(len(self._children))) if key not in self._children)
         self._children[name] = block
-        self._outdate()
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
         """Call ``hook(block, inputs)`` before each forward. Under a hybridized parent: only in tracing."""
-        return HookHandle._on_block(self, self._forward_pre_hooks, hook)
+        return HookHandle._of(self._forward_pre_hooks, hook)
 
     def register_forward_hook(self, hook: Callable[..., Any]) -> HookHandle:
         """Call ``hook(block, inputs, output)`` after each forward. Under a hybridized parent: only in tracing."""
-        return HookHandle._on_block(self, self._forward_hooks, hook)
+        return HookHandle._of(self._forward_hooks, hook)
 
     def apply(self, fn: Callable[[Block], Any]) -> Self:
         """Call ``fn`` on every block of the tree, children first, and return this one."""
@@ -251,7 +249,6 @@ class Block:
             child.cast(dtype)
         for parameter in (*self.params.values(), *self._reg_params.values()):
             parameter._cast_with_block(dtype)
-        self._outdate()
 
     def hybridize(self, active: bool = True, *, memory_budget: Any = KEEP, **kwargs: Any) -> None:
         """Compile the HybridBlocks in the tree, or stop. A plain Block's own ``forward`` stays ordinary Python.
@@ -348,6 +345,8 @@ class Block:
         self.load_parameters(filename, ctx, allow_missing, ignore_extra)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if trace := active_trace():
+            trace.watch(self)
         for hook in tuple(self._forward_pre_hooks.values()):
             hook(self, args)
         watcher = WATCHER.get()
@@ -355,7 +354,6 @@ class Block:
         if watcher:
             watcher.before(self, args)
         try:
-            trace = active_trace()
             scope = trace and trace.scopes.get(id(self))
             with jax.named_scope(scope) if scope else _NO_SCOPE:
                 if is_symbolic(args, kwargs):

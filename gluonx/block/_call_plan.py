@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import jax
 from jax.extend import core
 
-from .._compiler import DROPS_BARRIERS, carry_over, checkpoint, checkpointed
+from .._compiler import DROPS_BARRIERS, Segment, carry_over, checkpoint, checkpointed
 from .._core import (
     BaseArray,
+    Call,
+    Code,
     Program,
     ProgramCache,
     Structure,
@@ -28,12 +30,13 @@ from .._core import (
     take_arrays,
     types_of,
     untraced,
+    watch_call,
 )
 from .._errors import UsageError
 from .._parallel import RendezvousQueue, run_program
 from ..base import MXNetError
 from ..context import Context, current_context
-from ..memory import Plan, Trial, parse_budget, plan_program, scopes_of, tracked_operands
+from ..memory import Plan, parse_budget, plan_program, scopes_of, tracked_operands
 from ..nd import NDArray
 from ._export import Example
 
@@ -107,7 +110,8 @@ class CallPlan:
             self._recorded = CallPlan._within_budget
         elif self._remat is not None:
             self._recorded = CallPlan._recomputed
-        self.programs.clear()
+        if self.compiled_method is None and self._recorded is CallPlan._imperative:
+            self.programs.clear()
 
     @property
     def traces_training(self) -> bool:
@@ -131,9 +135,9 @@ class CallPlan:
             self.example = Example.of(block.forward, args, kwargs)
         if self._remat is None:
             return self._imperative(block, args, kwargs)
-        program = _trace_inside(trace, block, lambda: self._imperative(block, args, kwargs))
+        program = _trace_inside(trace, block, (args, kwargs), lambda: self._imperative(block, args, kwargs))
         function = checkpoint(core.jaxpr_as_fun(program.jaxpr), _policy_for(self._remat.policy), _needs_fence(trace))
-        return program.run_inline(function)
+        return program.run_inline(function, (args, kwargs))
 
     def run_compiled(self, block: Block, forward: Callable[..., object], args: Args, kwargs: Kwargs) -> Any:
         """Run ``forward``, which is one of the block's methods, as a program."""
@@ -162,13 +166,13 @@ class CallPlan:
         arrays, structure = take_arrays(NDArray, (args, kwargs))
         ctx = context_of(arrays) or current_context()
         program = self.programs.find(entry, forward, structure, types_of(arrays), ctx)
-        return run_program(self.label, self.rendezvous[None], program, arrays, ctx)
+        return run_program(self.label, self.rendezvous[None], program, arrays, Call(ctx, (args, kwargs)))
 
     def _within_budget(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
         arrays, structure = take_arrays(NDArray, (args, kwargs))
         ctx = context_of(arrays) or current_context()
-        program = self._choose(block, arrays, structure, ctx, None)[1].program
-        return run_program(self.label, self.rendezvous[None], program, arrays, ctx)
+        program = self._choose(block, arrays, structure, ctx, None)[1]
+        return run_program(self.label, self.rendezvous[None], program, arrays, Call(ctx, (args, kwargs)))
 
     def _within_budget_in(self, trace: Trace, block: Block, args: Args, kwargs: Kwargs) -> Any:
         """Plan for the block alone, and apply that to a trace of it in the place where it runs.
@@ -179,39 +183,48 @@ class CallPlan:
         ctx = next(iter(block.collect_params().list_ctx()), context_of(arrays) or current_context())
         training, policy, wide = is_training(), active_policy(), jax.enable_x64.value
 
-        def choose() -> tuple[Program, Trial]:
+        def choose() -> tuple[Program, Program, list[Segment]]:
             with untraced(), state_of(recording=True, training=training, policy=policy), jax.enable_x64(wide):
                 return self._choose(block, arrays, structure, ctx, trace.pooling)
 
         if jax.sharding.get_abstract_mesh().empty:
-            plain, chosen = choose()
+            plain, chosen, schedule = choose()
         else:  # JAX has no public way to leave the user's shard_map, but another thread was never in it
             with ThreadPoolExecutor(1) as pool:
-                plain, chosen = pool.submit(choose).result()
-        if chosen.program is plain:
+                plain, chosen, schedule = pool.submit(choose).result()
+        if chosen.kernel is plain.kernel:
             return self.unplanned(block, *args, **kwargs)
-        program = _trace_inside(trace, block, lambda: self.unplanned(block, *args, **kwargs))
-        schedule = carry_over(chosen.schedule, plain.jaxpr.jaxpr, program.jaxpr.jaxpr)
-        if schedule is None:
+        program = _trace_inside(trace, block, (args, kwargs), lambda: self.unplanned(block, *args, **kwargs))
+        carried = carry_over(schedule, plain.jaxpr.jaxpr, program.jaxpr.jaxpr)
+        if carried is None:
             raise MXNetError(
                 f"'{block.name}' ran other operators when it was traced again, so its memory plan does not apply. "
                 "Keep Python-side randomness out of its forward, or use remat() on its children."
             )
-        return program.run_inline(checkpointed(program.jaxpr, schedule, _needs_fence(trace)))
+        return program.run_inline(checkpointed(program.jaxpr, carried, _needs_fence(trace)), (args, kwargs))
 
     def _choose(
         self, block: Block, arrays: Sequence[BaseArray], structure: Structure, ctx: Context, pooling: bool | None
-    ) -> tuple[Program, Trial]:
-        """The block's plain program for these arguments, and the schedule of it that fits the budget."""
+    ) -> tuple[Program, Program, list[Segment]]:
+        """The block's plain program for these arguments, the one that fits the budget, and the schedule of that."""
         forward, setting = functools.partial(self.unplanned, block), self._budget
         if setting is None:
             raise RuntimeError("Only a block with a memory budget has a schedule to choose.")
-        plain = self.programs.find("call", forward, structure, types_of(arrays), ctx, pooling, lambda: scopes_of(block))
-        tracked = tracked_operands(plain, arrays, ctx)
-        chosen = plain.kernel.variant(
-            (Trial, tracked), lambda: plan_program(block, plain, tracked, ctx, setting.budget, setting.until)._chosen
+        plain = self.programs.find(
+            "planned", forward, structure, types_of(arrays), ctx, pooling, lambda: {"scopes": scopes_of(block)}
         )
-        return plain, chosen
+        tracked = tracked_operands(plain, arrays, ctx)
+
+        def plan() -> tuple[Code | None, list[Segment]]:
+            trial = plan_program(block, plain, tracked, ctx, setting.budget, setting.until)._chosen
+            return None if trial.program is plain else trial.program.code, trial.schedule
+
+        if tracked not in plain.derived:
+            until = None if setting.until is None else scopes_of(block).get(id(setting.until))
+            code, schedule = plain.kernel.variant((Plan, tracked, setting.budget, until), plan)
+            plain.derived[tracked] = None if code is None else plain.running(code), schedule
+        chosen, schedule = plain.derived[tracked]
+        return plain, chosen or plain, schedule
 
 
 def _running_trace() -> Trace:
@@ -221,8 +234,12 @@ def _running_trace() -> Trace:
     return trace
 
 
-def _trace_inside(trace: Trace, block: Block, code: Callable[[], object]) -> Program:
-    return Program(NDArray, type(block).__name__, code, [], trace.ctx, outer=trace)
+def _trace_inside(trace: Trace, block: Block, arguments: object, code: Callable[[], object]) -> Program:
+    def watched() -> object:
+        watch_call(block, arguments)
+        return code()
+
+    return Program(NDArray, type(block).__name__, watched, [], trace.ctx, outer=trace)
 
 
 def _needs_fence(trace: Trace) -> bool:

@@ -9,7 +9,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core import Trace, require_wide_types, share, take_arrays, untraced, unwrapped
+from .._core import (
+    Trace,
+    clear_flag,
+    map_leaves,
+    owners_of,
+    raise_if_flagged,
+    require_wide_types,
+    share,
+    state_of,
+    take_arrays,
+    trace_call,
+    types_of,
+    untraced,
+    unwrapped,
+    watch_call,
+)
 from .._dtypes import WIDE, as_dtype, precision_for
 from .._errors import UsageError
 from ..context import current_context
@@ -19,6 +34,10 @@ from ._block import Block
 from ._saving import deduplicated, to_save
 
 Arrays = dict[str, jax.Array]
+_KEEP_AS_PARAMETER = (
+    "A pure function cannot do that. Keep it in a Parameter with grad_req='null', which `functional` returns in the "
+    "state, and draw random numbers with F.random."
+)
 
 
 def functional(net: Block) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, Arrays]:
@@ -37,8 +56,13 @@ def functional(net: Block) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, A
     return as_pure(net, net)
 
 
-def as_pure(net: Block, forward: Callable[..., Any]) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, Arrays]:
-    """``functional`` for any ``forward`` that uses the parameters of ``net``."""
+def as_pure(
+    net: Block, forward: Callable[..., Any], checks: bool = True
+) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, Arrays]:
+    """``functional`` for any ``forward`` that uses the parameters of ``net``.
+
+    Without ``checks``, a bad index or the like does not raise, and the function needs no call back to Python.
+    """
     parameters = parameters_of(net)
     keys = {id(parameter): key for key, parameter in parameters.items()}
     # Copies, since donating these to a jitted step must not delete the network's own.
@@ -66,17 +90,36 @@ def as_pure(net: Block, forward: Callable[..., Any]) -> tuple[Callable[..., tupl
             with untraced():
                 return share(array._value)
 
-        trace = Trace(current_context(), supply, lambda: _first_key(net, key))
-        trace.axis_name, trace.pooling = axis_name, axis_name is not None
+        def run(*args: Any, **kwargs: Any) -> Any:
+            watch_call(net)
+            return forward(*args, **kwargs)
+
+        ctx = current_context()
+        trace = Trace(ctx, supply, lambda: _first_key(net, key))
+        trace.axis_name, trace.pooling, trace.owners = axis_name, axis_name is not None, owners_of(parameters.values())
+        trace.faults = [] if checks else None
         with trace.running(training=bool(training), recording=bool(training)):
-            args, kwargs = jax.tree.map(_as_input, (inputs, kwargs))
-            outputs, structure = take_arrays(NDArray, forward(*args, **kwargs))
+            args, kwargs = map_leaves(_as_input, (inputs, kwargs))
+            arrays, call = take_arrays(NDArray, (args, kwargs))
+            try:
+                outputs, structure = take_arrays(NDArray, run(*args, **kwargs))
+            finally:
+                outcome = trace.outcome()
             output = structure.rebuild([array._value for array in outputs])
-            changed = {
-                keys[id(capture.owner)]: capture.proxy._value
-                for capture in trace.captures.values()
-                if id(capture.owner) in keys and capture.proxy._buffer.version
-            }
+            written = {key: each.proxy._value for key, each in trace.captures.items() if each.proxy._buffer.version}
+            owners, faults = trace.owners, trace.faults
+        if faults and (flag := written.pop(id(clear_flag(NDArray, ctx)), None)) is not None:
+            raise_if_flagged(flag, faults)
+        if outcome.carried or outcome.spent:
+            with state_of(training=bool(training), recording=bool(training)):
+                program = trace_call("functional", run, call, types_of(arrays), ctx, pooling=False)
+            program.refuse_carried_state(f"{type(net).__name__}'s forward", _KEEP_AS_PARAMETER)
+        for array in written:
+            if id(owners.get(array)) not in keys:
+                place = outcome.places.get(array)
+                what = place.slot.describe(place.path) if place else "an array that is not one of its parameters"
+                raise UsageError(f"{type(net).__name__}'s forward changes {what} in place. {_KEEP_AS_PARAMETER}")
+        changed = {keys[id(owners[array])]: value for array, value in written.items()}
         if lost := changed.keys() - state.keys():
             raise UsageError(f"The forward pass changes {', '.join(sorted(lost))}. Pass these in state, not params.")
         return output, {**state, **changed}

@@ -14,14 +14,11 @@ class HookHandle:
     def __init__(self) -> None:
         self._key = object()
         self._hooks: Callable[[], Any] = lambda: None
-        self._block: Callable[[], Any] = lambda: None
 
     @classmethod
-    def _on_block(cls, block: Any, hooks: OrderedDict[Any, Any], hook: Callable[..., Any]) -> Self:
+    def _of(cls, hooks: OrderedDict[Any, Any], hook: Callable[..., Any]) -> Self:
         handle = cls()
         handle.attach(hooks, hook)
-        handle._block = weakref.ref(block)
-        block._outdate()
         return handle
 
     def attach(self, hooks_dict: OrderedDict[Any, Any], hook: Callable[..., Any]) -> None:
@@ -33,16 +30,15 @@ class HookHandle:
 
     def detach(self) -> None:
         """Remove the hook. Doing so twice is harmless."""
-        hooks, block = self._hooks(), self._block()
-        if hooks is not None and hooks.pop(self._key, None) is not None and block is not None:
-            block._outdate()
+        if (hooks := self._hooks()) is not None:
+            hooks.pop(self._key, None)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._key, self._hooks(), self._block()
+        return self._key, self._hooks()
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._key = state[0]
-        self._hooks, self._block = ((lambda: None) if each is None else weakref.ref(each) for each in state[1:])
+        self._key, hooks = state[:2]
+        self._hooks = (lambda: None) if hooks is None else weakref.ref(hooks)
 
     def __enter__(self) -> Self:
         return self

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from types import ModuleType
 from typing import Any
 
 from .. import nd, symbol
@@ -18,12 +20,18 @@ from ._export import Example, export, is_symbolic
 # How MXNet kept, allocated and scheduled a graph. XLA decides these itself.
 HINTS = ("clear", "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size")
 
+# The `F` of a forward that is being traced. It has all that `nd` has, but MXNet's users ask `F is nd` to learn whether
+# they may read values.
+TRACED = ModuleType(nd.__name__, nd.__doc__)
+vars(TRACED).update(vars(nd), __getattr__=functools.partial(getattr, nd))
+
 
 class HybridBlock(Block):
     """A block that ``hybridize()`` turns into one compiled forward program and one compiled backward program.
 
-    Define ``hybrid_forward(self, F, x, **params)``, which gets ``nd`` as ``F`` and the block's own parameters as arrays
-    under their attribute names, or a plain ``forward(self, x)``. Either may read shapes, but not values.
+    Define ``hybrid_forward(self, F, x, **params)``, which gets the operators of ``nd`` as ``F`` and the block's own
+    parameters as arrays under their attribute names, or a plain ``forward(self, x)``. Either may read shapes, but not
+    values. ``F is nd`` only where values can be read.
     """
 
     _is_hybrid = True
@@ -67,8 +75,6 @@ class HybridBlock(Block):
         self._active = active
 
     def _clear_cached_op(self) -> None:
-        if self._call_plan is not None:
-            self._call_plan.programs.clear()
         self._outdate()
 
     def infer_shape(self, *args: Any) -> None:
@@ -78,7 +84,9 @@ class HybridBlock(Block):
         """
         arrays, structure = take_arrays(NDArray, (args, {}))
         ctx = context_of(arrays) or current_context()
-        trace_call(type(self).__name__, self.forward, structure, types_of(arrays), ctx, shapes_only=True, pooling=False)
+        name, types = type(self).__name__, types_of(arrays)
+        program = trace_call(name, self.forward, structure, types, ctx, shapes_only=True, pooling=False)
+        program.writes.replay(None, ctx)  # such as the layers that the forward builds for these shapes
         self._has_run = True
 
     def infer_type(self, *args: Any) -> None:
@@ -138,12 +146,13 @@ class HybridBlock(Block):
         return self._run_hybrid_forward(*args, **kwargs)
 
     def _run_hybrid_forward(self, *args: Any, **kwargs: Any) -> Any:
+        F = nd if active_trace() is None else TRACED
         if not self._reg_params:
-            return self.hybrid_forward(nd, *args, **kwargs)
+            return self.hybrid_forward(F, *args, **kwargs)
         arrays = args if args and isinstance(args[0], BaseArray) else take_arrays(NDArray, (args, kwargs))[0]
         ctx = context_of(arrays) or current_context()
         params = {key: parameter._operand(ctx) for key, parameter in self._reg_params.items()}
-        output = self.hybrid_forward(nd, *args, **kwargs, **params)
+        output = self.hybrid_forward(F, *args, **kwargs, **params)
         if isinstance(output, Deferred):
             raise output.unknown("returning it")
         return output

@@ -61,7 +61,7 @@ def export_stablehlo(
         given = dict(zip(positions, take_arrays(NDArray, arrays)[0], strict=True))
         return _plain(net(*jax.tree.unflatten(structure, [given[position] for position in sorted(given)])))
 
-    apply, params, state = as_pure(net, forward)
+    apply, params, state = as_pure(net, forward, checks=False)
 
     def refuse_to_draw() -> NoReturn:
         raise UsageError("It draws random numbers in prediction. Export gluonx.functional(net), which takes a key.")

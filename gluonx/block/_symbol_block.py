@@ -11,7 +11,7 @@ from typing import Any
 import jax
 
 from .. import initializer, nd, symbol
-from .._core import Deferred, Structure, active_export, context_of, is_recording, is_training, take_arrays
+from .._core import Deferred, active_export, context_of, is_recording, is_training, take_arrays
 from .._dtypes import FLOAT32, FLOATS, as_dtype
 from .._errors import OperatorError, UsageError
 from .._parallel import normalize_pooled, pools
@@ -157,7 +157,6 @@ class SymbolBlock(HybridBlock):
         for node, parameter in self._parameters().items():
             in_norm = any(user.op in BATCH_NORMS for user, _ in uses.get(node, ()))
             parameter._cast_with_block("float32" if narrow and in_norm else dtype)
-        self._outdate()
 
     def _parameters(self) -> dict[Node, Parameter]:
         pairs = zip(variables_of(self._graph._heads), self._sources, strict=True)
@@ -173,7 +172,7 @@ class SymbolBlock(HybridBlock):
 
     def _example(self) -> Example:
         unknown: list[Any] = [None] * len(self._input_names)
-        structure = Structure(jax.tree.structure(((0,) * len(unknown), {})), (), NDArray)
+        structure = take_arrays(NDArray, ((0,) * len(unknown), {}))[1]._replace(others=())
         example = self._plan_calls().example or Example(self.forward, structure, unknown, None)
         return example._replace(names=self._input_names)
 

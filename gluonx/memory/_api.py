@@ -69,7 +69,7 @@ def _stand_in(leaf: object, ctx: Context) -> object:
 
 def tracked_operands(program: Program, arrays: Sequence[BaseArray], ctx: Context) -> Mask:
     """Which operands of a recorded call want gradients."""
-    operands = [*arrays, *(each if isinstance(each, BaseArray) else each._replica(ctx) for each in program.captures)]
+    operands = [*arrays, *program.captured(ctx)]
     wanted = [
         live(array._entry) is not None and array._type.dtype in FLOATS and position not in program.unreached
         for position, array in enumerate(operands)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import jax
 
-from .._compiler import LONG_PROGRAM, Candidate, Mask, Segment, chain_of, checkpointed, search, split_by
+from .._compiler import LONG_PROGRAM, Candidate, Mask, Segment, chain_of, checkpointed, fingerprint, search, split_by
 from .._core import Kernel, Program, Stages, without_updates
 from ..base import MXNetError
 from ..context import Context
@@ -71,7 +71,7 @@ class Planner:
         steps = []
         for piece, segment in split_by(self.program.jaxpr, schedule):
             kernel = whole.with_function(without_updates(checkpointed(piece.jaxpr, [segment])))
-            steps.append((piece, kernels.setdefault((segment, piece.signature()), kernel)))
+            steps.append((piece, kernels.setdefault((segment, fingerprint(piece.jaxpr)), kernel)))
         return Stages(self.program.jaxpr, steps)
 
     def choose(self, budget: Budget | None) -> Trial:

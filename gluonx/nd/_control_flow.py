@@ -13,7 +13,6 @@ from jax.extend import core
 
 from .._core import (
     ArrayType,
-    BaseArray,
     Kernel,
     Program,
     Structure,
@@ -23,6 +22,7 @@ from .._core import (
     exported_as,
     take_arrays,
     types_of,
+    watch_call,
 )
 from .._errors import OperatorError, UsageError
 from ..ops import OPERATORS
@@ -35,8 +35,8 @@ _Changes = dict[int, jax.Array]
 class _Stage:
     """Functions traced apart from the running trace, and the outside arrays and the random keys that they share."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, *functions: Callable[..., Any]) -> None:
+        self.name, self.functions = name, functions
         self.outer: Any = active_trace()
         self.arrays: list[Any] = []
         self.positions: dict[Program, list[int]] = {}
@@ -45,11 +45,19 @@ class _Stage:
 
     def trace(self, function: Callable[..., Any], types: Sequence[ArrayType]) -> Program:
         """Add a function of arrays of these types."""
+
+        def watched(*arrays: Any) -> Any:
+            for each in self.functions:
+                watch_call(each)
+            return function(*arrays)
+
         outer = self.outer
-        program = Program(NDArray, self.name, function, types, outer.ctx, outer)
+        program = Program(NDArray, self.name, watched, types, outer.ctx, outer)
+        program.refuse_carried_state(f"The body of a compiled {self.name}", "Pass it in as a state, and return it.")
+        program = program.without_writes()
         if program.pooled:
             raise OperatorError(f"SyncBatchNorm cannot pool inside a compiled {self.name}. Use Python's control flow.")
-        used = [(x if isinstance(x, BaseArray) else x._replica(outer.ctx))._local() for x in program.captures]
+        used = [array._local() for array in program.captured(outer.ctx)]
         self.arrays = list({id(array): array for array in (*self.arrays, *used)}.values())
         index = {id(array): position for position, array in enumerate(self.arrays)}
         self.positions[program] = [index[id(array)] for array in used]
@@ -179,7 +187,7 @@ def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: 
         slices, current = list(given[: len(arrays)]), list(given[len(arrays) :])
         return outputs_and_states(body(layout.rebuild(slices), nesting.rebuild(current)), "foreach")
 
-    stage, slices = _Stage("foreach"), types_of([x[0] for x in arrays])
+    stage, slices = _Stage("foreach", body), types_of([x[0] for x in arrays])
     program, count = _trace_body(stage, flat_body, slices, states)
 
     def control(evaluate: Callable[..., Any], changes: _Changes, *values: jax.Array) -> Any:
@@ -239,7 +247,7 @@ def while_loop(
             steps.append(outputs)
         return _stacked(steps, length, "while_loop") if steps else [], current[0] if lone else current
 
-    stage = _Stage("while_loop")
+    stage = _Stage("while_loop", cond, func)
     test = stage.trace(lambda *xs: _condition(cond(*nesting.rebuild(list(xs))), "while_loop"), types_of(states))
     program, count = _trace_body(stage, lambda *xs: advance(nesting.rebuild(list(xs))), [], states)
 
@@ -273,7 +281,7 @@ def cond(pred: Any, then_func: Callable[[], Any], else_func: Callable[[], Any], 
     pred = _condition(pred, "cond")
     if active_trace() is None:
         return then_func() if pred else else_func()
-    stage = _Stage("cond")
+    stage = _Stage("cond", then_func, else_func)
     first, second = stage.trace(then_func, []), stage.trace(else_func, [])
     _need_same(_result_types(first), _result_types(second), "The results of the branches of a compiled cond")
     if first.structure.others != second.structure.others:

@@ -21,6 +21,7 @@ from .._core import (
     apply_in_place,
     apply_one,
     as_number,
+    check_values,
     fit_numbers,
     is_large,
     is_recording,
@@ -29,6 +30,7 @@ from .._core import (
 )
 from .._dtypes import WIDE
 from .._errors import OperatorError
+from ..ops import Fault, outside
 
 
 class Region(NamedTuple):
@@ -186,8 +188,13 @@ def _scatterer(template: tuple[Any, ...]) -> Kernel:
     return simple_kernel("scatter", write)
 
 
+def _out_of_range(axis: int, size: int, positions: Any) -> list[Fault]:
+    message = f"Index {{}} is out of range for axis {axis}, whose size is {size}."
+    return [outside(positions, -size, size, IndexError, message)]
+
+
 def _advanced(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[tuple[Any, ...], list[Any]]:
-    """The static part of a key that holds arrays, and those arrays, checked where their values can be read."""
+    """The static part of a key that holds arrays, and those arrays, whose values it checks."""
     template: list[Any] = []
     indices = []
     for item in items:
@@ -198,11 +205,12 @@ def _advanced(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[tuple[Any, 
             template.append(("slice", *(x if x is None else int(x) for x in (item.start, item.stop, item.step))))
         else:
             template.append("array")
-            if item._is_known() if isinstance(item, BaseArray) else not isinstance(item, jax.core.Tracer):
-                host = np.asarray(item).astype(np.int64)
-                for extreme in (host.min(), host.max()) if host.size else ():
-                    _position(extreme, axis, shape[axis])
-                item = item if isinstance(item, BaseArray) else host.astype(np.int32)
+            check_values(functools.partial(_out_of_range, axis, shape[axis]), [item])
+            item = (
+                np.asarray(item).astype(np.int32)
+                if isinstance(item, (list, tuple, int, np.ndarray, np.generic))
+                else item
+            )
             indices.append(item)
     try:
         jnp.broadcast_shapes(*(index.shape for index in indices))

@@ -3,6 +3,9 @@
 import importlib
 import pkgutil
 
+from ._faults import Complaint as Complaint
+from ._faults import Fault as Fault
+from ._faults import outside as outside
 from ._interpolation import AREA as AREA
 from ._interpolation import CUBIC as CUBIC
 from ._interpolation import LANCZOS as LANCZOS

@@ -23,7 +23,7 @@ from __future__ import annotations
 import ast
 import enum
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -32,6 +32,7 @@ import numpy as np
 
 from .._dtypes import as_dtype
 from .._errors import OperatorError
+from ._faults import Fault
 
 Array: TypeAlias = jax.Array
 Key: TypeAlias = jax.Array
@@ -139,7 +140,7 @@ class Operator:
         names: Sequence[str],
         shapes: ShapeRule | None,
         draws: Callable[[Mapping[str, Any]], bool] | None,
-        check: Callable[..., None] | None,
+        check: Callable[..., Iterable[Fault] | None] | None,
     ) -> None:
         self.function = function
         self.names = tuple(names)
@@ -174,7 +175,7 @@ def operator(
     *names: str,
     shapes: ShapeRule | None = None,
     draws: Callable[[Mapping[str, Any]], bool] | None = None,
-    check: Callable[..., None] | None = None,
+    check: Callable[..., Iterable[Fault] | None] | None = None,
 ) -> Callable[[_Function], _Function]:
     """Declare an operator, and return the function unchanged. A name declared again takes the later function.
 
@@ -182,7 +183,7 @@ def operator(
         names: Its paths under ``nd``, such as ``"concat"`` or ``"contrib.ROIAlign"``. The default is the function's.
         shapes: The rule that settles the deferred shapes of parameters passed to it.
         draws: Says from the static arguments and ``training`` whether it needs ``key``, which is otherwise None.
-        check: Takes the operator's arguments by name and raises on bad values. Compiled code cannot run it.
+        check: Takes the operator's arguments by name, which may be traced, and gives the ``Fault``s to look for.
     """
 
     def declare(function: _Function) -> _Function:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ._axes import positive
+from ._faults import Complaint, Fault, comparable
 from ._layer_inputs import need_axes, need_float, need_shape, whole, widened
 from ._registry import Array, Key, operator, same_dtype
 from .dropout import Dropout
@@ -126,12 +127,14 @@ def _drops(static: Mapping[str, Any]) -> bool:
     return static["training"] and static["dropout"] != 0
 
 
-def _check_mask(mask: Array | None = None, **_: Any) -> None:
-    if mask is not None and mask.dtype != bool and not np.isin(np.asarray(mask), (0, 1)).all():
-        raise ValueError(
-            "An attention mask must be 1 or True where a query may see a key, and 0 or False elsewhere. "
+def _check_mask(mask: Array | None = None, **_: Any) -> Iterator[Fault]:
+    if mask is not None and mask.dtype != bool:
+        values = comparable(mask)
+        message = (
+            "An attention mask must be 1 or True where a query may see a key, and 0 or False elsewhere, not {}. "
             "For a mask that is meant to be added to the scores, pass `mask == 0`."
         )
+        yield Fault((values != 0) & (values != 1), values, Complaint(ValueError, message))
 
 
 @operator("contrib.dot_product_attention", draws=_drops, check=_check_mask)

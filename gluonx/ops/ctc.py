@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._errors import OperatorError
+from ._faults import Complaint, Fault
 from ._registry import Array, one_of, operator
 
 
@@ -53,13 +54,15 @@ def _extents(
     return xp.arange(time) < steps[:, None], in_label, invalid
 
 
-def _check_values(**arguments: Any) -> None:
-    invalid = _extents(np, **arguments)[2]
-    if invalid.any():
-        raise OperatorError(
-            f"CTCLoss: sample {invalid.argmax()} has a label that is not a class, or a length beyond its array. "
-            "Labels are padded with 0 if blank_label is 'first', and with -1 if it is 'last', as in gluon.loss.CTCLoss."
-        )
+def _check_values(**arguments: Any) -> list[Fault]:
+    is_traced = any(isinstance(value, jax.core.Tracer) for name, value in arguments.items() if name != "data")
+    xp = jnp if is_traced else np
+    invalid = _extents(xp, **arguments)[2]
+    message = (
+        "CTCLoss: sample {} has a label that is not a class, or a length beyond its array. "
+        "Labels are padded with 0 if blank_label is 'first', and with -1 if it is 'last', as in gluon.loss.CTCLoss."
+    )
+    return [Fault(invalid, xp.arange(invalid.shape[0]), Complaint(OperatorError, message))]
 
 
 @operator("CTCLoss", "ctc_loss", "contrib.CTCLoss", "contrib.ctc_loss", check=_check_values)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from .._dtypes import FLOAT32
 from .._errors import OperatorError
 from ._axes import at_least_1d, axis_index, equal_shapes, positive, valid_shape
+from ._faults import Complaint, Fault, comparable, outside
 from ._numbers import convert, working_integer
 from ._registry import Array, DType, Hint, Scalar, Shape, one_of, operator, same_dtype, same_shape
 
@@ -27,15 +27,13 @@ def _within(indices: Array, size: int, mode: str = "clip") -> Array:
     return _whole(indices) % size if mode == "wrap" else jnp.clip(_whole(indices), 0, size - 1)
 
 
-def _refuse_outside(indices: np.ndarray, lowest: int, size: int, axis: int, error: type[Exception]) -> None:
-    outside = indices[~((indices > lowest - 1) & (indices < size))]
-    if outside.size:
-        raise error(f"index {outside[0]:.0f} is out of range for axis {axis}, of size {size}.")
+def _out_of_range(indices: Array, lowest: int, size: int, axis: int, error: type[Exception]) -> Fault:
+    return outside(indices, lowest, size, error, f"index {{}} is out of range for axis {axis}, of size {size}.")
 
 
-def _check_take(a: Array, indices: Array, axis: int = 0, mode: str = "clip") -> None:
+def _check_take(a: Array, indices: Array, axis: int = 0, mode: str = "clip") -> Iterator[Fault]:
     if mode == "raise":
-        _refuse_outside(np.asarray(indices, "float64"), 0, a.shape[axis_index(axis, a.ndim)], axis, OperatorError)
+        yield _out_of_range(indices, 0, a.shape[axis_index(axis, a.ndim)], axis, OperatorError)
 
 
 @operator(check=_check_take)
@@ -43,7 +41,7 @@ def take(a: Array, indices: Array, axis: int = 0, mode: str = "clip") -> Array:
     """The slices of ``a`` at ``indices`` along ``axis``, whose place in the shape is taken by that of ``indices``.
 
     ``mode`` says what becomes of an index that is negative or too large: ``"clip"`` moves it to the nearest end,
-    ``"wrap"`` takes it modulo the size, and ``"raise"`` refuses it, except in compiled code, which clips.
+    ``"wrap"`` takes it modulo the size, and ``"raise"`` refuses it.
     """
     one_of("mode", mode, ("clip", "wrap", "raise"))
     axis = axis_index(axis, a.ndim)
@@ -113,16 +111,16 @@ def _coordinates(indices: Array, shape: Shape) -> tuple[Array, ...]:
     return tuple(_whole(indices))
 
 
-def _check_coordinates(indices: Array, shape: Shape) -> None:
-    for axis, (row, size) in enumerate(zip(np.atleast_1d(np.asarray(indices, "float64")), shape, strict=False)):
-        _refuse_outside(np.asarray(row), -size, size, axis, IndexError)
+def _check_coordinates(indices: Array, shape: Shape) -> Iterator[Fault]:
+    for axis, (row, size) in enumerate(zip(comparable(indices), shape, strict=False)):
+        yield _out_of_range(row, -size, size, axis, IndexError)
 
 
 @operator(check=lambda data, indices: _check_coordinates(indices, data.shape))
 def gather_nd(data: Array, indices: Array) -> Array:
     """``data[indices[0], ..., indices[M - 1]]``, of shape ``(*indices.shape[1:], *data.shape[M:])``.
 
-    Negative indices count from the end. One out of range is an IndexError, except in compiled code, which clips.
+    Negative indices count from the end. One out of range is an IndexError.
     """
     return at_least_1d(data.at[_coordinates(indices, data.shape)].get(mode="clip"))
 
@@ -131,7 +129,7 @@ def gather_nd(data: Array, indices: Array) -> Array:
 def scatter_nd(data: Array, indices: Array, shape: Shape) -> Array:
     """Zeros of ``shape`` with ``data`` placed where ``gather_nd`` would read it. Of repeated indices, one wins.
 
-    An index out of range is an IndexError, except in compiled code, which skips it.
+    An index out of range is an IndexError.
     """
     coordinates = _coordinates(indices, valid_shape(shape))
     expected = indices.shape[1:] + shape[len(indices) :]
@@ -171,14 +169,11 @@ def _sequence_lengths(data: Array, lengths: Array | None, use_lengths: bool, axi
 
 def _check_lengths(
     name: str, least: int, data: Array, sequence_length: Array | None = None, axis: int = 0, **_: Any
-) -> None:
-    lengths, steps = np.asarray([] if sequence_length is None else sequence_length, "float64"), data.shape[axis]
-    outside = lengths[~((lengths >= least) & (lengths < steps + 1))]
-    if outside.size:
-        raise OperatorError(
-            f"{name}: each sequence_length must be from {least} to the {steps} steps on axis {axis}, "
-            f"not {outside[0]:g}."
-        )
+) -> Iterator[Fault]:
+    if sequence_length is not None:
+        lengths, steps = comparable(sequence_length), data.shape[axis]
+        message = f"{name}: each sequence_length must be from {least} to the {steps} steps on axis {axis}, not {{}}."
+        yield Fault(~((lengths >= least) & (lengths < steps + 1)), lengths, Complaint(OperatorError, message))
 
 
 def _time_steps(data: Array, axis: int, dtype: DType) -> Array:

@@ -6,12 +6,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from .._errors import OperatorError
 from ._axes import at_least_1d
+from ._faults import Complaint, Fault
 from ._layer_inputs import widened
 from ._numbers import convert
 from ._registry import Array, Scalar, operator, same_dtype
@@ -34,11 +36,16 @@ def _symmetric(A: Array) -> Array:
     return lax.stop_gradient(jnp.tril(A) + jnp.tril(A, -1).mT) + (A - lax.stop_gradient(A))
 
 
-def _check_positive_definite(A: Array) -> None:
+def _check_positive_definite(A: Array) -> list[Fault]:
+    complaint = Complaint(OperatorError, "linalg.potrf: A is not positive definite. Add a little to its diagonal.")
+    if isinstance(A, jax.core.Tracer):
+        A = lax.stop_gradient(A)
+        return [Fault(jnp.isnan(potrf(A)).any() & ~jnp.isnan(A).any(), 0, complaint)]
     try:
         np.linalg.cholesky(np.asarray(A, "float64"))
     except np.linalg.LinAlgError:
-        raise OperatorError("linalg.potrf: A is not positive definite. Add a little to its diagonal.") from None
+        return [Fault(True, 0, complaint)]
+    return []
 
 
 @operator("linalg.potrf", "linalg_potrf", check=_check_positive_definite)

@@ -11,9 +11,10 @@ import numpy as np
 
 from .._errors import OperatorError
 from ._axes import axis_index, valid_shape
+from ._faults import Fault
 from ._layer_inputs import kernel_sizes, need_shape, per_axis
 from ._registry import Array, DType, Hint, Shape, operator, same_dtype
-from .indexing import _refuse_outside, _whole
+from .indexing import _out_of_range, _whole
 
 _INT64 = np.dtype("int64")
 
@@ -47,8 +48,8 @@ def index_array(data: Array, axes: Shape | None = None, *, dtype: DType = _INT64
     return jnp.stack([jax.lax.broadcasted_iota(dtype, data.shape, axis) for axis in chosen], -1)
 
 
-def _check_rows(old_tensor: Array, index_vector: Array, new_tensor: Array) -> None:
-    _refuse_outside(np.asarray(index_vector), 0, len(old_tensor), 0, OperatorError)
+def _check_rows(old_tensor: Array, index_vector: Array, new_tensor: Array) -> list[Fault]:
+    return [_out_of_range(index_vector, 0, old_tensor.shape[0], 0, OperatorError)]
 
 
 @operator("contrib.index_copy", check=_check_rows)
@@ -59,8 +60,8 @@ def index_copy(old_tensor: Array, index_vector: Array, new_tensor: Array) -> Arr
     return old_tensor.at[_whole(index_vector).ravel()].set(new_tensor)
 
 
-def _check_columns(lhs: Array, mhs: Array, rhs: Array) -> None:
-    _refuse_outside(np.asarray(rhs), 0, lhs.shape[1], 1, OperatorError)
+def _check_columns(lhs: Array, mhs: Array, rhs: Array) -> list[Fault]:
+    return [_out_of_range(rhs, 0, lhs.shape[1], 1, OperatorError)]
 
 
 @operator(check=_check_columns)

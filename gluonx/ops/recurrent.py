@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 
 from .._errors import OperatorError
+from ._faults import Complaint, Fault, comparable
 from ._layer_inputs import from_data, need_if, need_rank, need_shape, whole, widened
 from ._registry import Array, Key, Shape, one_of, operator, same_dtype
 from .dropout import Dropout
@@ -196,11 +197,11 @@ def _drops(static: Mapping[str, Any]) -> bool:
     return static["training"] and static["p"] != 0 and static["num_layers"] != 1
 
 
-def _lengths_fit(data: Array, sequence_length: Array | None = None, **others: Any) -> None:
+def _lengths_fit(data: Array, sequence_length: Array | None = None, **others: Any) -> Iterator[Fault]:
     if sequence_length is not None:
-        lengths = np.asarray(sequence_length)
-        if not np.all((lengths >= 0) & (lengths <= len(data))):
-            raise OperatorError(f"RNN: each sequence_length must be from 0 to the {len(data)} steps, not {lengths}.")
+        lengths, steps = comparable(sequence_length), data.shape[0]
+        message = f"RNN: each sequence_length must be from 0 to the {steps} steps, not {{}}."
+        yield Fault(~((lengths >= 0) & (lengths <= steps)), lengths, Complaint(OperatorError, message))
 
 
 @operator(shapes=from_data(_shapes), draws=_drops, check=_lengths_fit)

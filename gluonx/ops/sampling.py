@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -19,11 +19,12 @@ from jax import lax
 from .._dtypes import FLOAT32, FLOATS
 from .._errors import OperatorError
 from ._axes import at_least_1d, valid_shape
+from ._faults import Complaint, Fault, comparable
 from ._numbers import convert, is_number, largest_whole, working_float
 from ._registry import Array, DType, Key, Operand, Placement, Shape, operator
 
 _INT32 = np.dtype("int32")
-_Check = Callable[..., None]
+_Check = Callable[..., list[Fault]]
 
 
 def _sample(draw: Callable[..., Array], parameters: Sequence[Operand], shape: Shape | None, dtype: DType) -> Array:
@@ -39,15 +40,19 @@ def _sample(draw: Callable[..., Array], parameters: Sequence[Operand], shape: Sh
     return draw(batch + valid_shape(shape), working, *aligned).astype(dtype)
 
 
+def _unless(holds: Any, rule: str, given: Mapping[str, Any]) -> Fault:
+    is_traced = isinstance(holds, jax.core.Tracer)
+    shown = "" if is_traced or np.all(holds) else ", but " + ", ".join(f"{key}={x}" for key, x in given.items())
+    return Fault(~holds, 0, Complaint(OperatorError, f"Cannot draw random numbers: {rule}{shown}."))
+
+
 def _requires(holds: Callable[..., Any], rule: str) -> _Check:
     """A check that the arguments which ``holds`` names, with its defaults, satisfy it."""
     defaults = {name: parameter.default for name, parameter in inspect.signature(holds).parameters.items()}
 
-    def check(**arguments: Any) -> None:
-        values = {name: np.asarray(arguments.get(name, default)) for name, default in defaults.items()}
-        if not np.all(holds(**values)):
-            given = ", ".join(f"{name}={value}" for name, value in values.items())
-            raise OperatorError(f"Cannot draw random numbers: {rule}, but {given}.")
+    def check(**arguments: Any) -> list[Fault]:
+        given = {name: arguments.get(name, default) for name, default in defaults.items()}
+        return [_unless(holds(**dict(zip(given, map(comparable, given.values()), strict=True))), rule, given)]
 
     return check
 
@@ -189,11 +194,14 @@ def generalized_negative_binomial(
     return _sample(draw, (mu, alpha), shape, dtype)
 
 
-def _check_randint(low: Operand, high: Operand, dtype: DType = _INT32, **_: Any) -> None:
+def _check_randint(low: Operand, high: Operand, dtype: DType = _INT32, **_: Any) -> list[Fault]:
+    if isinstance(low, jax.core.Tracer) or isinstance(high, jax.core.Tracer):
+        return [_unless(comparable(low) < comparable(high), "low must be below high", {})]
     if not np.all(np.asarray(low) < np.asarray(high)):
         raise OperatorError(f"randint: low must be below high, but low={low}, high={high}.")
     if dtype.kind in "iu" and (np.min(low) < np.iinfo(dtype).min or int(np.max(high)) - 1 > np.iinfo(dtype).max):
         raise OperatorError(f"randint: {dtype} cannot hold the range from {low} to {high}. Pass dtype='int64'.")
+    return []
 
 
 @operator("random.randint", check=_check_randint)

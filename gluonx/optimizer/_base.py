@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from .._core import bounded_jit
+from .._core import Watched, bounded_jit
 from .._defaults import Default
 from .._errors import UsageError
 from ..nd import NDArray
@@ -18,7 +18,7 @@ _Class = TypeVar("_Class", bound=type)
 _widen = bounded_jit(widen)
 
 
-class Optimizer:
+class Optimizer(Watched):
     """The base of optimizers. A subclass overrides ``create_state`` and ``update``.
 
     If it sets ``aggregate_num``, it is given lists of up to that many weights of one dtype.
@@ -38,6 +38,8 @@ class Optimizer:
 
     opt_registry: ClassVar[dict[str, type]] = {}
     _decayed: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
+
+    _exposed = ("learning_rate", "lr", "wd", "num_update")
 
     def __init__(
         self,

@@ -14,6 +14,7 @@ from .._core import (
     GRAD_REQS,
     Deferred,
     DeferredInitializationError,
+    Watched,
     active_export,
     active_trace,
     mark,
@@ -51,7 +52,7 @@ def merge_shapes(first: Sequence[int] | None, second: Sequence[int]) -> tuple[in
     return tuple(max(a, b) for a, b in zip(first, second, strict=True))
 
 
-class Parameter:
+class Parameter(Watched):
     """An array that a block learns, or keeps as state, with a copy and a gradient on each of its contexts.
 
     Args:
@@ -64,6 +65,8 @@ class Parameter:
         stype, grad_stype: Accepted for MXNet's sake. Storage is always dense.
     """
 
+    _guarded = ("_compile_epoch",)
+    _exposed = ("grad_req", "lr_mult", "wd_mult")
     _compile_epoch = 0
     _from_first_process = False
     _made_frozen = False

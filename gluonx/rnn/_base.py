@@ -20,6 +20,8 @@ class RecurrentCell(Block):
     A subclass defines ``state_info`` and ``forward``. ``inputs`` is ``(batch, features)``, and ``states`` a list.
     """
 
+    _unguarded = (*Block._unguarded, "_counter", "_init_counter")  # they only number the nodes of a graph
+
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
         self._modified = False

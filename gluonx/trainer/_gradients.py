@@ -5,7 +5,8 @@ It donates nothing, since it may run out of memory. The Trainer's update follows
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -14,7 +15,8 @@ import numpy as np
 from jax import lax
 
 from .. import _processes
-from .._core import BaseArray, Program, bounded_jit, fails_late, put
+from .._compiler import AXIS
+from .._core import BaseArray, Kernel, Program, Results, bounded_jit, fails_late, put, raise_if_flagged
 from .._dtypes import FLOATS, precision_for
 from .._parallel import SPLIT, WHOLE, Devices, GlobalArray, replica_devices, sum_over_devices
 from .._streams import STREAMS
@@ -67,7 +69,7 @@ class GradientProgram:
         self.undivided = self.alone and micro_batches == 1
         captures = dict(enumerate(program.captures, program.given))
         self.parameters = {position: each for position, each in captures.items() if isinstance(each, Parameter)}
-        self.arrays = {position: each for position, each in captures.items() if isinstance(each, BaseArray)}
+        self.others = {position: each for position, each in captures.items() if position not in self.parameters}
         self.used = {id(each): i for i, each in self.parameters.items() if i not in program.unreached}
         self.trained = {
             index: self.used[id(each)]
@@ -86,6 +88,12 @@ class GradientProgram:
         self._operand_types: Any = None
 
     @property
+    def arrays(self) -> dict[int, BaseArray]:
+        """The arrays that the function uses and that are not parameters, by position."""
+        ctx = self.contexts[0]
+        return {i: each if isinstance(each, BaseArray) else each._replica(ctx) for i, each in self.others.items()}
+
+    @property
     def _devices(self) -> Devices:
         # Not in `__init__`: the first request is an exchange, and the other processes may have no program.
         return replica_devices(self.contexts, everywhere=True)
@@ -97,12 +105,12 @@ class GradientProgram:
 
         The outputs are those of each context or, if ``joined``, all as one on the first.
         """
-        contexts, devices = self.contexts, self._devices
+        contexts, devices, arrays = self.contexts, self._devices, self.arrays
         shards = {position: each._shards_on(contexts) for position, each in self.parameters.items()}
         trained = {position: self.parameters[position] for position in self.trained.values()}
         with precision_for(self._dtypes):
             captured = {position: each.read(devices) for position, each in shards.items()}
-            captured |= {position: devices.replicate(array._value) for position, array in self.arrays.items()}
+            captured |= {position: devices.replicate(array._value) for position, array in arrays.items()}
             earlier = {
                 position: each._grad.read(devices) for position, each in trained.items() if each.grad_req == "add"
             }
@@ -112,11 +120,13 @@ class GradientProgram:
             draws = self.program.draws * self.micro_batches
             key = devices.join([STREAMS.take(ctx, draws) for ctx in contexts]) if draws else None
             results = self._run(self._dealt(batch), key, captured, earlier)
+            if self.program.flag is not None:
+                raise_if_flagged(devices.split(results.changed.pop(self.program.flag), WHOLE)[0], self.program.faults)
             for position, whole in results.changed.items():
                 if position in shards:
                     shards[position].write(devices, whole)
                 else:
-                    array = self.arrays[position]
+                    array = arrays[position]
                     array._write(put(devices.split(whole, WHOLE)[0], array._ctx._device))
             for position, parameter in trained.items():
                 parameter._grad.write(devices, results.gradients[position])
@@ -132,10 +142,11 @@ class GradientProgram:
 
     def _run(self, *operands: Any) -> _Results:
         if self._jitted is None:
-            in_specs, out_specs = (SPLIT, SPLIT, WHOLE, WHOLE), _Results(SPLIT, WHOLE, WHOLE, WHOLE)  # type: ignore[arg-type]
-            function = self._on_each_device
-            function = function if self.alone else self._devices.mapped(function, in_specs, out_specs)
-            self._jitted = self.program.kernel.compile(function, "train_step")
+            program = self.program
+            written, trained = (*program.assigned, *program.updated), tuple(self.trained.values())
+            devices = None if self.alone else self._devices
+            step = _Step(program.returned, written, program.flag, program.draws, trained, self.micro_batches, devices)
+            self._jitted = program.kernel.variant(step, lambda: step.compile(program.kernel))
             self._operand_types = jax.tree.map(_type_of, operands)
         results: _Results = self._jitted(*operands)
         if fails_late(self.contexts[0]) or self.program.kernel.calls_back:
@@ -158,21 +169,46 @@ class GradientProgram:
                 found = [_collect([[part] for part in parts]) for parts in zip(*by_output, strict=True)]
         return [[NDArray._wrap(y, ctx) for y in ys] for ys, ctx in zip(found, contexts, strict=False)]
 
+
+class _Step(NamedTuple):
+    """How a traced function's kernel becomes the gradients' program. It holds no parameter, so that it can be shared.
+
+    The function gives ``returned`` outputs, and then new values for the operands at ``written``.
+    """
+
+    returned: int
+    written: tuple[int, ...]
+    flag: int | None
+    draws: int
+    trained: tuple[int, ...]
+    micro_batches: int
+    devices: Devices | None
+
+    def compile(self, kernel: Kernel) -> Any:
+        function: Callable[..., _Results] = functools.partial(self._on_each_device, kernel.function)
+        if self.devices is not None:
+            in_specs, out_specs = (SPLIT, SPLIT, WHOLE, WHOLE), _Results(SPLIT, WHOLE, WHOLE, WHOLE)  # type: ignore[arg-type]
+            function = self.devices.mapped(function, in_specs, out_specs)
+        return kernel.compile(function, "train_step")
+
     def _on_each_device(
-        self, batch: list[jax.Array], key: jax.Array | None, captured: ByPosition, earlier: ByPosition
+        self,
+        function: Callable[..., Results],
+        batch: list[jax.Array],
+        key: jax.Array | None,
+        captured: ByPosition,
+        earlier: ByPosition,
     ) -> _Results:
-        program, trained = self.program, list(self.trained.values())
-        state = {
-            position: captured[position] for position in program.assigned + program.updated if position in captured
-        }
+        trained = self.trained
+        state = {position: captured[position] for position in self.written if position in captured}
 
         def micro_step(state: ByPosition, batch: list[jax.Array], key: jax.Array | None) -> tuple[Any, ...]:
             def total_loss(weights: ByPosition) -> tuple[jax.Array, tuple[list[jax.Array], ByPosition]]:
                 values = captured | state | weights
                 keys = [] if key is None else [key]
-                outputs, updates = program.kernel.function(*batch, *(values[i] for i in sorted(values)), *keys)
-                written = zip(program.assigned + program.updated, [*outputs[program.returned :], *updates], strict=True)
-                return outputs[0].sum(), (list(outputs[: program.returned]), {i: x for i, x in written if i in state})
+                outputs, updates = function(*batch, *(values[i] for i in sorted(values)), *keys)
+                written = zip(self.written, [*outputs[self.returned :], *updates], strict=True)
+                return outputs[0].sum(), (list(outputs[: self.returned]), {i: x for i, x in written if i in state})
 
             weights = {position: state.get(position, captured[position]) for position in trained}
             grads, (outputs, new_state) = jax.grad(total_loss, has_aux=True)(weights)
@@ -181,10 +217,10 @@ class GradientProgram:
         def accumulate(carry: tuple[Any, ...], batch: list[jax.Array]) -> tuple[Any, list[jax.Array]]:
             state, totals, key = carry
             state, grads, outputs = micro_step(state, batch, key)
-            key = None if key is None else key + np.array((0, program.draws), np.uint32)
+            key = None if key is None else key + np.array((0, self.draws), np.uint32)
             return (state, jax.tree.map(jnp.add, totals, grads), key), outputs
 
-        if self.undivided:
+        if self.devices is None and self.micro_batches == 1:
             state, grads, outputs = micro_step(state, batch, key)
         elif self.micro_batches == 1:
             state, grads, outputs = micro_step(state, [x[0] for x in batch], key)
@@ -193,7 +229,12 @@ class GradientProgram:
             zeros = {position: jnp.zeros_like(captured[position]) for position in trained}
             (state, grads, _), outputs = lax.scan(accumulate, (state, zeros, key), batch)
         grads |= {position: before + grads[position] for position, before in earlier.items()}
-        sums = {} if self.alone else dict(zip(trained, sum_over_devices([grads[i] for i in trained]), strict=True))
+        if self.devices is None:
+            return _Results(outputs, state, grads, {})
+        if self.flag is not None:  # every process must raise, or the others would wait for it
+            flags = lax.all_gather(state[self.flag], AXIS)
+            state[self.flag] = flags[jnp.argmax(flags[:, 0] != 0)]
+        sums = dict(zip(trained, sum_over_devices([grads[i] for i in trained]), strict=True))
         return _Results(outputs, state, grads, sums)
 
 

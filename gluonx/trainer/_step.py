@@ -10,22 +10,30 @@ import numpy as np
 
 from .. import _processes, autograd, nd
 from .._core import (
+    ArrayType,
+    Call,
     Program,
     ProgramCache,
     Structure,
+    TraceSettings,
     active_trace,
     is_recording,
     map_leaves,
+    owners_of,
     state_of,
     take_arrays,
+    trace_call,
     types_of,
+    watch_call,
 )
 from .._errors import UsageError
 from .._parallel import RendezvousQueue, have_own_devices, run_program
 from ..context import Context
 from ..nd import NDArray
+from ..parameter import Parameter
 from ..utils import split_and_load, split_data
 from ._gradients import GradientProgram
+from ._means import refuse_means
 
 if TYPE_CHECKING:
     from ._trainer import Trainer
@@ -106,7 +114,8 @@ class CompiledStep:
         outputs, grads = program(arrays, joined)
         trainer._apply(indices, grads, int(sizes.sum()), [each[0] for each in outputs])
         trainer._mark_updated(indices)
-        return int(sizes.sum()), [program.program.structure.rebuild(each) for each in outputs]
+        program.program.replay(outputs[0], program.contexts[0])
+        return int(sizes.sum()), list(map(program.program.result, outputs))
 
     def compiled(self) -> jax.stages.Compiled:
         """The program for the gradients of the latest even batch, for ``as_text()`` or ``memory_analysis()``."""
@@ -126,6 +135,7 @@ class CompiledStep:
         return size
 
     def _losses(self, *args: Any, **kwargs: Any) -> Any:
+        watch_call(self._fn)
         result = self._fn(*args, **kwargs)
         outputs = take_arrays(NDArray, result)[0]
         if not outputs or isinstance(result, dict) or not jax.numpy.issubdtype(outputs[0].dtype, np.floating):
@@ -145,16 +155,61 @@ class CompiledStep:
         each, rest = divmod(size, len(contexts) * self._micro_batches)
         if rest or not each:
             raise UnevenBatch(f"a batch of {size} does not divide evenly among {len(contexts)} contexts")
-        types = [(_resized(x.shape, self._batch_axis, each), x._type.dtype) for x in arrays]
-        with state_of(recording=True, training=True):
-            traced = self._programs.find("losses", self._losses, structure, types, contexts[0])
-        requests = tuple([parameter.grad_req for parameter in trainer._params])
-        program = traced.kernel.variant((requests, *contexts), lambda: self._new_program(traced, contexts))
+        traced = self._trace(structure, self._types(arrays, each), contexts[0])
+        if self._is_divided():
+            self._check_divisible(traced, arrays, structure, each)
+        key = (tuple([parameter.grad_req for parameter in trainer._params]), *contexts)
+        program: GradientProgram | None = traced.derived.get(key)
+        if program is None:
+            program = traced.derived[key] = self._new_program(traced, contexts)
+        if any(array._leaf for array in program.arrays.values()):
+            raise NeedsLoop("an array that is not a parameter needs a gradient")
         if not program.is_possible:
             raise NeedsLoop("there is nothing to train, or a parameter is empty or is not a float")
         if trainer._method.owed(list(program.trained)):
             raise NeedsLoop("the optimizer has gathered gradients for parameters that this batch does not use")
         return program
+
+    def _types(self, arrays: Sequence[NDArray], size: int) -> list[ArrayType]:
+        return [(_resized(x.shape, self._batch_axis, size), x._type.dtype) for x in arrays]
+
+    def _trace(self, structure: Structure, types: Sequence[ArrayType], ctx: Context) -> Program:
+        def settings() -> TraceSettings:
+            return {"owners": owners_of(self._trainer._params)}
+
+        with state_of(recording=True, training=True):
+            return self._programs.find("losses", self._losses, structure, types, ctx, settings=settings)
+
+    def _is_divided(self) -> bool:
+        return len(self._trainer._contexts) * self._micro_batches * _processes.count() > 1
+
+    def _refuse_means(self, traced: Program, arrays: Sequence[NDArray], structure: Structure, size: int) -> None:
+        def trace_for(other: int) -> Program:
+            with state_of(recording=True, training=True):
+                return trace_call("losses", self._losses, structure, self._types(arrays, other), traced._ctx)
+
+        def accepted() -> bool:
+            refuse_means(traced, size, trace_for)
+            return True
+
+        if size:
+            traced.kernel.variant(refuse_means, accepted)
+
+    def _check_divisible(self, traced: Program, arrays: Sequence[NDArray], structure: Structure, size: int) -> None:
+        """Raise ``NeedsLoop`` if it matters that the loop calls the function for one shard after another."""
+        self._refuse_means(traced, arrays, structure, size)
+        if traced.writes or traced.spent:
+            raise NeedsLoop("the function changes Python state")
+        written = [i for i in traced.assigned + traced.updated if i >= traced.given and i != traced.flag]
+        contexts = self._trainer._contexts
+        if len(contexts) > 1 and not all(isinstance(traced.captures[i - traced.given], Parameter) for i in written):
+            raise NeedsLoop("the function writes to an array that is not a parameter")
+        for ctx in contexts[1:] if traced.reads_context else ():
+            other = self._trace(structure, self._types(arrays, size), ctx)
+            if other.kernel is not traced.kernel or list(map(_place, other.captures)) != list(
+                map(_place, traced.captures)
+            ):
+                raise NeedsLoop("the function does something else on each context")
 
     def _new_program(self, traced: Program, contexts: list[Context]) -> GradientProgram:
         trainer = self._trainer
@@ -170,8 +225,10 @@ class CompiledStep:
 
     def _on_shard(self, shard: list[NDArray], structure: Structure) -> Any:
         ctx = shard[0].context
-        program = self._programs.find("losses", self._losses, structure, types_of(shard), ctx)
-        return run_program(_LABEL, self._rendezvous, program, shard, ctx)
+        program = self._trace(structure, types_of(shard), ctx)
+        if self._is_divided():
+            self._refuse_means(program, shard, structure, self._batch_size(shard))
+        return run_program(_LABEL, self._rendezvous, program, shard, Call(ctx))
 
     def _loop(
         self, arrays: Sequence[NDArray], structure: Structure, contexts: list[Context], size: int, total: int
@@ -208,7 +265,14 @@ class CompiledStep:
 
 
 def _as_array(leaf: Any, ctx: Context) -> Any:
-    return nd.array(leaf, ctx) if isinstance(leaf, np.ndarray) else leaf
+    """NumPy data as ``nd.array`` makes it, except that integers which float32 might round stay as they are."""
+    if not isinstance(leaf, np.ndarray):
+        return leaf
+    return nd.array(leaf, ctx, leaf.dtype if leaf.dtype in (np.int32, np.int64) else None)
+
+
+def _place(capture: object) -> object:
+    return id(capture) if isinstance(capture, NDArray) else capture
 
 
 def _resized(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:

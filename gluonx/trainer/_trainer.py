@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from .. import _processes, autograd
-from .._core import Leaf, fails_late
+from .._core import Leaf, Watched, fails_late
 from .._dtypes import precision_for
 from .._errors import UsageError
 from .._parallel import Devices, GlobalArray, end_step, replica_devices, update_globally
@@ -35,7 +35,7 @@ class _Plan(NamedTuple):
     loss: Any
 
 
-class Trainer:
+class Trainer(Watched):
     """Applies an optimizer to parameters, once ``backward`` has given their gradients.
 
     The gradients of all contexts are summed in one all-reduce, and one compiled program updates weights and state in
@@ -54,6 +54,7 @@ class Trainer:
         update_on_kvstore: Has no effect. ``allreduce_grads`` and ``update`` are always available.
     """
 
+    _exposed = ("learning_rate", "optimizer", "_optimizer")
     _amp_loss_scaler: Any = None
     # A loss scale that was loaded before `amp.init_trainer` made the scaler.
     _loaded_loss_scale: tuple[float, int, float] | None = None
@@ -147,7 +148,8 @@ class Trainer:
 
         Args:
             fn: Gives the losses of a shard, usually ``(shard size,)``, or a tuple that starts with them. Their sum is
-                minimized. The step returns the same, joined along axis 0 on the first context.
+                minimized, and a mean over the shard is refused if there are several. The step returns the same,
+                joined along axis 0 on the first context.
             micro_batches: Run the batch in this many consecutive parts, and update once from their summed gradients.
             ignore_stale_grad: Whether ``fn`` may leave some of the parameters unused.
         """

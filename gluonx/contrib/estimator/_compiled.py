@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +18,7 @@ from ._events import BatchEnd, is_ours
 from ._handlers import GradientUpdateHandler
 
 # A full batch, a short one, and two to spare. Data that needs more would be compiled for again and again.
-_MAX_PROGRAMS = 4
+_MAX_SHAPES = 4
 # The blocks of these modules keep nothing from call to call. Recurrent cells, for one, do.
 _STATELESS = tuple(f"gluonx.{name}." for name in ("nn", "loss", "contrib.nn", "contrib.cnn", "model_zoo"))
 
@@ -53,8 +52,7 @@ class Compiler:
         """Begin a fit. ``wanted`` is its argument ``compiled``."""
         self._handlers = [handler for handler in handlers if isinstance(handler, BatchEnd)]
         self._wanted = wanted
-        self._programs: set[Any] = set()
-        self._revision = 0
+        self._shapes: set[Any] = set()
         self._obstacle: str | None = None
         self._failure: str | None = None
 
@@ -71,21 +69,18 @@ class Compiler:
             check_compilable(estimator.trainer)
             if estimator.trainer._contexts != list(estimator.context):
                 raise NeedsLoop("the trainer's parameters are not on the Estimator's contexts")
-            made_for = self._description(estimator)
+            for block in () if self._wanted else (estimator.net, estimator.loss):
+                _refuse_users_code(block)
         except NeedsLoop as reason:
             self._refuse(reason)
             self._obstacle = str(reason)
             return
         self._obstacle = None
+        made_for = estimator.trainer, estimator.batch_axis, estimator.net, estimator.loss
         if made_for != self._made_for:
             objective = _Objective(estimator.net, estimator.loss)
             self._step = estimator.trainer.compile(objective, batch_axis=estimator.batch_axis)
             self._made_for, self._failure = made_for, None
-            self._revision += 1
-
-    def _description(self, estimator: Any) -> Any:
-        settings = [(block, _settings(block, strict=not self._wanted)) for block in (estimator.net, estimator.loss)]
-        return estimator.trainer, estimator.batch_axis, settings
 
     def _refuse(self, reason: Exception) -> None:
         if self._wanted:
@@ -115,19 +110,16 @@ class Compiler:
             raise NeedsLoop(self._obstacle or self._failure)
         try:
             arrays, structure = take_arrays(NDArray, (self._data_and_label(batch), {}))
-            key = self._revision, *types_of(arrays)
-            is_new = key not in self._programs
-            if is_new and len(self._programs) >= _MAX_PROGRAMS and not self._wanted:
-                raise NeedsLoop("the batches' shapes or the blocks' settings keep changing")
+            types = tuple(types_of(arrays))
+            if types not in self._shapes and len(self._shapes) >= _MAX_SHAPES and not self._wanted:
+                raise NeedsLoop("the batches' shapes keep changing")
             program = self._traced(arrays, structure, estimator.trainer)
         except UnevenBatch:
             raise
         except NeedsLoop as reason:
             self._refuse(reason)
             raise
-        if is_new:  # what the forward itself has set is no reason to trace it again
-            self._programs.add(key)
-            self._made_for = self._description(estimator)
+        self._shapes.add(types)
         return program
 
     def _data_and_label(self, batch: Any) -> tuple[NDArray, ...]:
@@ -150,10 +142,10 @@ class Compiler:
             raise NeedsLoop(self._failure) from error
         trained = set(map(id, trainer._params))
         others = [each for each in program.parameters.values() if id(each) not in trained and each.grad_req != "null"]
-        if others or any(array._leaf for array in program.arrays.values()):
-            name = f"'{others[0].name}'" if others else "an array"
+        if others:
             self._failure = (
-                f"{name} needs a gradient and is not the trainer's; set its grad_req to 'null' if it does not"
+                f"'{others[0].name}' needs a gradient and is not the trainer's; "
+                "set its grad_req to 'null' if it does not"
             )
             raise NeedsLoop(self._failure)
         return program
@@ -169,18 +161,17 @@ def _check_handlers(processor: Any, handlers: Sequence[Any]) -> None:
         raise NeedsLoop(f"{type(handlers[0]).__name__} comes before the update")
 
 
-def _settings(block: Block, strict: bool) -> list[Any]:
-    """All that a trace would fix and that the loop reads anew. If ``strict``, the user's Python code is refused."""
+def _refuse_users_code(block: Block) -> None:
+    """Raise ``NeedsLoop`` if the loop would run the user's Python code for each batch, which may print or log."""
     label = f"{type(block).__name__} '{block.name}'"
-    if strict and (block._forward_hooks or block._forward_pre_hooks):
+    if block._forward_hooks or block._forward_pre_hooks:
         raise NeedsLoop(f"{label} has hooks")
-    found: list[Any] = [block._compile_epoch, [each.grad_req for each in block._reg_params.values()]]
     if _is_traced_anyway(block):
-        return found
-    if strict and not _is_stateless(block):
+        return
+    if not _is_stateless(block):
         raise NeedsLoop(f"{label} runs Python code for each batch; hybridize() it, or pass compiled=True")
-    found += [repr(value) for name, value in vars(block).items() if name != "_has_run" and _is_plain(value)]
-    return found + [_settings(child, strict) for child in block._children.values()]
+    for child in block._children.values():
+        _refuse_users_code(child)
 
 
 def _is_traced_anyway(block: Any) -> bool:
@@ -195,9 +186,3 @@ def _is_stateless(block: Block) -> bool:
     functions = [each.func if isinstance(each, functools.partial) else each for each in functions]
     is_known = type(block) in (RNN, LSTM, GRU) or f"{type(block).__module__}.".startswith(_STATELESS)
     return is_known and all(map(is_ours, functions))
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, list | tuple | dict):
-        return bool(value) and all(map(_is_plain, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, numbers.Number | str | None)

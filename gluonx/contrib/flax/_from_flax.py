@@ -86,7 +86,6 @@ class FlaxBlock(HybridBlock):
         for parameter in self._reg_params.values():
             if as_dtype(parameter.dtype) in FLOATS:
                 parameter.cast(dtype)
-        self._outdate()
 
     @property
     def _forthcoming(self) -> Forthcoming | None:
@@ -97,7 +96,6 @@ class FlaxBlock(HybridBlock):
         self._reg_params = dict(parameters)
         self._params = ParameterDict(self.prefix)
         self._params.update({parameter.name: parameter for parameter in parameters.values()})
-        self._outdate()
 
     def _hold(self, arrays: Arrays, dtype: Any = None) -> None:
         """Make a parameter of each array. ``dtype`` is for the floats."""
