@@ -12,7 +12,8 @@ import numpy as np
 
 FLOAT32 = np.dtype("float32")
 BFLOAT16 = np.dtype(jnp.bfloat16)
-FLOATS = frozenset({np.dtype("float16"), BFLOAT16, FLOAT32, np.dtype("float64")})
+HALVES = frozenset({np.dtype("float16"), BFLOAT16})
+FLOATS = HALVES | {FLOAT32, np.dtype("float64")}
 SUPPORTED = FLOATS | {np.dtype(name) for name in ("bool", "int8", "uint8", "int16", "int32", "int64")}
 # JAX narrows these to 32 bits outside `jax.enable_x64`.
 WIDE = frozenset({np.dtype("float64"), np.dtype("int64")})

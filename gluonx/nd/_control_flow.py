@@ -17,6 +17,7 @@ from .._core import (
     Kernel,
     Program,
     Structure,
+    active_policy,
     active_trace,
     apply,
     call,
@@ -24,6 +25,7 @@ from .._core import (
     take_arrays,
     types_of,
 )
+from .._dtypes import HALVES
 from .._errors import OperatorError, UsageError
 from ..ops import OPERATORS
 from ._ndarray import NDArray
@@ -122,6 +124,14 @@ def _need_same(first: Sequence[ArrayType], second: Sequence[ArrayType], what: st
         raise OperatorError(f"{what} must have the same shapes and dtypes, not [{one}] and [{other}].")
 
 
+def _carried(nest: Any) -> Any:
+    """Under mixed precision, the nest with float32 for 16 bits: steps and branches may differ in which they give."""
+    if active_policy() is None:
+        return nest
+    arrays, structure = take_arrays(NDArray, nest)
+    return structure.rebuild([x.astype("float32") if x._type.dtype in HALVES else x for x in arrays])
+
+
 def _result_types(program: Program) -> list[ArrayType]:
     return [(aval.shape, aval.dtype) for aval in program.jaxpr.out_avals[: program.returned]]
 
@@ -131,6 +141,7 @@ def _trace_body(stage: _Stage, body: Callable[..., Any], slices: list[ArrayType]
 
     def checked(*arrays: Any) -> Any:
         outputs, new = body(*arrays)
+        new = _carried(new)
         _arrays_of(outputs, f"The output of {stage.name}'s body")
         found = types_of(_arrays_of(new, f"The states of {stage.name}")[0])
         _need_same(types_of(states), found, f"The states before and after a step of a compiled {stage.name}")
@@ -163,7 +174,7 @@ def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: 
     new first axis, and the last states. Compiled code traces ``body`` once, so the states must keep their shapes.
     """
     arrays, layout = _arrays_of(as_lists(data), "The data of foreach")
-    states, nesting = _arrays_of(init_states, "The states of foreach")
+    states, nesting = _arrays_of(_carried(init_states), "The states of foreach")
     lengths = {x.shape[0] if x.shape else 0 for x in arrays}
     if len(lengths) != 1 or 0 in lengths:
         raise OperatorError(f"foreach needs data with one first axis, not empty, but got {[x.shape for x in arrays]}.")
@@ -221,7 +232,7 @@ def while_loop(
         raise UsageError(f"while_loop needs max_iterations, which is the length of its outputs, not {max_iterations}.")
     length, lone = int(max_iterations), not isinstance(loop_vars, (list, tuple))
     current = [loop_vars] if lone else list(loop_vars)
-    states, nesting = _arrays_of(current, "The loop_vars of while_loop")
+    states, nesting = _arrays_of(_carried(current), "The loop_vars of while_loop")
     if not states:
         raise UsageError("while_loop needs at least one array in loop_vars.")
 
@@ -274,7 +285,7 @@ def cond(pred: Any, then_func: Callable[[], Any], else_func: Callable[[], Any], 
     if active_trace() is None:
         return then_func() if pred else else_func()
     stage = _Stage("cond")
-    first, second = stage.trace(then_func, []), stage.trace(else_func, [])
+    first, second = stage.trace(lambda: _carried(then_func()), []), stage.trace(lambda: _carried(else_func()), [])
     _need_same(_result_types(first), _result_types(second), "The results of the branches of a compiled cond")
     if first.structure.others != second.structure.others:
         raise OperatorError("The branches of a compiled cond may differ only in arrays. Return numbers as arrays.")

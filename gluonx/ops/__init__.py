@@ -15,6 +15,7 @@ from ._layer_inputs import LAYOUTS as LAYOUTS
 from ._layer_inputs import per_axis as per_axis
 from ._layer_inputs import resolve_layout as resolve_layout
 from ._layer_inputs import whole as whole
+from ._numbers import largest_whole as largest_whole
 from ._pixels import EIGENVALUES as EIGENVALUES
 from ._pixels import EIGENVECTORS as EIGENVECTORS
 from ._pixels import LUMA as LUMA
@@ -25,6 +26,7 @@ from ._registry import TRUTH_VALUES as TRUTH_VALUES
 from ._registry import Argument as Argument
 from ._registry import Array as Array
 from ._registry import Kind as Kind
+from ._registry import Narrowed as Narrowed
 from ._registry import Operand as Operand
 from ._registry import Operator as Operator
 from ._registry import Scalar as Scalar

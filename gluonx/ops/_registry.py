@@ -13,6 +13,8 @@ each argument reaches it, and any of them may add ``| None``:
 ``Placement``  ``ctx``, declared only to fix its position, and never passed
 anything else  a static value; strings such as ``"(2, 2)"`` are parsed and lists become tuples
 
+An array of lengths, indices, labels or coordinates has one of the names in ``_EXACT``: mixed precision spares those.
+
 Defaults are used as written. Two keyword-only arguments are supplied rather than passed by users: ``key: Key``, a
 fresh random key, and ``training: bool``. An operator returns an array, a list of arrays, or ``Updating``. It raises
 ``ValueError`` on bad input, and the caller adds its name and the input shapes.
@@ -22,6 +24,7 @@ from __future__ import annotations
 
 import ast
 import enum
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -53,6 +56,31 @@ class Updating(NamedTuple):
 
     result: Array | list[Array]
     updates: dict[str, Array]
+
+
+class Narrowed(NamedTuple):
+    """An operand that mixed precision casts to ``dtype``, unless it turns out to be an exact argument."""
+
+    value: Array
+    dtype: np.dtype
+
+
+_EXACT = """
+    data_lengths grid index index_vector indices label label_lengths length offset rois sequence_length valid_length
+""".split()
+_ALSO_EXACT = {"Embedding": "data", "SpatialTransformer": "loc", "fill_element_0index": "rhs", "where": "condition"}
+
+
+def _sparing(function: Callable[..., Any], exact: Sequence[str]) -> Callable[..., Any]:
+    """``function``, which also takes ``Narrowed`` operands by name."""
+
+    @functools.wraps(function)
+    def spared(*arrays: Array, **given: Any) -> Any:
+        narrowed = {name: x for name, x in given.items() if isinstance(x, Narrowed)}
+        cast = {name: x.value if name in exact else x.value.astype(x.dtype) for name, x in narrowed.items()}
+        return function(*arrays, **given | cast)
+
+    return spared
 
 
 class Kind(enum.Enum):
@@ -165,6 +193,10 @@ class Operator:
                 self.arguments[name] = Argument(name, kind, parameter.default, convert, nullable)
                 if parameter.kind is not parameter.KEYWORD_ONLY:
                     self.positional.append(self.arguments[name])
+        arrays = [name for name, argument in self.arguments.items() if argument.kind is Kind.ARRAY]
+        self.exact = [name for name in arrays if name in _EXACT or name == _ALSO_EXACT.get(self.name)]
+        if self.exact:
+            self.function = _sparing(function, self.exact)
 
 
 OPERATORS: dict[str, Operator] = {}

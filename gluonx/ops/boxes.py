@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from .._dtypes import HALVES
 from ._boxes import decode, encode, match, overlap, ranking, reformat, survivors
+from ._exact import holding, need_coordinates
 from ._layer_inputs import need_axes, widened
 from ._registry import Array, operator, same_dtype
 
@@ -89,7 +91,8 @@ def bipartite_matching(
     sign, batches = -1 if is_ascend else 1, _as_matrices(data)
     limit = topk + 1 if topk > 0 else data.shape[-1]
     partners = jax.vmap(lambda scores: match(sign * scores, sign * threshold, limit))(batches)
-    return [each.reshape(*data.shape[:-2], each.shape[-1]).astype(data.dtype) for each in partners]
+    dtype = holding(data.dtype, max(data.shape[-2:]) - 1) if data.dtype in HALVES else data.dtype
+    return [each.reshape(*data.shape[:-2], each.shape[-1]).astype(dtype) for each in partners]
 
 
 @operator("contrib.box_encode")
@@ -99,7 +102,8 @@ def box_encode(samples: Array, matches: Array, anchors: Array, refs: Array, mean
     Where ``samples``, ``(batch, anchors)``, is above 0.5, the target takes the anchor to the box of ``refs``,
     ``(batch, boxes, 4)``, that ``matches`` names, less ``means`` and over ``stds``. Boxes are given by their corners.
     """
-    same_dtype(samples, matches, anchors, refs, means, stds)
+    same_dtype(samples, anchors, refs, means, stds)
+    need_coordinates("matches", matches, anchors)
     need_axes("samples", samples, "batch", "anchors")
     need_axes("matches", matches, *samples.shape)
     need_axes("anchors", anchors, *samples.shape, 4)

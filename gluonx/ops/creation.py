@@ -11,6 +11,7 @@ from jax import lax
 
 from .._dtypes import FLOAT32, FLOATS
 from ._axes import axis_index, positive, valid_shape
+from ._exact import holding
 from ._numbers import convert, working_float
 from ._registry import Array, DType, Hint, Operand, Placement, Scalar, Shape, operator, same_shape
 
@@ -96,12 +97,20 @@ def arange(
 
 @operator("contrib.arange_like")
 def arange_like(
-    data: Array, start: Scalar = 0, step: Scalar = 1, repeat: int = 1, ctx: Placement = None, axis: int | None = None
+    data: Array, start: float = 0, step: float = 1, repeat: int = 1, ctx: Placement = None, axis: int | None = None
 ) -> Array:
-    """``start, start + step, ...`` in the dtype and shape of ``data``, or as a vector as long as its ``axis``."""
+    """``start, start + step, ...`` in the dtype and shape of ``data``, or as a vector as long as its ``axis``.
+
+    If that dtype could not hold every position, the result has the 32-bit one of its kind.
+    """
     positive("repeat", repeat)
     shape = data.shape if axis is None else (data.shape[axis_index(axis, data.ndim)],)
-    return _progression(math.prod(shape), start, step, repeat, data.dtype).reshape(shape)
+    size = math.prod(shape)
+    largest = max(abs(start), abs(start + (size - 1) // repeat * step)) if isinstance(size, int) else size
+    dtype = holding(data.dtype, largest)
+    if dtype in FLOATS:
+        start, step = float(start), float(step)
+    return _progression(size, start, step, repeat, dtype).reshape(shape)
 
 
 @operator()

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from ._bilinear import interpolate
+from ._exact import need_coordinates
 from ._layer_inputs import from_data, need_shape, whole, widened
 from ._registry import Array, Hint, Shape, one_of, operator, same_dtype
 from .convolution import _add_bias, _check_inputs, _shapes
@@ -79,7 +80,8 @@ def _convolve(
     if data.ndim != 4:
         raise ValueError("only images are supported: data must have 4 axes, and kernel two sizes.")
     one_of("layout", layout, (None, "NCHW"))
-    same_dtype(data, offset, mask)
+    same_dtype(data, mask)
+    need_coordinates("offset", offset, data)
     batch, channels, height, width = data.shape
     if channels % whole("num_deformable_group", groups):
         raise ValueError(f"{channels} input channels cannot be split into num_deformable_group={groups} equal groups.")

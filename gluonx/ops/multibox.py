@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from ._boxes import decode, encode, match, overlap, ranking, survivors
+from ._exact import holding, need_coordinates
 from ._layer_inputs import need_axes, widened
 from ._registry import Array, Shape, operator, same_dtype
 
@@ -73,7 +74,8 @@ def MultiBoxTarget(
     ``negative_mining_thresh`` and on which ``cls_pred``, ``(batch, classes, anchors)``, is most wrong. The rest, and
     all anchors of an image with no object, get ``ignore_label``.
     """
-    same_dtype(anchor, label, cls_pred)
+    same_dtype(anchor, cls_pred)
+    need_coordinates("label", label, anchor)
     need_axes("anchor", anchor, 1, "anchors", 4)
     if label.ndim != 3 or label.shape[1] < 1 or label.shape[2] < 5:
         raise ValueError(f"label must have shape (batch, objects, 5), padded with -1, not {label.shape}.")
@@ -95,7 +97,8 @@ def MultiBoxTarget(
         mask = jnp.broadcast_to(positive[:, None], anchors.shape)
         targets = jnp.where(mask, encode(matched[:, 1:5], anchors) / scales, 0)
         classes = jnp.where(positive, matched[:, 0] + 1, jnp.where(negative, 0, ignore_label))
-        return [each.ravel().astype(anchor.dtype) for each in (targets, mask, classes)]
+        classes = classes.astype(holding(anchor.dtype, cls_pred.shape[1] - 1))
+        return [*(each.ravel().astype(anchor.dtype) for each in (targets, mask)), classes]
 
     return jax.vmap(assign)(*lax.stop_gradient((widened(label), widened(cls_pred))))
 
@@ -145,4 +148,5 @@ def MultiBoxDetection(
         # Beyond nms_topk, MXNet leaves the rows that were there before it sorted.
         return unsorted.at[:, 0].set(-1).at[: len(best)].set(best.at[:, 0].set(jnp.where(kept, best[:, 0], -1)))
 
-    return jax.vmap(detect)(*lax.stop_gradient((widened(cls_prob), widened(loc_pred)))).astype(cls_prob.dtype)
+    dtype = holding(cls_prob.dtype, cls_prob.shape[1] - 2)
+    return jax.vmap(detect)(*lax.stop_gradient((widened(cls_prob), widened(loc_pred)))).astype(dtype)

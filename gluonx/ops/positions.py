@@ -9,8 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .._dtypes import HALVES
 from .._errors import OperatorError
 from ._axes import axis_index, valid_shape
+from ._exact import holding
 from ._layer_inputs import kernel_sizes, need_shape, per_axis
 from ._registry import Array, DType, Hint, Shape, operator, same_dtype
 from .indexing import _refuse_outside, _whole
@@ -28,16 +30,16 @@ def ravel_multi_index(data: Array, shape: Shape) -> Array:
     """Flat positions ``(n,)`` in an array of ``shape``, from the coordinates ``(len(shape), n)``."""
     if data.ndim < 2 or len(data) != len(shape):
         raise ValueError(f"data needs one row of coordinates for each axis of {shape}.")
-    return jnp.stack([_whole(row) * n for row, n in zip(data, _strides(shape), strict=True)]).sum(0).astype(data.dtype)
+    dtype = holding(data.dtype, math.prod(shape) - 1 if shape[0] > 0 else math.inf)
+    return jnp.stack([_whole(row) * n for row, n in zip(data, _strides(shape), strict=True)]).sum(0).astype(dtype)
 
 
 @operator()
 def unravel_index(data: Array, shape: Shape) -> Array:
     """The coordinates ``(len(shape), *data.shape)`` of flat positions in an array of ``shape``."""
     rows = [_whole(data) // stride for stride in _strides(shape)]
-    return jnp.stack([row % size if size > 0 else row for row, size in zip(rows, shape, strict=True)]).astype(
-        data.dtype
-    )
+    dtype = holding(data.dtype, max(shape) - 1 if shape[0] > 0 else math.inf) if data.dtype in HALVES else data.dtype
+    return jnp.stack([row % size if size > 0 else row for row, size in zip(rows, shape, strict=True)]).astype(dtype)
 
 
 @operator("contrib.index_array")

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from ._boxes import decode, survivors
+from ._exact import holding, need_coordinates
 from ._layer_inputs import need_axes, whole, widened
 from ._numbers import quotient
 from ._registry import Array, Shape, operator, same_dtype
@@ -43,7 +44,8 @@ def MultiProposal(
     ``(batch, 3)``: height, width and scale. Boxes under ``rpn_min_size`` rank last. The ``rpn_pre_nms_top_n`` best are
     suppressed at overlaps above ``threshold``, and the survivors repeat to fill the result. There is no gradient.
     """
-    same_dtype(cls_prob, bbox_pred, im_info)
+    same_dtype(cls_prob, bbox_pred)
+    need_coordinates("im_info", im_info, cls_prob)
     stride, wanted = whole("feature_stride", feature_stride), whole("rpn_post_nms_top_n", rpn_post_nms_top_n)
     dtype = widened(cls_prob).dtype
     half = jnp.array(_anchor_sizes(stride, scales, ratios), dtype) / 2
@@ -72,5 +74,6 @@ def MultiProposal(
 
     boxes, scores = jax.vmap(propose)(*(widened(lax.stop_gradient(x)) for x in (cls_prob, bbox_pred, im_info)))
     images = jnp.repeat(jnp.arange(batch, dtype=dtype), wanted)
-    regions = jnp.column_stack([images, boxes.reshape(-1, 4)]).astype(cls_prob.dtype)
+    largest = max(batch, height * stride, width * stride) - 1 if cls_prob.dtype != dtype else 0
+    regions = jnp.column_stack([images, boxes.reshape(-1, 4)]).astype(holding(cls_prob.dtype, largest))
     return [regions, scores.reshape(-1, 1).astype(cls_prob.dtype)] if output_score else regions

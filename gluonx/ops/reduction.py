@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from .._dtypes import FLOAT32, FLOATS
+from .._dtypes import FLOATS, HALVES
 from ._axes import at_least_1d, axis_index, axis_indices
-from ._numbers import convert, largest_whole, quotient, working_float, working_integer
+from ._exact import holding
+from ._numbers import convert, quotient, working_float, working_integer
 from ._registry import Array, DType, Shape, one_of, operator
 from .elementwise import abs_
 
@@ -108,9 +109,7 @@ def norm(
 
 def _position(find: Callable[..., Array], data: Array, axis: int | None, keepdims: bool) -> Array:
     axis = None if axis is None else axis_index(axis, data.ndim)
-    dtype = data.dtype
-    if dtype.itemsize < 4 and (data.size if axis is None else data.shape[axis]) - 1 > largest_whole(dtype):
-        dtype = FLOAT32 if dtype in FLOATS else working_integer(dtype)
+    dtype = holding(data.dtype, (data.size if axis is None else data.shape[axis]) - 1)
     return at_least_1d(find(data, axis, keepdims=bool(keepdims))).astype(dtype)
 
 
@@ -145,7 +144,8 @@ def cumsum(a: Array, axis: int | None = None, dtype: DType | None = None) -> Arr
         a = convert(a, dtype)
     elif a.dtype == bool:
         a = a.astype(jnp.int32)
-    return jnp.cumsum(a, None if axis is None else axis_index(axis, a.ndim)).astype(a.dtype)
+    wide = a.astype("float32") if a.dtype in HALVES else a
+    return jnp.cumsum(wide, None if axis is None else axis_index(axis, a.ndim)).astype(a.dtype)
 
 
 @operator()

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 from jax import lax
 
 from ._bilinear import interpolate
+from ._exact import need_coordinates
 from ._layer_inputs import need_axes, need_float, need_rank, per_axis, whole, widened
 from ._numbers import quotient
-from ._registry import Array, Shape, operator, same_dtype
+from ._registry import Array, Shape, operator
 
 # How many regions are sampled at once, which bounds the temporaries.
 _CHUNK = 32
@@ -22,7 +23,7 @@ def _regions(data: Array, rois: Array) -> tuple[Array, Array, Array]:
     need_rank(data, 4, "batch, channels, height, width")
     need_float(data)
     need_axes("rois", rois, "regions", 5)
-    same_dtype(data, rois)
+    need_coordinates("rois", rois, data)
     rois = widened(lax.stop_gradient(rois))
     return rois[:, 0].astype("int32"), rois[:, 2:0:-1], rois[:, 4:2:-1]
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import jax.numpy as jnp
 
 from ._bilinear import interpolate
+from ._exact import holding, need_coordinates
 from ._layer_inputs import need_axes, need_rank, per_axis, widened
-from ._registry import Array, Hint, Shape, one_of, operator, same_dtype
+from ._registry import Array, Hint, Shape, one_of, operator
 
 _AXES = "batch, channels, height, width"
 
@@ -19,7 +20,7 @@ def BilinearSampler(data: Array, grid: Array, cudnn_off: Hint = None) -> Array:
     """
     need_rank(data, 4, _AXES)
     need_axes("grid", grid, len(data), 2, "height", "width")
-    same_dtype(data, grid)
+    need_coordinates("grid", grid, data)
     x, y = ((widened(grid[:, i]) + 1) * (data.shape[3 - i] - 1) / 2 for i in (0, 1))
     read = interpolate(jnp.moveaxis(data, 1, -1), (jnp.arange(len(data))[:, None, None],), y, x)
     return jnp.moveaxis(read, -1, 1).astype(data.dtype)
@@ -42,10 +43,11 @@ def GridGenerator(data: Array, transform_type: str, target_shape: Shape = (0, 0)
         size = per_axis("target_shape", target_shape, 2, 1)
     pixels = jnp.indices(size, values.dtype)[::-1]
     half = jnp.array([max(side - 1, 1) / 2 for side in size[::-1]], values.dtype).reshape(2, 1, 1)
+    dtype = holding(data.dtype, max(size) - 1) if data.dtype != values.dtype else data.dtype
     if transform_type == "warp":
-        return ((values + pixels) / half - 1).astype(data.dtype)
+        return ((values + pixels) / half - 1).astype(dtype)
     (x, y), matrix = pixels / half - 1, values.reshape(-1, 2, 3, 1, 1)
-    return (matrix[:, :, 0] * x + matrix[:, :, 1] * y + matrix[:, :, 2]).astype(data.dtype)
+    return (matrix[:, :, 0] * x + matrix[:, :, 1] * y + matrix[:, :, 2]).astype(dtype)
 
 
 @operator()
@@ -60,7 +62,8 @@ def SpatialTransformer(
     """Resample ``(batch, channels, height, width)`` to ``target_shape`` by the affine maps ``loc``, ``(batch, 6)``."""
     one_of("transform_type", transform_type, ("affine",))
     one_of("sampler_type", sampler_type, ("bilinear",))
-    return BilinearSampler(data, GridGenerator(loc, transform_type, target_shape))
+    need_coordinates("loc", loc, data)
+    return BilinearSampler(data, GridGenerator(widened(loc), transform_type, target_shape))
 
 
 @operator()

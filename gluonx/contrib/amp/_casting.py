@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..._core import Policy, set_default_policy, state_of
-from ..._dtypes import FLOAT32, as_dtype
+from ..._dtypes import FLOAT32, HALVES, as_dtype
 from ..._errors import UsageError
 from ...block import HybridBlock
-from ...ops import OPERATORS
+from ...ops import OPERATORS, largest_whole
 
 _LOW = ("Convolution", "Deconvolution", "FullyConnected", "RNN", "batch_dot", "dot")
 # Their range or their sums need float32.
@@ -17,13 +17,24 @@ _FULL = """
     CTCLoss L2Normalization LRN MakeLoss SoftmaxActivation SoftmaxOutput arccos arcsin arctanh broadcast_power cosh
     cumsum erfinv exp expm1 gamma gammaln log log10 log1p log2 log_softmax mean moments nanprod nansum norm power prod
     rcbrt reciprocal rsqrt sinh smooth_l1 softmax softmax_cross_entropy softmin square sum tan topk argsort argmax
-    argmin contrib.box_nms contrib.box_iou contrib.box_decode contrib.box_encode contrib.MultiBoxDetection
-    contrib.MultiBoxTarget
+    argmax_channel argmin
 """.split()
+# Their results are masks, or the start of a count or a position, which the next sum or product would round in 16 bits.
+_COMPARISONS = "equal not_equal greater greater_equal lesser lesser_equal logical_and logical_or logical_xor".split()
+_FULL += [*_COMPARISONS, *(f"_internal._{name}_scalar" for name in _COMPARISONS)]
+_FULL += """
+    logical_not contrib.isfinite contrib.isinf contrib.isnan zeros_like ones_like round rint ceil floor trunc fix
+    random.poisson_like random.negative_binomial_like random.generalized_negative_binomial_like
+""".split()
+# They make or convert positions and boxes, and so cannot be asked to work in 16 bits.
+_POSITIONS = """
+    GridGenerator ravel_multi_index unravel_index contrib.arange_like contrib.bipartite_matching contrib.box_decode
+    contrib.box_encode contrib.box_iou contrib.box_nms contrib.MultiBoxDetection contrib.MultiBoxPrior
+    contrib.MultiBoxTarget contrib.MultiProposal
+""".split()
+_FULL += _POSITIONS
 # They take 16-bit data beside float32 parameters, or say themselves what dtype they give.
 _AS_GIVEN = ["BatchNorm", "contrib.SyncBatchNorm", "_internal._normalize_shard", "amp_cast", "amp_multicast", "cast"]
-# Attention follows its projections, and its lengths must not be rounded.
-_AS_GIVEN += ["contrib.dot_product_attention"]
 
 
 def list_lp16_ops(target_dtype: Any = "float16") -> list[str]:
@@ -43,16 +54,27 @@ def _canonical(names: Iterable[str] | None) -> set[str]:
     return {OPERATORS[path].name for path in paths}
 
 
+def _check_range(start: float, stop: float | None, step: float, dtype: Any, **others: Any) -> None:
+    """``arange(n, dtype=x.dtype)`` is exact until mixed precision makes ``x`` 16 bits wide."""
+    if dtype in HALVES and start % 1 == step % 1 == 0 and max(abs(start), abs(stop or 0)) > largest_whole(dtype) + 1:
+        raise ValueError(f"{dtype} rounds positions beyond {largest_whole(dtype)}. Leave dtype out, for float32.")
+
+
 def _policy(target_dtype: Any, low_ops: Any, conditional_fp32_ops: Any, fp32_ops: Any) -> Policy:
     dtype = as_dtype(target_dtype)
-    if dtype.name not in ("float16", "bfloat16"):
+    if dtype not in HALVES:
         raise UsageError(f"target_dtype must be 'float16' or 'bfloat16', not {target_dtype!r}.")
-    dtypes = dict.fromkeys(_FULL, FLOAT32) | dict.fromkeys(_LOW, dtype)
+    if refused := sorted(_canonical(low_ops).intersection(_POSITIONS)):
+        raise UsageError(f"{refused[0]} gives positions, which {dtype} would round. Take it off the 16-bit operators.")
+    # Attention follows its projections, whatever the dtype of its mask and lengths.
+    dtypes = dict.fromkeys(_FULL, FLOAT32) | dict.fromkeys(_LOW, dtype) | {"contrib.dot_product_attention": None}
     dtypes |= dict.fromkeys(_canonical(low_ops), dtype) | dict.fromkeys(_canonical(fp32_ops), FLOAT32)
     conditions = [("Activation", "act_type", ["softrelu"]), *(conditional_fp32_ops or ())]
     conditions = [(_canonical([name]), argument, values) for name, argument, values in conditions]
 
     def choose(name: str, static: Mapping[str, Any]) -> Any:
+        if name == "arange":
+            _check_range(**static)
         if any(name in names and static.get(argument) in values for names, argument, values in conditions):
             return FLOAT32
         if name.startswith("linalg."):
