@@ -56,7 +56,7 @@ class Trainer:
 
     _amp_loss_scaler: Any = None
     # A loss scale that was loaded before `amp.init_trainer` made the scaler.
-    _loaded_loss_scale: tuple[float, int, float] | None = None
+    _loaded_loss_scale: tuple[float, ...] | None = None
     _kvstore = None
     _update_on_kvstore = False
     # Each parameter's path in the block that collected it, and those that the block left out.
@@ -424,8 +424,8 @@ class Trainer:
         _check_shapes(self._params, saved["parameters"])
         scale, loss_scale = float(saved["rescale_grad"]), saved.get("loss_scale")
         if loss_scale is not None:
-            factor, calm_steps, in_gradients = loss_scale
-            loss_scale = float(factor), int(calm_steps), float(in_gradients)
+            factor, calm_steps, in_gradients, *run = loss_scale
+            loss_scale = float(factor), int(calm_steps), float(in_gradients), *map(float, run)
         restore_method = self._method.restorer(saved, (contexts or self._contexts or [current_context()])[0])
 
         def restore() -> None:

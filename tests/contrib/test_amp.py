@@ -108,3 +108,66 @@ def test_a_converted_block_leaves_other_threads_in_float32():
     finally:
         amp.turn_off()
     assert seen == [np.float32, np.float16]
+
+
+def scaled_sgd(dtype="float32"):
+    """A weight of 1, its Trainer, and a function that steps on inputs, which are also the gradients."""
+    amp.init("float16")
+    net = nn.Dense(1, in_units=1, use_bias=False, dtype=dtype, weight_initializer="ones", prefix="dense_")
+    net.initialize()
+    trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0.1})
+    amp.init_trainer(trainer)
+
+    def steps(values, factor=1, unscale=False):
+        for value in values:
+            with autograd.record(), amp.scale_loss(net(nd.array([[value]])).sum() * factor, trainer) as scaled:
+                scaled.backward()
+            if unscale:
+                amp.unscale(trainer)
+            trainer.step(1)
+        return trainer._amp_loss_scaler.loss_scale
+
+    return net.weight, trainer, steps
+
+
+def test_the_scale_comes_back_after_bad_batches_also_in_a_resumed_run(tmp_path):
+    weight, trainer, steps = scaled_sgd()
+    assert steps([np.nan] * 60) == 2**-8
+    trainer.save_states(tmp_path / "states")
+    steps([1])
+    close(weight.data(), [[0.9]], 1e-3)
+    assert steps([1] * 30) == 2**15
+    _, trainer, steps = scaled_sgd()
+    trainer.load_states(tmp_path / "states")
+    assert steps([1] * 31) == 2**15
+
+
+def test_a_scale_that_is_really_too_large_stays_down():
+    weight, _, steps = scaled_sgd()
+    # Gradients of 2**17 fit in float16 from a scale of 1/4 down, which takes 18 halvings. One step then tries 1/2.
+    assert steps([1] * 25, factor=2**17) == 0.25
+    close(weight.data(), [[1 - 6 * 0.1 * 2**17]])
+
+
+def test_overflows_at_the_floor_are_an_error_and_change_no_weight():
+    weight, _, steps = scaled_sgd()
+    with pytest.raises(mx.base.MXNetError, match=r"124 steps in a row.*loss scale is at its floor"):
+        steps([np.inf] * 200)
+    close(weight.data(), [[1]], 0)
+
+
+def test_the_scale_has_a_ceiling_and_a_saved_zero_is_raised():
+    weight, trainer, steps = scaled_sgd()
+    trainer._amp_loss_scaler._state = 2.0**24, 1999, 1.0
+    assert steps([0], factor=0) == 2**24
+    trainer._amp_loss_scaler._state = 0.0, 0, 0.0
+    assert steps([1]) == 2**-7
+    close(weight.data(), [[0.9]], 1e-3)
+
+
+@pytest.mark.parametrize("unscale", [False, True])
+def test_float16_weights_take_a_scale_that_float16_cannot_hold(unscale):
+    weight, trainer, steps = scaled_sgd("float16")
+    trainer._amp_loss_scaler.loss_scale = 2.0**17
+    steps([1], factor=0.25, unscale=unscale)
+    close(weight.data(), [[0.975]], 1e-3)

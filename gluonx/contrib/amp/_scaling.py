@@ -8,15 +8,27 @@ from typing import Any
 
 from ... import nd
 from ..._core import active_policy
+from ..._dtypes import HALVES
 from ..._errors import UsageError
+from ...base import MXNetError
 from ...trainer import Trainer
 
-_LARGEST_SCALE = 2.0**24
+# Below 1, since gradients that are summed over a batch can overflow unscaled.
+_FLOOR, _CEILING = 2.0**-8, 2.0**24
 _STEPS_TO_DOUBLE = 2000
+_LONG_RUN = 8
+_STEPS_AT_FLOOR = 100
 
 
 class LossScaler:
-    """``loss_scale`` starts at 65,536, halves after each overflow, and doubles after 2,000 steps without one."""
+    """``loss_scale`` starts at 65,536, halves after each overflow, and doubles after 2,000 steps without one.
+
+    It stays between 2**-8 and 2**24. Eight or more overflows in a row may be the fault of the batches, so it then
+    doubles at each step until it is back or overflows. The 100th overflow in a row at the floor is an error.
+    """
+
+    # The present run of overflows: its length, how many were at the floor, and the scale to go back to after it.
+    _run: tuple[float, ...] = (0, 0, 0)
 
     def __init__(self) -> None:
         self.loss_scale = 2.0**16
@@ -24,23 +36,36 @@ class LossScaler:
         self._in_gradients = 1.0  # the factor that the present gradients carry
 
     @property
-    def _state(self) -> tuple[float, int, float]:
+    def _state(self) -> tuple[float, ...]:
         """What the Trainer saves."""
-        return self.loss_scale, self._calm_steps, self._in_gradients
+        return self.loss_scale, self._calm_steps, self._in_gradients, *(self._run if any(self._run) else ())
 
     @_state.setter
-    def _state(self, state: tuple[float, int, float]) -> None:
-        self.loss_scale, self._calm_steps, self._in_gradients = state
+    def _state(self, state: tuple[float, ...]) -> None:
+        # Older files may hold a scale that has fallen to 0.
+        self.loss_scale, self._calm_steps, self._in_gradients = max(state[0], _FLOOR), int(state[1]), state[2] or 1.0
+        self._run = state[3:] or (0, 0, 0 if state[0] >= _FLOOR else 2.0**16)
 
     def _overflowed(self, grads: Sequence[nd.NDArray]) -> bool:
         """Whether this step's update must be skipped. It waits for the gradients."""
-        overflowed = not nd.multi_all_finite(*grads, num_arrays=len(grads)).asscalar()
-        self._calm_steps = 0 if overflowed else self._calm_steps + 1
-        if overflowed:
-            self.loss_scale /= 2
-        elif self._calm_steps % _STEPS_TO_DOUBLE == 0:
-            self.loss_scale = min(2 * self.loss_scale, _LARGEST_SCALE)
-        return overflowed
+        length, at_floor, goal = self._run
+        scale = self.loss_scale
+        if nd.multi_all_finite(*grads, num_arrays=len(grads)).asscalar():
+            self._calm_steps += 1
+            recovering = scale < goal and not 0 < length < _LONG_RUN
+            if recovering or self._calm_steps % _STEPS_TO_DOUBLE == 0:
+                self.loss_scale = min(2 * scale, _CEILING)
+            self._run = 0, 0, goal if recovering else 0
+            return False
+        self._calm_steps, self.loss_scale = 0, max(scale / 2, _FLOOR)
+        self._run = length + 1, at_floor + (scale <= _FLOOR), goal if length else scale / 2
+        if self._run[1] >= _STEPS_AT_FLOOR:
+            raise MXNetError(
+                f"The gradients have been infinite or NaN for {length + 1:.0f} steps in a row, which were skipped, "
+                f"and the loss scale is at its floor of {_FLOOR}. Look for NaN in the data and the weights, lower the "
+                "learning rate, or use amp.init('bfloat16'), which overflows only where float32 does."
+            )
+        return True
 
     def _scaled(self, loss: nd.NDArray) -> nd.NDArray:
         self._in_gradients = self.loss_scale
@@ -77,5 +102,7 @@ def unscale(optimizer_or_trainer: Trainer) -> None:
     if scaler is not None:
         for parameter in optimizer_or_trainer._params:
             for grad in parameter._grad or ():
-                grad._write((grad / scaler._in_gradients)._value)
+                # float16 cannot hold the scale itself.
+                wide = grad.astype("float32") if grad._type.dtype in HALVES else grad
+                grad._write((wide / scaler._in_gradients).astype(grad.dtype, copy=False)._value)
         scaler._in_gradients = 1.0
