@@ -97,6 +97,11 @@ class Export:
         if id(array) not in self._made:
             key = self._unused("constant")
             value: Any = array if isinstance(array, BaseArray) else nd.from_jax(array)
+            if not value.size:
+                raise OperatorError(
+                    f"It uses an empty array of shape {value.shape}, but in a graph a 0 stands for an unknown size. "
+                    "Leave the empty array out, or use export_stablehlo."
+                )
             self.values[key] = value
             self.constants.append(value)
             constant = symbol.var(key, shape=value.shape, dtype=value.dtype, lr_mult=0.0, wd_mult=0.0)

@@ -11,9 +11,6 @@ from . import contrib, image, linalg, random
 from ._compose import entry_of as entry_of
 from ._compose import make as _make
 from ._evaluate import evaluate as evaluate
-from ._evaluate import has_unsized as has_unsized
-from ._evaluate import refuse_unsupported as refuse_unsupported
-from ._evaluate import run_node as run_node
 from ._forms import BATCH_NORMS as BATCH_NORMS
 from ._forms import LOSS_HEADS as LOSS_HEADS
 from ._forms import form_of as form_of
@@ -22,6 +19,7 @@ from ._infer import infer_dtypes as infer_dtypes
 from ._infer import infer_types as infer_types
 from ._namespace import export as _export
 from ._nodes import rebuilt as rebuilt
+from ._nodes import refuse_unsupported as refuse_unsupported
 from ._nodes import states_of as states_of
 from ._nodes import usual_initializer as usual_initializer
 from ._nodes import with_subgraphs as with_subgraphs
@@ -29,6 +27,8 @@ from ._symbol import Group, Symbol, load, load_json, var
 from ._text import declared_shape as declared_shape
 from ._text import from_text as from_text
 from ._text import options_of as options_of
+from ._walk import has_unsized as has_unsized
+from ._walk import run_node as run_node
 
 Variable = var
 fromjson = load_json

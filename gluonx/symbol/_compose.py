@@ -22,6 +22,7 @@ from ._forms import Declared, form_of
 from ._nodes import complete
 from ._spelling import spell
 from ._text import to_text
+from ._walk import unsized_shape
 
 # ``Symbol``. Its methods call this module, so callers pass it in.
 SymbolType: TypeAlias = Callable[[list[Entry]], Symbolic]
@@ -73,6 +74,11 @@ def make(
         complete(node, named)
     except ValueError as error:
         raise OperatorError(f"{op} '{node.name}': {error}.") from None
+    if active_export() is not None and (shape := unsized_shape(node)):
+        raise OperatorError(
+            f"{hint.lstrip('_')} makes an empty array of shape {shape}, but in a graph a 0 stands for an unknown size. "
+            "Leave the empty array out, or use export_stablehlo."
+        )
     if "num_args" in catalogue()[op].required:
         node.options["num_args"] = str(len(node.inputs) + len(node.subgraphs))
     return _outputs_of(kind, node)

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import nd
-from .._core import ArrayType, Deferred, DeferredInitializationError, Program, state_of, types_of
-from .._dtypes import FLOAT32, FLOATS, as_dtype
+from .._core import ArrayType, Deferred, Program, state_of, types_of
+from .._dtypes import FLOAT32, HALVES, as_dtype
 from .._errors import OperatorError
 from ..context import cpu
 from ..formats import VARIABLE, Entry, Node, nodes_of
-from ._evaluate import has_unsized, refuse_unsupported, run_node
 from ._forms import BATCH_NORMS, Declared, form_of
+from ._nodes import refuse_unsupported
 from ._text import declared_dtype, declared_shape, options_of
+from ._walk import Walk, run_node
 
 
 def _own_dtype(node: Node) -> np.dtype | None:
@@ -41,8 +41,8 @@ def infer_dtypes(nodes: Sequence[Node], given: Mapping[Node, np.dtype]) -> dict[
             continue
         found[node] = own or known[0]
         shared = known[0] if known and node.op != "Embedding" else None
-        if node.op in BATCH_NORMS and shared in FLOATS:
-            shared = np.promote_types(shared, FLOAT32) if shared.itemsize > 2 else FLOAT32  # type: ignore[union-attr]
+        if node.op in BATCH_NORMS and shared in HALVES:
+            shared = FLOAT32
         for position, source in enumerate(sources):
             dtype = own if (node.op, position) == ("Embedding", 1) else shared
             if dtype is not None and source.op == VARIABLE:
@@ -59,7 +59,6 @@ def infer_types(heads: Sequence[Entry], shapes: Mapping[Node, Any], known: dict[
         refuse_unsupported(heads)
     borders = {source: known[source] for node in nodes for source, _ in node.inputs if source in known}
     dtypes = infer_dtypes(nodes, {node: types[0][1] for node, types in borders.items()})
-    broadcasting = has_unsized(nodes)
 
     def variable(node: Node) -> Any:
         declared = shapes.get(node) or declared_shape(node)
@@ -75,14 +74,15 @@ def infer_types(heads: Sequence[Entry], shapes: Mapping[Node, Any], known: dict[
         return zeros(declared) if declared and all(declared) else Deferred(node.name, declared, zeros, nd.NDArray)
 
     def trace() -> None:
-        values = {node: [nd.zeros(shape, dtype=dtype) for shape, dtype in types] for node, types in borders.items()}
+        walk = Walk(run_node, lambda: dtypes, partial=True)
+        walk.values = {node: [nd.zeros(size, dtype=kind) for size, kind in types] for node, types in borders.items()}
         for node in nodes:
             if node.op == VARIABLE:
-                values[node] = [variable(node)]
-            elif all(source in values for source, _ in node.inputs):
-                with contextlib.suppress(DeferredInitializationError):
-                    values[node] = run_node(node, [values[source][i] for source, i in node.inputs], broadcasting)
-        for node, outputs in values.items():
+                walk.values[node] = [variable(node)]
+            else:
+                walk.step(node)
+        walk.finish()
+        for node, outputs in walk.values.items():
             arrays = [output.array if isinstance(output, Deferred) else output for output in outputs]
             settled = [array for array in arrays if array is not None]
             if len(settled) == len(arrays):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
+from .._errors import OperatorError
 from ..formats import BARE_LABELS, VARIABLE, Entry, Node, nodes_of
 from ._catalogue import canonical
 from ._forms import form_of, options_for
@@ -74,6 +75,23 @@ def finish_loaded(node: Node) -> None:
     for source, _ in node.inputs:
         if source.op == VARIABLE:
             declared_shape(source), declared_dtype(source)
+
+
+def refuse_unsupported(heads: Sequence[Entry], source: str = "The graph") -> None:
+    """Raise one error that names all that keeps the graph from running."""
+    lacking: dict[str, list[str]] = {}
+    for node in with_subgraphs(heads):
+        if node.op != VARIABLE:
+            form = form_of(node.op)
+            for what in [node.op] if form is None else form.lacks(node):
+                lacking.setdefault(what, []).append(node.name)
+    if lacking:
+        lines = [
+            f"{what}, in '{names[0]}'" + (f" and {len(names) - 1} more nodes" if names[1:] else "")
+            for what, names in lacking.items()
+        ]
+        advice = "If these come last, cut them off with sym.load(file).get_internals(), and make a SymbolBlock of that."
+        raise OperatorError("\n  ".join([f"{source} uses what gluonx does not support:", *lines]) + f"\n{advice}")
 
 
 def rebuilt(heads: Sequence[Entry], replace: Callable[[Node, list[Entry]], Sequence[Entry] | None]) -> list[Entry]:

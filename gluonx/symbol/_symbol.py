@@ -26,11 +26,11 @@ from ..formats import (
     write_graph,
 )
 from ._compose import compose, entry_of, labels_from
-from ._evaluate import evaluate, refuse_unsupported
+from ._evaluate import evaluate
 from ._indexing import select
 from ._infer import infer_dtypes, infer_types
 from ._methods import ArrayMethods
-from ._nodes import finish_loaded, rebuilt, states_of
+from ._nodes import finish_loaded, rebuilt, refuse_unsupported, states_of
 from ._text import dtype_label, to_text
 
 

@@ -198,3 +198,12 @@ def test_what_a_graph_cannot_express_is_named_and_nothing_is_written(tmp_path):
     with pytest.raises(RuntimeError, match=r"hybridize\(\), and run it once"):
         nn.Dense(1).export(tmp_path / "net")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("empty", "words"),
+    [(lambda F: F.zeros((0, 2)), "zeros makes an empty"), (lambda F: nd.array(np.ones((0, 2))), "uses an empty")],
+)
+def test_an_empty_array_is_refused_as_its_zero_would_mean_unknown(empty, words, tmp_path):
+    with pytest.raises(ValueError, match=words):
+        exported(nn.HybridLambda(lambda F, x: F.concat(empty(F), x, dim=0)), tmp_path, nd.ones((4, 2)))
