@@ -58,11 +58,14 @@ def split_data(data: NDArray, num_slice: int, batch_axis: int = 0, even_split: b
 def split_and_load(
     data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
-    """Cut an NDArray or a NumPy array as ``split_data`` does, and put one part on each context."""
+    """Cut an NDArray or a NumPy array as ``split_data`` does, and put one part on each context.
+
+    A NumPy array becomes float32, unless that would round its integers.
+    """
     if isinstance(ctx_list, Context) or not ctx_list:
         raise UsageError(f"ctx_list must be a list of contexts, such as [cpu()], not {ctx_list!r}.")
     if not isinstance(data, NDArray):
-        data = nd.array(data, ctx=ctx_list[0])
+        data = nd.keeping_ids(data, ctx_list[0])
     parts = [data] if len(ctx_list) == 1 else split_data(data, len(ctx_list), batch_axis, even_split)
     return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list, strict=True)]
 

@@ -42,3 +42,17 @@ def test_clip_global_norm_reports_what_it_cannot_clip(bad):
 def test_a_shape_is_known_when_every_size_is():
     shapes = [None, (), (0, 2), (-1, 2), (1, 2)]
     assert [utils.shape_is_known(shape) for shape in shapes] == [False, False, False, False, True]
+
+
+@pytest.mark.parametrize("large", [2**24 + 1, 2**40 + 1])
+def test_ids_that_float32_would_round_stay_integers(large):
+    ids, ctxs = np.array([1, large]), [mx.cpu(0), mx.cpu(1)]
+    [loaded] = mx.gluon.data.DataLoader(ids, batch_size=2)
+    for batch in (ids, ids.tolist(), loaded, next(mx.io.NDArrayIter(ids, batch_size=2)).data[0]):
+        assert [int(part) for part in utils.split_and_load(batch, ctxs)] == [1, large]
+    data = mx.sym.var("data")
+    assert int(mx.gluon.SymbolBlock(data + 2, data)(loaded)[1]) == large + 2
+    accuracy = mx.metric.Accuracy()
+    accuracy.update(loaded, loaded - nd.array([0, 1], dtype="int64"))
+    assert accuracy.get()[1] == 0.5
+    assert utils.split_and_load(ids % 7, ctxs)[0].dtype == np.float32

@@ -161,17 +161,12 @@ class NDArrayIter(DataIter):
 def _like(rows: np.ndarray, source: Any) -> NDArray:
     if isinstance(source, NDArray):
         return nd.array(rows, source.context, source.dtype)
-    if _would_round(rows):
+    if nd.would_round(rows):
         raise UsageError(
             f"NDArrayIter makes the HDF5 data set {source.name} float32, which would round its integers. "
             "Give it as an array, which dataset[:] is, or use gluon.data.DataLoader."
         )
     return nd.array(rows)
-
-
-def _would_round(values: np.ndarray) -> bool:
-    """Whether there are integers beyond 2**24, where float32 no longer has them all."""
-    return values.dtype.kind in "iu" and values.size > 0 and max(int(values.max()), -int(values.min())) > 2**24
 
 
 def _named(arrays: Any, name: str, shuffle: bool) -> _Named:
@@ -198,10 +193,6 @@ def _converted(name: str, array: Any) -> NDArray:
     ctx = array.context if isinstance(array, NDArray) else current_context()
     try:
         values = np.asarray(array.toarray() if hasattr(array, "toarray") else array)  # SciPy's sparse matrices
-        if not _would_round(values):
-            return nd.array(values, ctx)
-        # Arrays have no wide unsigned types. Beyond int64, such a type is refused.
-        signed = values.dtype.kind == "u" and int(values.max()) < 2**63
-        return nd.array(values, ctx, np.int64 if signed else values.dtype)
+        return nd.keeping_ids(values, ctx)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be an array of numbers, and is a {type(array).__name__}: {error}") from None

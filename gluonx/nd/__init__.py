@@ -30,6 +30,8 @@ from ._functions import (
     to_dlpack_for_read,
     waitall,
 )
+from ._functions import keeping_ids as keeping_ids
+from ._functions import would_round as would_round
 from ._methods import OperatorMethods as OperatorMethods
 from ._ndarray import NDArray
 from ._ndarray import unpickle_array as unpickle_array

@@ -27,7 +27,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
     """
     ctx = _as_context(ctx)
     if isinstance(source_array, jax.Array):
-        source_array = NDArray(source_array)
+        source_array = NDArray(source_array, ctx)
     if isinstance(source_array, NDArray):
         return source_array.astype(source_array.dtype if dtype is None else dtype, copy=False).copyto(ctx)
     dtype = as_dtype(dtype)
@@ -41,8 +41,25 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
     return NDArray._wrap(upload(host, ctx), ctx)
 
 
+def would_round(values: np.ndarray) -> bool:
+    """Whether there are integers beyond 2**24, where float32 no longer has them all."""
+    return values.dtype.kind in "iu" and values.size > 0 and max(int(values.max()), -int(values.min())) > 2**24
+
+
+def keeping_ids(source: Any, ctx: Context | None = None) -> NDArray:
+    """``array``, except that integers stay integers if float32 would round them."""
+    if isinstance(source, (np.ndarray, list, tuple)) and would_round(values := np.asarray(source)):
+        # Arrays have no wide unsigned types. Beyond int64, such a type is refused.
+        signed = values.dtype.kind == "u" and int(values.max()) < 2**63
+        return array(values, ctx, np.int64 if signed else values.dtype)
+    return array(source, ctx)
+
+
 def from_jax(value: jax.Array, ctx: Context | None = None) -> NDArray:
-    """Wrap a ``jax.Array`` without copying it, unless ``ctx`` names another device."""
+    """Wrap a ``jax.Array`` without copying it, unless ``ctx`` names another device.
+
+    One that is sharded over several devices needs ``ctx``, on which it is gathered.
+    """
     return NDArray(value, ctx)
 
 

@@ -61,6 +61,12 @@ class NDArray(OperatorMethods, is_kind=True):
             with state_of(recording=True):  # it keeps its place on the tape, even after the recording
                 value, entry = value.array._local()._operand_on(ctx)  # type: ignore[assignment]  # may be pending
         elif not isinstance(value, jax.core.Tracer) and trace is None:
+            if ctx is None and not value.sharding.is_fully_replicated:
+                raise UsageError(
+                    f"This jax.Array of shape {value.shape} is sharded over {len(value.sharding.device_set)} devices, "
+                    "and an NDArray lives on one. Gather it with nd.from_jax(value, ctx), or keep the shards where "
+                    "they are by passing it to gluonx.functional(net) under jax.jit."
+                )
             ctx = ctx or _context_of(min(value.sharding.addressable_devices, key=operator.attrgetter("id")))
             if not value.committed or value.devices() != {ctx._device}:
                 value = put(value, ctx._device)

@@ -144,3 +144,22 @@ def test_save_refuses_what_is_not_an_array_and_keeps_the_old_file(tmp_path):
 def test_editor_stubs_are_current():
     for path, text in stubs():
         assert path.read_text() == text, "run python -m scripts.write_stubs"
+
+
+def test_a_sharded_array_is_gathered_only_onto_a_named_context():
+    mesh, values = jax.sharding.Mesh(np.array(jax.devices()[:2]), ("rows",)), rand(0, 4, 3)
+    sharded, replicated = (
+        jax.device_put(values, jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(*axes)))
+        for axes in (["rows"], [])
+    )
+    net = mx.nn.Dense(4, in_units=3, use_bias=False)
+    net.load_dict({net.weight.name: sharded})
+    close(net(replicated), values @ values.T)
+    compiled = mx.nn.HybridLambda("relu")
+    compiled.hybridize()
+    for take in (nd.from_jax, nd.NDArray, nd.relu, net, compiled):
+        with pytest.raises(ValueError, match=r"sharded over 2 devices.*from_jax\(value, ctx\)"):
+            take(sharded)
+    for gathered in (nd.from_jax(sharded, mx.cpu(1)), nd.array(sharded, mx.cpu(1))):
+        assert gathered.asjax().devices() == {jax.devices()[1]}
+        close(gathered, values)
