@@ -70,7 +70,7 @@ class OperatorKernel(SharedKernel):
 
     def _evaluate(self, operands: Sequence[jax.Array]) -> Results:
         if self.policy is not None:
-            operands = self.policy.cast(self.name, self.static, operands)
+            operands = self.policy.cast(self.op, self.static, self.names, operands)
         positional, keywords = self.bind(operands)
         if self.op.takes_key:
             keywords["key"] = jax.random.wrap_key_data(operands[-1], impl="threefry2x32") if self.draws else None

@@ -6,7 +6,6 @@ running statistic does, and the flag is read when the program has run.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 import jax
 import numpy as np
 
-from .._dtypes import FLOAT32
+from .._dtypes import FLOAT32, HALVES
+from ..ops import Operator
 
 
 class Policy:
@@ -16,13 +17,18 @@ class Policy:
     def __init__(self, low: np.dtype, choose: Callable[[str, Mapping[str, object]], np.dtype | str | None]) -> None:
         self.low, self.choose = low, choose
 
-    def cast(self, name: str, static: Mapping[str, object], operands: Sequence[jax.Array]) -> Sequence[jax.Array]:
-        """The operands in the dtype that the operator is to work in."""
+    def cast(
+        self, op: Operator, static: Mapping[str, object], names: Sequence[str], operands: Sequence[jax.Array]
+    ) -> Sequence[jax.Array]:
+        """The operands in the dtype that the operator is to work in. Its exact arguments are never narrowed."""
         present = [None if getattr(x, "weak_type", True) else x.dtype for x in operands]
-        dtype = self.choose(name, static)
+        dtype = self.choose(op.name, static)
         if isinstance(dtype, str):
             dtype = FLOAT32 if any(each is not None and each == FLOAT32 for each in present) else None
-        floats = [each is not None and each in (FLOAT32, self.low) for each in present]
-        return (
-            operands if dtype is None else [x.astype(dtype) if f else x for x, f in zip(operands, floats, strict=True)]
-        )
+        if dtype is None:
+            return operands
+        spared = {position for position, name in enumerate(names) if name in op.exact and dtype != FLOAT32}
+        return [
+            x.astype(dtype) if present[i] in {FLOAT32, *HALVES} and i not in spared else x
+            for i, x in enumerate(operands)
+        ]

@@ -84,6 +84,8 @@ class Program:
     With ``outer``, it is traced in the middle of that running trace, and can only be run as a part of it.
     """
 
+    kernel: Kernel
+
     def __init__(
         self,
         kind: type[BaseArray],
@@ -133,7 +135,7 @@ class Program:
         gains = self.recomputes or tied or any(map(has_cpu_rules, self.jaxpr.jaxpr.eqns))
         options = CPU_OPTIONS if gains and self._ctx.device_type != "gpu" else None
         waits = any(map(calls_back, self.jaxpr.jaxpr.eqns))
-        self.kernel: Kernel = Kernel(self.name, run, self.wide, options, waits)
+        self.kernel = Kernel(self.name, run, self.wide, options, waits)
 
     def rewritten(self, function: Callable[..., Sequence[jax.Array]]) -> Program:
         """A program that gets the same results from ``function``, which recomputes some of them in backward."""

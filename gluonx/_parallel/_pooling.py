@@ -39,9 +39,6 @@ class PooledParameter(Owner, Protocol):
 
     name: str
 
-    @property
-    def _data(self) -> object: ...
-
     def _settle(self, shape: tuple[int, ...], ctx: Context) -> BaseArray: ...
 
 

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
 import numpy as np
 
 from .. import name, nd, symbol
@@ -17,6 +16,7 @@ from .._core import (
     Symbolic,
     active_export,
     context_of,
+    leaves_of,
     state_of,
     take_arrays,
     types_of,
@@ -34,21 +34,13 @@ if TYPE_CHECKING:
     from ._block import Block
 
 
-def leaves_of(nest: Any) -> list[Any]:
-    """The leaves of nested containers, with each NDArray as one."""
-    return jax.tree.leaves(nest, is_leaf=lambda leaf: isinstance(leaf, BaseArray))
-
-
 def is_symbolic(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether a call of a block is to give symbols."""
     if active_export() is not None:
         return True
     if args and isinstance(args[0], BaseArray):
         return False
-    try:
-        return any(isinstance(leaf, Symbolic) for leaf in leaves_of((args, kwargs)))
-    except (TypeError, ValueError):  # a dict whose keys cannot be sorted
-        return False
+    return any(isinstance(leaf, Symbolic) for leaf in leaves_of((args, kwargs)))
 
 
 class Example(NamedTuple):
@@ -97,6 +89,11 @@ class Export:
         if id(array) not in self._made:
             key = self._unused("constant")
             value: Any = array if isinstance(array, BaseArray) else nd.from_jax(array)
+            if not value.size:
+                raise OperatorError(
+                    f"It uses an empty array of shape {value.shape}, but in a graph a 0 stands for an unknown size. "
+                    "Leave the empty array out, or use export_stablehlo."
+                )
             self.values[key] = value
             self.constants.append(value)
             constant = symbol.var(key, shape=value.shape, dtype=value.dtype, lr_mult=0.0, wd_mult=0.0)

@@ -144,7 +144,14 @@ def _own_copy(parameter: Parameter) -> jax.Array:
 
 
 def _as_value(value: Any) -> jax.Array:
-    return value if isinstance(value, jax.Array) else jnp.asarray(value)
+    if isinstance(value, jax.Array):
+        return value
+    converted = jnp.asarray(value)
+    if converted.dtype.kind in "iu" and not np.array_equal(np.asarray(value).astype(converted.dtype), value):
+        raise UsageError(
+            f"These integers do not fit JAX's {converted.dtype}. Call apply inside `with jax.enable_x64(True):`."
+        )
+    return converted
 
 
 def _as_input(leaf: Any) -> Any:

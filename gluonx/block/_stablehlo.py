@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import jax
 import numpy as np
 
-from .._core import map_leaves, state_of, take_arrays
+from .._core import leaves_of, map_leaves, state_of, take_arrays
 from .._dtypes import precision_for
 from .._errors import UsageError
 from .._extras import require
@@ -52,14 +53,15 @@ def export_stablehlo(
     types = [_types(given, axis, batch) for given, axis in zip(inputs, axes, strict=True)]
     if any(parameter._deferred_init for parameter in parameters_of(net).values()):
         with state_of(recording=False, training=False):
-            net(*jax.tree.map(lambda x: NDArray(jax.numpy.zeros(x.shape, x.dtype)), _types(inputs, None, batch)))
+            net(*map_leaves(lambda x: NDArray(jax.numpy.zeros(x.shape, x.dtype)), _types(inputs, None, batch)))
     # The program takes plain containers, and the block gets those that it was shown.
-    leaves, structure = jax.tree.flatten(types)
-    positions = jax.tree.leaves(_plain(jax.tree.unflatten(structure, range(len(leaves)))))
+    count = itertools.count()
+    numbered = map_leaves(lambda _: next(count), types)
+    positions = jax.tree.leaves(_plain(numbered))
 
     def forward(*arrays: Any) -> Any:
         given = dict(zip(positions, take_arrays(NDArray, arrays)[0], strict=True))
-        return _plain(net(*jax.tree.unflatten(structure, [given[position] for position in sorted(given)])))
+        return _plain(net(*map_leaves(given.__getitem__, numbered)))
 
     apply, params, state = as_pure(net, forward, checks=False)
 
@@ -70,7 +72,7 @@ def export_stablehlo(
         return apply(params, state, *arrays, key=refuse_to_draw)[0]
 
     predict.__name__ = type(net).__name__
-    with precision_for(leaf.dtype for leaf in jax.tree.leaves((types, params, state))):
+    with precision_for(leaf.dtype for leaf in leaves_of((types, params, state))):
         try:
             exported = jax.export.export(jax.jit(predict), platforms=platforms)(*_plain(types))
         except Exception as error:

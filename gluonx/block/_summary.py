@@ -18,7 +18,7 @@ from ..formats import VARIABLE, Node, nodes_of, variables_of
 from ..memory import aligned, format_size
 from ..nd import NDArray
 from ..parameter import Parameter
-from ..symbol import has_unsized, infer_types, run_node
+from ..symbol import infer_types, run_node
 from ._calls import Call, Prediction, calls_of, predict
 
 if TYPE_CHECKING:
@@ -117,10 +117,9 @@ def _node_rows(call: Call, prediction: Prediction, depth: int) -> Iterator[Summa
     sources = zip(variables_of(heads), block._sources, strict=True)
     known = {node: [call.inputs[source]] for node, source in sources if isinstance(source, int)}
     infer_types(heads, {node: prediction.shapes[parameter] for node, parameter in parameters.items()}, known)
-    broadcasting = has_unsized(nodes)
 
     def run(node: Node, *arrays: Any) -> Any:
-        return run_node(node, list(arrays), broadcasting)
+        return run_node(node, list(arrays))
 
     for node in nodes:
         if node.op != VARIABLE and node in known and all(source in known for source, _ in node.inputs):

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-
 from .. import initializer, nd, symbol
-from .._core import Deferred, active_export, context_of, is_recording, is_training, take_arrays
+from .._core import Deferred, active_export, context_of, is_recording, is_training, leaves_of, map_leaves, take_arrays
 from .._dtypes import FLOAT32, FLOATS, as_dtype
 from .._errors import OperatorError, UsageError
 from .._parallel import normalize_pooled, pools
@@ -37,7 +36,7 @@ from ..symbol import (
     with_subgraphs,
 )
 from ._checkpoints import check_pair
-from ._export import Example, is_symbolic, leaves_of
+from ._export import Example, is_symbolic
 from ._hybrid import HybridBlock
 
 # Marks a BatchNorm node that pools. MXNet's own operator for that knows only axis 1, and MXNet ignores the mark.
@@ -54,7 +53,7 @@ def _groups_as_lists(nest: Any, what: str) -> Any:
             raise UsageError(f"The {what} of a SymbolBlock must be Symbols, not {type(leaf).__name__}.")
         return list(leaf) if len(leaf) > 1 else leaf
 
-    return jax.tree.map(split, nest[0] if isinstance(nest, (list, tuple)) and len(nest) == 1 else nest)
+    return map_leaves(split, nest[0] if isinstance(nest, (list, tuple)) and len(nest) == 1 else nest)
 
 
 class SymbolBlock(HybridBlock):
@@ -70,10 +69,11 @@ class SymbolBlock(HybridBlock):
         super().__init__()
         self._prefix = ""
         self._params = ParameterDict("", params)
-        results, tree = jax.tree.flatten(_groups_as_lists(outputs, "outputs"))
-        self._layout = jax.tree.unflatten(tree, range(len(results)))
+        outputs = _groups_as_lists(outputs, "outputs")
+        results, positions = leaves_of(outputs), itertools.count()
+        self._layout = map_leaves(lambda _: next(positions), outputs)
         self._graph = symbol.Group(results)
-        given = [entry_of(each, "An input")[0] for each in jax.tree.leaves(_groups_as_lists(inputs, "inputs"))]
+        given = [entry_of(each, "An input")[0] for each in leaves_of(_groups_as_lists(inputs, "inputs"))]
         if any(node.op != VARIABLE for node in given):
             raise UsageError("The inputs of a SymbolBlock must be variables, made by sym.var(name).")
         self._input_names = [node.name for node in given]
@@ -184,7 +184,7 @@ class SymbolBlock(HybridBlock):
         if len(inputs) != len(self._input_names):
             raise UsageError(f"{type(self).__name__} takes the inputs {self._input_names}, but got {len(inputs)}.")
         outputs = self._compose(inputs) if symbolic else self._evaluate(inputs)
-        return jax.tree.map(outputs.__getitem__, self._layout)
+        return map_leaves(outputs.__getitem__, self._layout)
 
     def _compose(self, inputs: list[Any]) -> list[Any]:
         given = {

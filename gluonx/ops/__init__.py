@@ -18,6 +18,7 @@ from ._layer_inputs import LAYOUTS as LAYOUTS
 from ._layer_inputs import per_axis as per_axis
 from ._layer_inputs import resolve_layout as resolve_layout
 from ._layer_inputs import whole as whole
+from ._numbers import largest_whole as largest_whole
 from ._pixels import EIGENVALUES as EIGENVALUES
 from ._pixels import EIGENVECTORS as EIGENVECTORS
 from ._pixels import LUMA as LUMA

@@ -9,11 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .._dtypes import HALVES
 from .._errors import OperatorError
 from ._axes import axis_index, valid_shape
+from ._exact import holding
 from ._faults import Fault
 from ._layer_inputs import kernel_sizes, need_shape, per_axis
-from ._registry import Array, DType, Hint, Shape, operator, same_dtype
+from ._registry import Array, DType, Shape, operator, same_dtype
 from .indexing import _out_of_range, _whole
 
 _INT64 = np.dtype("int64")
@@ -29,16 +31,16 @@ def ravel_multi_index(data: Array, shape: Shape) -> Array:
     """Flat positions ``(n,)`` in an array of ``shape``, from the coordinates ``(len(shape), n)``."""
     if data.ndim < 2 or len(data) != len(shape):
         raise ValueError(f"data needs one row of coordinates for each axis of {shape}.")
-    return jnp.stack([_whole(row) * n for row, n in zip(data, _strides(shape), strict=True)]).sum(0).astype(data.dtype)
+    dtype = holding(data.dtype, math.prod(shape) - 1 if shape[0] > 0 else math.inf)
+    return jnp.stack([_whole(row) * n for row, n in zip(data, _strides(shape), strict=True)]).sum(0).astype(dtype)
 
 
 @operator()
 def unravel_index(data: Array, shape: Shape) -> Array:
     """The coordinates ``(len(shape), *data.shape)`` of flat positions in an array of ``shape``."""
     rows = [_whole(data) // stride for stride in _strides(shape)]
-    return jnp.stack([row % size if size > 0 else row for row, size in zip(rows, shape, strict=True)]).astype(
-        data.dtype
-    )
+    dtype = holding(data.dtype, max(shape) - 1 if shape[0] > 0 else math.inf) if data.dtype in HALVES else data.dtype
+    return jnp.stack([row % size if size > 0 else row for row, size in zip(rows, shape, strict=True)]).astype(dtype)
 
 
 @operator("contrib.index_array")
@@ -102,18 +104,3 @@ def col2im(
     columns, back = jax.vjp(lambda x: im2col(x, kernel, stride, dilate, pad), image)
     need_shape("data", data, columns.shape)
     return back(data)[0]
-
-
-@operator()
-def Crop(
-    *data: Array, offset: Shape = (0, 0), h_w: Shape = (0, 0), center_crop: bool = False, num_args: Hint = None
-) -> Array:
-    """The part of ``(batch, channels, height, width)`` at ``offset``, of size ``h_w`` or that of a second array."""
-    if len(data) not in (1, 2) or any(x.ndim != 4 for x in data):
-        raise ValueError("it takes one or two arrays of shape (batch, channels, height, width).")
-    height, width = h_w if len(data) == 1 else data[1].shape[2:]
-    spare = data[0].shape[2] - height, data[0].shape[3] - width
-    top, left = (spare[0] // 2, spare[1] // 2) if center_crop else offset
-    if not (0 <= top <= spare[0] and 0 <= left <= spare[1] and height > 0 and width > 0):
-        raise ValueError(f"a crop of {height}x{width} at {(top, left)} does not fit.")
-    return data[0][..., top : top + height, left : left + width]

@@ -268,7 +268,7 @@ def _as_array(leaf: Any, ctx: Context) -> Any:
     """NumPy data as ``nd.array`` makes it, except that integers which float32 might round stay as they are."""
     if not isinstance(leaf, np.ndarray):
         return leaf
-    return nd.array(leaf, ctx, leaf.dtype if leaf.dtype in (np.int32, np.int64) else None)
+    return nd.array(leaf, ctx, leaf.dtype) if leaf.dtype in (np.int32, np.int64) else nd.keeping_ids(leaf, ctx)
 
 
 def _place(capture: object) -> object:
