@@ -11,7 +11,7 @@ LOWEST_TESTS = tests/test_requirements.py tests/nd/test_ndarray.py tests/contrib
 	tests/block/test_stablehlo.py::test_inputs_are_given_in_plain_containers \
 	tests/test_examples.py::test_the_demo_learns_the_digits_and_reloads
 
-.PHONY: bench bench-memory demo docs test lowest lint parity zoo interop wheel-check
+.PHONY: bench bench-memory demo differential docs test lowest lint parity zoo interop wheel-check
 
 demo: $(VENV)/.examples
 	$(VENV)/bin/python examples/train_classifier.py $(ARGS)
@@ -40,6 +40,10 @@ parity: $(VENV)/.test $(MXNET_VENV)/.installed
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_names
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_operators
 	XLA_FLAGS="$(XLA_FLAGS)" GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
+
+# Train random networks by every compiled route, and compare with the imperative runs. It takes hours on two cores.
+differential: $(VENV)/.test
+	$(VENV)/bin/python -m tests.differential.routes $(ARGS)
 
 # Compare GluonCV's and gluoncv2's models with MXNet's. It takes most of an hour, and resumes from .zoo/.
 zoo: $(VENV)/.zoo $(MXNET_VENV)/.zoo

@@ -50,6 +50,7 @@ def stepper(layers, hybridize):
         trainer.step(2)
 
     step()
+    step.net = net
     return step
 
 
@@ -62,6 +63,14 @@ def scaling():
         growth = (resident("VmRSS") - before) / 2**20
         print(f"hybridize={hybridize}: {times[0]:.2f} ms a step with 10 layers, and {times[1]:.2f} with 100")
         print(f"  2,000 steps add {growth:.1f} MiB")
+
+
+def guards():
+    for layers in (2, 10, 100):
+        step = stepper(layers, True)
+        [[variant]] = [entry.value for entry in step.net._call_plan.programs._programs._entries.values()]
+        check, whole = microseconds(variant.program.guards.broken), min(timeit.repeat(step, number=10, repeat=20)) * 1e5
+        print(f"The guards of {layers} layers: {check:.1f} µs, or {check / whole:.1%} of a step")
 
 
 def first_step(folder):
@@ -90,4 +99,5 @@ if __name__ == "__main__":
     else:
         small_operators()
         scaling()
+        guards()
         start_up()

@@ -1,9 +1,11 @@
 """Small helpers that many test files use."""
 
+import contextlib
 import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 
 from gluonx import nd
@@ -31,3 +33,19 @@ def python(*arguments, check=True, **options):
     done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=ROOT, **options)
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+@contextlib.contextmanager
+def compilations():
+    """The names of the programs that XLA compiles inside the block."""
+    names = []
+
+    def note(event, seconds, fun_name=None, **_):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)

@@ -164,11 +164,11 @@ class Block(Watched):
         self._children[name] = block
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
-        """Call ``hook(block, inputs)`` before each forward. Under a hybridized parent: only in tracing."""
+        """Call ``hook(block, inputs)`` before each forward. A hybridized parent compiles it too."""
         return HookHandle._of(self._forward_pre_hooks, hook)
 
     def register_forward_hook(self, hook: Callable[..., Any]) -> HookHandle:
-        """Call ``hook(block, inputs, output)`` after each forward. Under a hybridized parent: only in tracing."""
+        """Call ``hook(block, inputs, output)`` after each forward. A hybridized parent compiles it too."""
         return HookHandle._of(self._forward_hooks, hook)
 
     def apply(self, fn: Callable[[Block], Any]) -> Self:

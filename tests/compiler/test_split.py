@@ -10,6 +10,7 @@ import pytest
 from jax import lax
 from jax.extend import core
 
+from gluonx._compiler import fingerprint
 from gluonx._compiler._split import Environment, compose, split
 from tests.common import close, rand
 
@@ -113,7 +114,7 @@ def test_a_value_lives_from_the_piece_that_makes_it_to_the_last_that_reads_it(se
 
 def signature(function, dtype="float32", shape=(4,)):
     [piece] = split(jax.make_jaxpr(function)(*[jax.ShapeDtypeStruct(shape, dtype)] * 2), [])
-    return piece.signature()
+    return fingerprint(piece.jaxpr)
 
 
 def test_signatures_are_equal_only_for_the_same_computation():
@@ -157,4 +158,4 @@ def test_pieces_of_one_jaxpr_share_a_signature_if_they_give_the_same_values(seed
     pieces = split(jax.make_jaxpr(function)(INPUTS[0]), range(2, 16, 2))
     for one, other in itertools.combinations(pieces, 2):
         same_values = np.array_equal(one.function()(INPUTS[0]), other.function()(INPUTS[0]))
-        assert (one.signature() == other.signature()) == same_values
+        assert (fingerprint(one.jaxpr) == fingerprint(other.jaxpr)) == same_values
