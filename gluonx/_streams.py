@@ -6,7 +6,12 @@ device work, and a compiled program that draws n times needs only its first key.
 
 from __future__ import annotations
 
+import copy
+import os
+import random
 import threading
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +23,12 @@ class Streams:
     """All random state of the process."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self.renew_lock()
         self.seed(0)
+
+    def renew_lock(self) -> None:
+        """Take a lock that no thread holds. It is reentrant, since a signal's handler may save the run."""
+        self._lock = threading.RLock()
 
     def seed(self, seed: int, ctx: Context | None = None) -> None:
         """Restart every stream, each differently, or one context's in a way that does not depend on the context."""
@@ -53,3 +62,39 @@ def _first_key(seed: int, *salt: int) -> tuple[int, int]:
 
 
 STREAMS = Streams()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=STREAMS.renew_lock)
+
+
+def random_snapshot() -> dict[str, Any]:
+    """The state of gluonx's, NumPy's and Python's global generators, as ``write_states`` takes it."""
+    with STREAMS._lock:
+        keys = {(ctx.device_type, ctx.device_id): key for ctx, key in STREAMS._next.items()}
+        own = {"seed": STREAMS._seed, "keys": keys, "initializers": STREAMS.host.bit_generator.state}
+    return own | {"numpy": np.random.get_state(legacy=False), "python": random.getstate()}
+
+
+def random_restorer(saved: dict[str, Any]) -> Callable[[], None]:
+    """Check a snapshot on generators of no consequence, and give the function that puts it in place."""
+    seed = int(saved["seed"]) % 2**64
+    keys = {Context(*ctx): (int(high) % 2**32, int(low) % 2**32) for ctx, (high, low) in saved["keys"].items()}
+    host = np.random.default_rng(0)
+    host.bit_generator.state = saved["initializers"]
+    check_numpy_state(saved["numpy"])
+    spare = copy.deepcopy(np.random.get_bit_generator())  # type: ignore[attr-defined]
+    np.random.RandomState(spare).set_state(saved["numpy"])
+    random.Random().setstate(saved["python"])
+
+    def restore() -> None:
+        with STREAMS._lock:
+            STREAMS._seed, STREAMS._next, STREAMS.host = seed, keys, host
+        np.random.set_state(saved["numpy"])
+        random.setstate(saved["python"])
+
+    return restore
+
+
+def check_numpy_state(state: dict[str, Any]) -> None:
+    """Raise if a generator's state has a position outside its words. NumPy would read memory at any."""
+    if not (0 <= state["state"].get("pos", 0) <= 624 and 0 <= state.get("buffer_pos", 0) <= 4):
+        raise ValueError("the position of NumPy's generator is out of range")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -59,9 +60,22 @@ def initialize(
     size, rank = (None if value is None else int(value) for value in given[1:])
     if size is not None and rank is not None and not 0 <= rank < size:
         raise UsageError(f"process_id must be from 0 to {size - 1} in a run of {size} processes, not {rank}.")
-    jax.distributed.initialize(address, size, rank, **{"heartbeat_timeout_seconds": timeout, **options})
+    with _keeping_sigterm():
+        jax.distributed.initialize(address, size, rank, **{"heartbeat_timeout_seconds": timeout, **options})
     STREAMS.restart_keys()
     _exit_at_once_on_error()
+
+
+@contextlib.contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Leave out JAX's preemption service unless it is asked for. It takes SIGTERM over, and merely notes it."""
+    name = "jax_enable_preemption_service"
+    before = jax.config.values[name]
+    jax.config.update(name, before and name.upper() in os.environ)
+    try:
+        yield
+    finally:
+        jax.config.update(name, before)
 
 
 def _exit_at_once_on_error() -> None:

@@ -5,7 +5,11 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import Self
 
+from ._core import fork_safe_lock
+
 __all__ = ["NameManager", "Prefix"]
+
+_COUNTING = fork_safe_lock()
 
 
 class NameManager:
@@ -18,8 +22,9 @@ class NameManager:
         """``name`` if there is one, and otherwise ``hint`` with its next number."""
         if name:
             return name
-        number = self._counter.get(hint, 0)
-        self._counter[hint] = number + 1
+        with _COUNTING:
+            number = self._counter.get(hint, 0)
+            self._counter[hint] = number + 1
         return f"{hint}{number}"
 
     def __enter__(self) -> Self:

@@ -1,5 +1,7 @@
 """Small helpers that many test files use."""
 
+import contextlib
+import linecache
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +27,29 @@ def leaf(values, ctx=None, dtype="float32", grad_req="write"):
     array = nd.array(values, ctx, dtype)
     array.attach_grad(grad_req)
     return array
+
+
+def interrupted(call, files, line):
+    """Call it with Ctrl-C at that line, counting those that run in ``files``. Returns whether it came so far."""
+    count = 0
+
+    def follow(frame, event, _):
+        nonlocal count
+        # A signal is never handled between the end of a `with` block and its `__exit__`.
+        if event == "line" and "with " not in linecache.getline(frame.f_code.co_filename, frame.f_lineno):
+            count += 1
+            if count == line:
+                raise KeyboardInterrupt
+        return follow if frame.f_code.co_filename.endswith(files) else None
+
+    before = sys.gettrace()
+    with contextlib.suppress(KeyboardInterrupt):
+        sys.settrace(follow)
+        try:
+            call()
+        finally:
+            sys.settrace(before)
+    return count >= line
 
 
 def python(*arguments, check=True, **options):

@@ -10,6 +10,7 @@
 - A ``Pending`` value waits for other contexts' calls, and a ``Task`` computes it when they have come.
 - The thread's modes are read by ``is_recording``, ``active_trace`` and the like, and changed by ``state_of``.
 - ``for_jax`` hands an array to the user's JAX code, and keeps that code on the tape.
+- A forked child ``is_cut_off`` from XLA's threads. So wait with ``computed`` and lock with ``fork_safe_lock``.
 """
 
 from ._array import BaseArray, context_of, upload
@@ -19,13 +20,14 @@ from ._call import as_number, call, described, expose, fit_numbers, write_out
 from ._deferred import Deferred, DeferredInitializationError
 from ._differentiate import GRAD_REQS, backward, copy_to, grad, mark
 from ._dispatch import apply, apply_in_place, apply_one, draw_keys, tracked_on, update_in_place
+from ._forks import fork_error, fork_safe_lock, is_cut_off
 from ._function import call_custom
 from ._host import call_on_host, from_host, is_on_host, preferring_host
 from ._kernel import Kernel, SharedKernel, simple_kernel, without_updates
 from ._mixed import Policy
 from ._modes import Modes, set_recording, set_training
-from ._ownership import DONATING, are_owned, is_large, is_owned, overwrite, owned_copies, share
-from ._pending import LOCK, Operand, Pending, Task, Value, current, settled
+from ._ownership import DONATING, are_owned, exclusively, is_large, is_owned, overwrite, owned_copies, share, unforced
+from ._pending import LOCK, Operand, Pending, Task, Value, current, linking, own_tasks, settled
 from ._program import ArrayType, Program, trace_call, types_of
 from ._programs import ProgramCache
 from ._stages import Stages
@@ -59,3 +61,4 @@ from ._tape import (
 from ._taped import Taped, for_jax
 from ._trace import Owner, Structure, Trace, map_leaves, take_arrays, untraced, unwrapped
 from ._types import Results, ResultTypes
+from ._waiting import computed, wait_for_all

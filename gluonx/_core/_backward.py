@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from ..base import MXNetError
 from ._kernel import simple_kernel
 from ._ownership import is_large, write_in_place
-from ._pending import Value
+from ._pending import LOCK, Value
 from ._tape import Entry, Leaf, Node, RendezvousNode, Replayed, Tracked, execute_tracked
 
 _ADD = simple_kernel("accumulate", operator.add)
@@ -103,8 +103,12 @@ def gradients(
 def store(leaf: Leaf, value: Value) -> None:
     """Write or add one gradient, as the leaf asks."""
     grad = leaf.grad
-    if leaf.grad_req != "add" or grad._is_unallocated():
+    if leaf.grad_req != "add":
         grad._write(value)
-    elif grad._view or not (is_large(grad._buffer) and write_in_place(grad._buffer, grad._ctx, _ADD, [value])):
-        grad._write(execute_tracked(_ADD, ((grad._local()._read(), None), (value, None)))[0][0])
+    else:
+        with LOCK:  # threads that add to one gradient would lose each other's terms
+            if grad._is_unallocated():
+                grad._write(value)
+            elif grad._view or not (is_large(grad._buffer) and write_in_place(grad._buffer, grad._ctx, _ADD, [value])):
+                grad._write(execute_tracked(_ADD, ((grad._local()._read(), None), (value, None)))[0][0])
     leaf.fresh, leaf.is_summed = True, False

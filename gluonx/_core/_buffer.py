@@ -13,6 +13,7 @@ from ..context import Context
 from ._pending import Pending, Value, current
 from ._state import STATE
 from ._tape import put
+from ._waiting import computed
 
 _MAPPED_FROM_BYTES = 2**14
 
@@ -98,6 +99,6 @@ class Unconfirmed(Lazy):
 
     def resolve(self, ctx: Context) -> jax.Array:
         try:
-            return self._new.block_until_ready()
+            return computed(self._new)
         except jax.errors.JaxRuntimeError:  # the user gets this error on reading the same call's outputs
             return self._old

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import gc
 import itertools
-import threading
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
 import jax
 import jax.extend.backend
+
+from ._forks import fork_safe_lock
 
 T = TypeVar("T")
 
@@ -89,7 +90,7 @@ class _AllCaches:
     """Halves every cache when the process as a whole holds too many executables."""
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
+        self.lock = fork_safe_lock()
         self._caches: weakref.WeakSet[Cache[Any]] = weakref.WeakSet()
         self._misses = 0
         self._left = 0  # executables still alive after the last halving

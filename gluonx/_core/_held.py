@@ -9,7 +9,7 @@ import numpy as np
 
 from ..base import MXNetError
 from ._backward import FREED, count_uses, gradients, store
-from ._pending import LOCK, Task, Value, settled
+from ._pending import Task, Value, linking, settled
 from ._state import STATE, state_of
 from ._tape import Arrivals, Entry, Leaf, Node, RendezvousNode, Tracked, put
 
@@ -27,7 +27,7 @@ def backward(heads: Sequence[tuple[Entry, Tracked]], values: Sequence[Value], re
         return
     if any(node.spent for node in rendezvous_nodes):
         raise MXNetError(FREED)
-    with LOCK:
+    with linking():
         waiting = sorted({held for node in rendezvous_nodes for held in node.arrivals.held if held.is_open})
         # A pass that shares a node with this one is the same context's, from an earlier call of backward.
         others = (held for held in waiting if held.rendezvous_nodes.isdisjoint(rendezvous_nodes))
@@ -55,6 +55,7 @@ class HeldBackward(Task):
         retain_graph: bool,
     ) -> None:
         """Merge one more pass in, and run if every rendezvous has now been reached from all of its contexts."""
+        self.take_part()
         self.heads += heads
         self.rendezvous_nodes |= rendezvous_nodes
         self.retain_graph |= retain_graph

@@ -15,6 +15,7 @@ from ._call import call, write_out
 from ._dispatch import draw_keys
 from ._state import STATE
 from ._tape import live
+from ._waiting import computed
 
 
 def is_on_host(array: object) -> bool:
@@ -56,7 +57,7 @@ def _on_host(op: Operator, name: str, value: object) -> object:
         return argument.convert(value)
     if argument.kind is Kind.STATIC:
         raise TypeError(f"{op.name} takes a plain Python value for {name}, not an NDArray.")
-    return np.asarray(value._value.block_until_ready())
+    return np.asarray(computed(value._value))
 
 
 def preferring_host(kind: type[BaseArray], op: Operator, exposed: Callable[..., Any]) -> Callable[..., Any]:

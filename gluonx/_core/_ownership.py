@@ -12,7 +12,6 @@ import functools
 import itertools
 import math
 import sys
-import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -24,14 +23,15 @@ from .._compiler import jax_evaluator, jax_interpreter
 from .._dtypes import WIDE, precision_for
 from ..context import Context
 from ._buffer import Buffer, Lazy
+from ._forks import fork_error, fork_safe_lock, is_cut_off
 from ._kernel import Kernel
-from ._pending import Operand, Pending, settled
+from ._pending import Operand, Pending, Value, settled
 from ._state import STATE
 
 T = TypeVar("T")
 
 # Held while a value is being donated, so that a thread that reads its buffer waits for the new one.
-DONATING = threading.RLock()
+DONATING = fork_safe_lock()
 # Below this many elements, copying is faster than checking ownership.
 IN_PLACE_FROM = 2**16
 
@@ -68,6 +68,30 @@ def is_owned(buffer: Buffer, ctx: Context) -> bool:
 def runs_at_once() -> bool:
     """Whether neither gluonx nor JAX is tracing, so that a compiled call gives real arrays."""
     return STATE.trace is None and jax_interpreter() is jax_evaluator()
+
+
+class _Unsettled(Exception):
+    """Carries a pending value out from under ``DONATING``."""
+
+
+def unforced(value: Value) -> jax.Array:
+    """A value that was read within ``exclusively``. If it is pending, that settles it and starts again."""
+    if isinstance(value, Pending):
+        raise _Unsettled(value)
+    return value
+
+
+def exclusively(action: Callable[[], T]) -> T:
+    """``action()`` while holding ``DONATING``.
+
+    Tasks read buffers while they hold ``LOCK``, so forcing a pending value under ``DONATING`` could deadlock.
+    """
+    while True:
+        try:
+            with DONATING:
+                return action()
+        except _Unsettled as found:
+            settled(found.args[0])
 
 
 class _Donation:
@@ -109,11 +133,9 @@ def overwrite(
 
     If the call raises or is interrupted, either all of the buffers have changed or none.
     """
-    for buffer in buffers:
-        if type(buffer.value) is Pending:  # not under the lock, as this may run other threads' work
-            settled(buffer.value)
-    with DONATING:
-        donation = _Donation([buffer.read(ctx) for buffer in buffers])  # type: ignore[misc]
+
+    def donate() -> None:
+        donation = _Donation([unforced(buffer.read(ctx)) for buffer in buffers])
         try:
             for position, buffer in enumerate(buffers):
                 buffer.write(_Donated(donation, position))
@@ -123,12 +145,16 @@ def overwrite(
             for buffer, value in zip(buffers, donation.outcome(), strict=True):
                 buffer.value = value
 
+    exclusively(donate)
+
 
 def owned_copies(values: list[jax.Array]) -> list[jax.Array]:
     """The values, with a copy in place of each that has another holder than this list."""
     owned = are_owned(values)
     if all(owned):
         return values
+    if is_cut_off():
+        raise fork_error("compute with JAX")
     shared = [value for value, own in zip(values, owned, strict=True) if not own]
     # If there is no memory for the copies, that must raise before anything is donated.
     copies = iter(jax.block_until_ready(jax.device_put(shared, may_alias=False)))

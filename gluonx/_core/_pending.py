@@ -6,21 +6,32 @@ rendezvous that it depends on goes ahead with the contexts that have arrived.
 
 from __future__ import annotations
 
+import contextlib
 import heapq
 import itertools
 import threading
-from collections.abc import Iterable, Sequence
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias, final
 
 import jax
 import numpy as np
 
 from ..base import MXNetError
+from ._forks import fork_safe_lock
 from ._types import Shaped
 
 # Guards the links between tasks, since each context of a network may be driven by its own thread.
-LOCK = threading.RLock()
+LOCK = fork_safe_lock()
 _clock = itertools.count()
+
+
+class _Own(threading.local):
+    def __init__(self) -> None:
+        self.tasks: weakref.WeakSet[Task] = weakref.WeakSet()
+
+
+_OWN = _Own()
 
 
 @final
@@ -54,6 +65,11 @@ class Task:
         self.needs: set[Task] = set()
         self.waiters: list[Task] = []
         self.promises: list[Pending] = []
+        self.take_part()
+
+    def take_part(self) -> None:
+        """Count it among this thread's ``own_tasks``."""
+        _OWN.tasks.add(self)
 
     def __lt__(self, other: Task) -> bool:
         return self.time < other.time
@@ -94,9 +110,33 @@ class Task:
             waiter.needs.discard(self)
         ready = [waiter for waiter in self.waiters if not (waiter.needs or waiter.is_open or waiter.started)]
         # Tape nodes may refer to a finished task for a long time, so it must hold no arrays.
-        vars(self).clear()
-        self.is_open, self.started, self.needs, self.waiters = False, True, set(), []
+        # It is one assignment, so that after an interrupt the task can be finished again.
+        links: dict[str, object] = {"needs": set(), "waiters": [], "promises": []}
+        self.__dict__ = {"time": self.time, "is_open": False, "started": True, **links}
         return ready
+
+
+def own_tasks() -> list[Task]:
+    """The tasks that this thread has made or taken part in, oldest first."""
+    return sorted(_OWN.tasks)
+
+
+@contextlib.contextmanager
+def linking() -> Iterator[None]:
+    """The scope in which tasks are linked and run.
+
+    An interrupt may leave them in any state, so it fails all of this thread's, and the next batch starts afresh.
+    """
+    with LOCK:
+        try:
+            yield
+        except Exception:
+            raise
+        except BaseException:
+            error = MXNetError("its batch was interrupted")
+            for task in sorted(_linked(own_tasks(), "waiters")):
+                task.finish(error)
+            raise
 
 
 def _drain(first: Task) -> None:
@@ -106,10 +146,11 @@ def _drain(first: Task) -> None:
         task = heapq.heappop(queue)
         if task.started:
             continue
+        task.take_part()
         task.started = True
         try:
             ready = task.finish(None, task.run())
-        except BaseException as error:  # an interrupt too must leave no task half done
+        except Exception as error:
             failure = failure or error
             ready = task.finish(error)
         for waiter in ready:
@@ -129,7 +170,7 @@ def settled(value: Value) -> jax.Array:
     """The computed value. Each rendezvous that it waits for goes ahead with the contexts that have arrived."""
     value = current(value)
     while type(value) is Pending:
-        with LOCK:
+        with linking():
             while value.task is not None:
                 _advance(value.task)
         if value.value is None:

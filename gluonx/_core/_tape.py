@@ -11,8 +11,9 @@ import numpy as np
 
 from .._dtypes import FLOATS, WIDE
 from .._errors import OperatorError
+from ._forks import adoptable, is_cut_off
 from ._kernel import Backward, Kernel, simple_kernel
-from ._pending import LOCK, Operand, Pending, Task, Value, current, settled
+from ._pending import Operand, Pending, Task, Value, current, linking, settled
 from ._state import STATE
 from ._types import Results, Shaped
 
@@ -228,7 +229,7 @@ def _queue(
     action: Callable[[list[jax.Array]], Sequence[Value]], operands: Sequence[Operand], types: Sequence[Shaped]
 ) -> list[Value]:
     """Run ``action`` once no operand is pending. Its results, of these ``types``, are pending until then."""
-    with LOCK:
+    with linking():
         task = _Queued(action, operands)
         task.need(operands)
         results = [task.promise(like) for like in types]
@@ -250,6 +251,8 @@ def put(value: jax.Array | np.ndarray, device: jax.Device | jax.sharding.Shardin
     # ``device_put`` would return an alias of the same memory, which the ownership check cannot see.
     if isinstance(value, jax.Array) and _is_on(value, device):
         return value
+    if is_cut_off() and not isinstance(value, jax.core.Tracer):
+        value = adoptable(value, device)
     if value.dtype in WIDE:
         with jax.enable_x64(True):
             return jax.device_put(value, device)

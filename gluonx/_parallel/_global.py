@@ -12,13 +12,16 @@ from .._core import (
     BaseArray,
     Buffer,
     Lazy,
+    Pending,
     are_owned,
+    exclusively,
     is_owned,
     overwrite,
     owned_copies,
     put,
     settled,
     share,
+    unforced,
     update_in_place,
 )
 from ..context import Context
@@ -93,9 +96,8 @@ class GlobalArray(list[A]):
         """The global array. A lone shard is copied to the other devices."""
         if len(self) == devices.size == 1:
             return self[0]._value
-        self._settle()
-        with DONATING:
-            return settled(self._shards(devices, equal=False).joined(self[0]._ctx, to_donate=False).read(self[0]._ctx))
+        ctx = self[0]._ctx
+        return settled(exclusively(lambda: self._shards(devices, equal=False).joined(ctx, to_donate=False).read(ctx)))
 
     def write(self, devices: Devices, whole: jax.Array) -> None:
         """Make the shards those of ``whole``. Contexts that are not among ``devices`` get the first one's."""
@@ -107,13 +109,7 @@ class GlobalArray(list[A]):
     def equalize(self, devices: Devices) -> None:
         """Give every shard the first one's value."""
         if len(self) > 1:
-            self._settle()
-            with DONATING:
-                self._shards(devices, equal=True)
-
-    def _settle(self) -> None:
-        for shard in self:
-            shard._settle()
+            exclusively(lambda: self._shards(devices, equal=True))
 
     def _versions(self) -> list[int]:
         return [shard._buffer.version for shard in self]
@@ -125,19 +121,23 @@ class GlobalArray(list[A]):
             shard._buffer.write(shards)
 
     def _shards(self, devices: Devices, equal: bool) -> _Shards:
-        """The placeholder that every shard now has, for as long as the caller holds ``DONATING``.
+        """The placeholder that every shard now has, for as long as the caller runs ``exclusively``.
 
         With ``equal``, shards that may differ are first replaced by the first one.
         """
+        for shard in self:
+            if type(shard._type) is Pending:  # even one that is about to be replaced must close its rendezvous
+                unforced(shard._read())
         first = self[0]
         is_equal = len(self) == 1 or self._versions() == self._equal_at
         shards = first._type
         is_held = isinstance(shards, _Shards) and shards.devices is devices and all(x._type is shards for x in self)
         if not (is_held and (is_equal or not equal)):
             if len(self) == len(devices.local) and (is_equal or not equal):
-                shards = _Shards(devices, [shard._value for shard in self], is_joined=False)
+                shards = _Shards(devices, [unforced(shard._local()._read()) for shard in self], is_joined=False)
             else:
-                shards = _Shards(devices, [put(first._value, device) for device in devices.local], is_joined=False)
+                copies = [put(unforced(first._local()._read()), device) for device in devices.local]
+                shards = _Shards(devices, copies, is_joined=False)
                 is_equal = True
             self._hold(shards)
             self._equal_at = self._versions() if is_equal else None
@@ -148,12 +148,14 @@ def update_globally(
     devices: Devices, arrays: Sequence[GlobalArray[A]], program: Callable[..., Sequence[jax.Array]], *operands: object
 ) -> None:
     """``update_in_place`` on all devices. Shards that have come to differ start from the first one's value."""
-    if devices.size > 1 or any(len(array) > 1 for array in arrays):
-        for array in arrays:
-            array._settle()
-        with DONATING, jax.core.eval_context():
+
+    def update() -> None:
+        with jax.core.eval_context():
             ctx = arrays[0][0]._ctx
             buffers = [array._shards(devices, equal=True).joined(ctx, to_donate=True) for array in arrays]
             overwrite(buffers, ctx, program, *operands)
+
+    if devices.size > 1 or any(len(array) > 1 for array in arrays):
+        exclusively(update)
     else:
         update_in_place([array[0] for array in arrays], program, *operands)

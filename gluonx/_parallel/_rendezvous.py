@@ -6,7 +6,6 @@ Each layer owns a queue, so a rendezvous is found by the layer's identity and th
 from __future__ import annotations
 
 import contextlib
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -23,6 +22,8 @@ from .._core import (
     Value,
     current,
     is_recording,
+    linking,
+    own_tasks,
     settled,
     tracked_on,
     transfer,
@@ -45,15 +46,6 @@ Resolved: TypeAlias = tuple[Sequence[Tracked], Sequence[Value]]
 # processes take part.
 Resolver: TypeAlias = Callable[[list[Member], list[Context], bool], Sequence[Resolved]]
 
-
-class _Joined(threading.local):
-    """Every rendezvous that this thread has joined."""
-
-    def __init__(self) -> None:
-        self.rendezvous: weakref.WeakSet[Rendezvous] = weakref.WeakSet()
-
-
-_JOINED = _Joined()
 # The layers that went ahead without some context in the present step.
 _INCOMPLETE: weakref.WeakSet[RendezvousQueue] = weakref.WeakSet()
 
@@ -134,7 +126,7 @@ class RendezvousQueue:
         A context that was missed may not join until the step ends, which is when one of ``parameters`` is updated.
         """
         tracked = tracked_on(operands, ctx)
-        with LOCK:
+        with linking():
             self._open = [each for each in self._open if each.is_open]
             rendezvous = next((each for each in self._open if ctx not in each.members), None)
             if rendezvous is None:
@@ -143,6 +135,7 @@ class RendezvousQueue:
                     raise _too_late(label, ctx)
                 rendezvous, self.parameters = Rendezvous(label, self, statistics, resolve), parameters
                 self._open.append(rendezvous)
+            rendezvous.take_part()
             for later in self._open[self._open.index(rendezvous) + 1 :]:
                 later.overtaken.add(ctx)
             node = RendezvousNode([entry for _, entry in tracked], len(types[0]), rendezvous.arrivals)
@@ -150,7 +143,6 @@ class RendezvousQueue:
             rendezvous.members[ctx] = Member(ctx, tracked, detail), node
             rendezvous.need(value for value, _ in tracked)
             outputs, updates = ([rendezvous.promise(like) for like in group] for group in types)
-            _JOINED.rendezvous.add(rendezvous)
             if len(rendezvous.members) == len(rendezvous.group):
                 rendezvous.go_ahead()
         kind = next(each._kind for each in operands if isinstance(each, BaseArray))
@@ -188,8 +180,8 @@ def end_step(updated: Iterable[object]) -> None:
 
 def abandon_rendezvous() -> None:
     """After an exception, close each rendezvous that this thread has joined, so that the next batch starts afresh."""
-    with LOCK:
-        unfinished = sorted(each for each in _JOINED.rendezvous if each.is_open)
+    with linking():
+        unfinished = [each for each in own_tasks() if isinstance(each, Rendezvous) and each.is_open]
         for rendezvous in unfinished:
             rendezvous.across_processes = False
         for rendezvous in unfinished:

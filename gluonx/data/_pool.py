@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core import fork_error
 from .._processes import digest
 from .._streams import STREAMS
 from ..context import Context
@@ -43,6 +44,7 @@ class Task:
         self.started = threading.Event()
         self.samples = list(samples)
         self._finish = finish
+        self._owner = os.getpid()
         self._outcome: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
 
     def where(self) -> str:
@@ -56,6 +58,8 @@ class Task:
 
     def get(self, timeout: float | None = None) -> Any:
         """The result. The ``timeout`` seconds run only once a worker has taken the task."""
+        if self._owner != os.getpid():
+            raise fork_error("go on with the parent's loop over a DataLoader")
         self.started.wait(None if timeout is None else timeout + _START_LIMIT)
         try:
             reply, error = self._outcome.get(timeout=timeout)
@@ -167,13 +171,16 @@ class Pool:
         """Whether all workers are still there."""
         return self._crew.owner == os.getpid() and not (self._crew.stopped or self._crew.broken)
 
-    def begin_epoch(self) -> None:
+    def begin_epoch(self, seeds: list[int] | None = None, done: int = 0) -> list[int] | None:
         """Threads share the process's random generators, so they have nothing to prepare."""
+        return seeds
 
     def apply_async(self, function: Callable[..., Any], args: Sequence[Any]) -> Task:
         """Have a worker call ``function(*args)``."""
         if self._crew.stopped:
             raise RuntimeError(_STOPPED)
+        if self._crew.owner != os.getpid():
+            raise fork_error("go on with the parent's loop over a DataLoader")
         task = self._task(function, args)
         self._crew.tasks.put(task)
         return task
@@ -203,15 +210,18 @@ class ProcessPool(Pool):
             self._crew.processes.append(Process(self._packer.file, self._spans))
             self._crew.add(self._crew.feed, self._crew.processes[-1], self._outcome_of)
 
-    def begin_epoch(self) -> None:
+    def begin_epoch(self, seeds: list[int] | None = None, done: int = 0) -> list[int] | None:
         """Derive the workers' seeds from this process's three generators, leaving what those draw next unchanged.
 
         Seeds go with batches, so results depend neither on which worker is free nor on how many there are.
+        Given the ``seeds`` that it returned before, it goes on with that epoch after ``done`` batches.
         """
-        key = STREAMS.take(Context("cpu_shared", -1), 1).tolist()
-        states = random.getstate(), np.random.get_state(legacy=False), None
-        self._entropy = [digest((key, pickle.dumps(state))) for state in states]
-        self._sent = 0
+        if seeds is None:
+            key = STREAMS.take(Context("cpu_shared", -1), 1).tolist()
+            states = random.getstate(), np.random.get_state(legacy=False), None
+            seeds = [digest((key, pickle.dumps(state))) for state in states]
+        self._entropy, self._sent = seeds, done
+        return seeds
 
     def _task(self, function: Callable[..., Any], args: Sequence[Any]) -> Task:
         self._sent += 1

@@ -22,13 +22,14 @@ from typing import IO, Any
 import numpy as np
 from loky.backend.process import LokyProcess
 
+from .._core import fork_safe_lock
 from .._streams import STREAMS
 from . import _shipping
 from ._loading import NO_SAMPLE, WORKER, UnsentError
 from ._replica import Replica, Unsent
 
 _NO_GPU = {"JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu", "CUDA_VISIBLE_DEVICES": ""}
-_STARTING = threading.Lock()
+_STARTING = fork_safe_lock()
 
 
 class WorkerTraceback(Exception):

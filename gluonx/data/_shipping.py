@@ -21,6 +21,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from .._core import fork_safe_lock
 from ..nd import NDArray, unpickle_array
 from ._modules import Modules, is_a
 
@@ -30,7 +31,7 @@ Spans = list[tuple[int, int]]
 # XLA uses a buffer in place only if it is aligned so.
 _ALIGNMENT = 64
 _MANY_ITEMS = 10_000
-_REGISTRY_LOCK = threading.RLock()
+_REGISTRY_LOCK = fork_safe_lock()
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
 _CACHED = type(functools.cache(int))
 _FUNCTION_STATE = ("__defaults__", "__kwdefaults__", "__dict__", "__name__", "__qualname__", "__module__", "__doc__")

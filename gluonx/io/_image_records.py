@@ -233,10 +233,14 @@ class ImageRecordIter(MXDataIter):
             raise OperatorError(f"{name} gives {self._dtype}. For the dtype {given.dtype}, use ImageRecordIter.")
         self._images = _Images(given)
         self._orders: dict[int, np.ndarray] = {}
-        self._ahead: dict[int, tuple[Rows, list[Future[None]]]] = {}
-        self._threads = ThreadPoolExecutor(max(min(given.preprocess_threads, os.cpu_count() or 1), 1), name)
-        weakref.finalize(self, self._threads.shutdown, wait=False, cancel_futures=True)
+        self._start_threads()
         super().__init__(given, len(self._images.offsets), given.round_batch)
+
+    def _start_threads(self) -> None:
+        count = max(min(self._images.options.preprocess_threads, os.cpu_count() or 1), 1)
+        self._ahead: dict[int, tuple[Rows, list[Future[None]]]] = {}
+        self._threads, self._owner = ThreadPoolExecutor(count, type(self).__name__), os.getpid()
+        weakref.finalize(self, _stop, self._threads, self._owner)
 
     def _order(self, lap: int) -> np.ndarray:
         options = self._images.options
@@ -264,6 +268,8 @@ class ImageRecordIter(MXDataIter):
         return rows, tasks
 
     def _read(self, positions: range) -> Rows:
+        if self._owner != os.getpid():  # a forked child has none of its parent's threads
+            self._start_threads()
         starts = range(positions.start, self._end, self.batch_size)
         for start in starts[: 1 + max(self._images.options.prefetch_buffer, 0)]:
             if start not in self._ahead:
@@ -276,9 +282,16 @@ class ImageRecordIter(MXDataIter):
     def reset(self) -> None:
         """Start the next epoch."""
         super().reset()
+        if self._owner != os.getpid():
+            self._start_threads()
         for start in [start for start in self._ahead if start < self._position]:
             for task in self._ahead.pop(start)[1]:
                 task.cancel()
+
+
+def _stop(threads: ThreadPoolExecutor, owner: int) -> None:
+    if owner == os.getpid():
+        threads.shutdown(wait=False, cancel_futures=True)
 
 
 class ImageRecordUInt8Iter(ImageRecordIter):

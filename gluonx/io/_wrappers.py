@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import atexit
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
+from .._core import fork_error
 from .._errors import UsageError
 from ._base import DataBatch, DataDesc, DataIter
 
@@ -117,20 +119,25 @@ class PrefetchingIter(_Wrapper):
         return _renamed([getattr(each, "provide_label", None) or [] for each in self.iters], self.rename_label)
 
     def _fetch(self) -> None:
-        self._coming = [Future() for _ in self.iters]
+        self._coming, self._fetcher = [Future() for _ in self.iters], os.getpid()
         for each, future in zip(self.iters, self._coming, strict=True):
             threading.Thread(target=_fetch_into, args=(each, future), name=_THREAD_NAME, daemon=True).start()
 
+    def _wait(self) -> None:
+        if self._fetcher != os.getpid():
+            raise fork_error("use the parent's PrefetchingIter")
+        wait(self._coming)
+
     def reset(self) -> None:
         """Start the next epoch of each iterator."""
-        wait(self._coming)
+        self._wait()
         for each in self.iters:
             each.reset()
         self._fetch()
 
     def iter_next(self) -> bool:
         """Wait for the next batch, and say whether there is one. An iterator's error is raised here."""
-        wait(self._coming)
+        self._wait()
         try:
             batches = [future.result() for future in self._coming]
         except Exception:

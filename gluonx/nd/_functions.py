@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import io
 from collections.abc import Mapping, Sequence
@@ -12,7 +11,7 @@ import jax
 import numpy as np
 
 from .. import formats
-from .._core import call, upload
+from .._core import call, computed, is_cut_off, upload, wait_for_all
 from .._dtypes import as_dtype
 from .._errors import UsageError
 from ..context import Context, _as_context
@@ -76,7 +75,10 @@ def from_dlpack(dlpack: Any) -> NDArray:
     if type(dlpack).__name__ == "PyCapsule":
         dlpack = _Capsule(dlpack)
     with jax.enable_x64(True):
-        return NDArray(jax.device_put(jax.numpy.from_dlpack(dlpack), may_alias=False).block_until_ready())
+        value = jax.numpy.from_dlpack(dlpack)
+        if is_cut_off():
+            return from_numpy(np.asarray(computed(value)))
+        return NDArray(computed(jax.device_put(value, may_alias=False)))
 
 
 def to_dlpack_for_read(data: NDArray) -> Any:
@@ -92,10 +94,8 @@ def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = Tr
 
 
 def waitall() -> None:
-    """Block until all work that has been started is done."""
-    for value in jax.live_arrays():
-        with contextlib.suppress(RuntimeError):  # another thread may have donated it
-            value.block_until_ready()
+    """Block until all work that has been started is done. If some ran out of memory, that is raised, once."""
+    wait_for_all()
 
 
 def save(fname: Any, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:

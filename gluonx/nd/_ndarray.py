@@ -20,6 +20,7 @@ from .._core import (
     active_trace,
     backward,
     call,
+    computed,
     copy_to,
     for_jax,
     mark,
@@ -112,7 +113,7 @@ class NDArray(OperatorMethods, is_kind=True):
             leaked = active_trace() is None and self._buffer.trace is not None
             where = "was made inside a compiled block" if leaked else "is being traced for compilation"
             raise MXNetError(NO_VALUE.format(where=where))
-        return value.block_until_ready()  # NumPy's way in hangs or aborts if there was no memory for it
+        return computed(value)
 
     def asnumpy(self) -> np.ndarray:
         """A NumPy copy."""
@@ -134,7 +135,7 @@ class NDArray(OperatorMethods, is_kind=True):
     def wait_to_read(self) -> None:
         """Block until the value has been computed, unless it is waiting for other contexts' calls."""
         if self._is_known():
-            self._value.block_until_ready()
+            computed(self._value)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._concrete(), dtype, copy=copy)

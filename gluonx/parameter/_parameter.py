@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+import threading
 import warnings
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +18,7 @@ from .._core import (
     DeferredInitializationError,
     active_export,
     active_trace,
+    fork_safe_lock,
     mark,
     state_of,
     untraced,
@@ -30,6 +33,8 @@ _STORAGE_TYPES = ("default", "row_sparse", "csr")
 # The label by which a graph's variable says that its layer does not learn it: "no", or "never". MXNet ignores it.
 TRAINED = "__trained__"
 DEFAULT_INIT = initializer.Uniform()
+# Kept apart from the parameters, which are copied and pickled.
+_LOCKS: weakref.WeakKeyDictionary[Parameter, threading.RLock] = weakref.WeakKeyDictionary()
 
 
 def as_contexts(ctx: Any) -> list[Context]:
@@ -126,7 +131,7 @@ class Parameter:
         if req != self._grad_req:
             self._grad_req = req
             if self._data is not None:
-                self._init_grad()
+                self._init_grad(self._data)
 
     @property
     def dtype(self) -> Any:
@@ -145,14 +150,20 @@ class Parameter:
     @shape.setter
     def shape(self, shape: Any) -> None:
         shape = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
-        merged = merge_shapes(self._shape, shape)
-        if merged is None:
-            raise UsageError(f"Parameter '{self.name}' has shape {self._shape}, which does not fit {shape}.")
-        self._shape = merged
+        with self._lock:
+            merged = merge_shapes(self._shape, shape)
+            if merged is None:
+                raise UsageError(f"Parameter '{self.name}' has shape {self._shape}, which does not fit {shape}.")
+            self._shape = merged
+
+    @property
+    def _lock(self) -> threading.RLock:
+        """Held while it gets its shape or its first values, so that threads which race to that all find the same."""
+        return _LOCKS.get(self) or _LOCKS.setdefault(self, fork_safe_lock())
 
     @property
     def _has_contexts(self) -> bool:
-        return self._data is not None or bool(self._deferred_init)
+        return bool(self._deferred_init) or self._data is not None  # in this order, as another thread may initialize it
 
     @property
     def _awaits_initialize(self) -> bool:
@@ -192,12 +203,12 @@ class Parameter:
             self._finish_deferred_init()
 
     def _finish_deferred_init(self) -> None:
-        if not self._deferred_init:
-            return
-        if not self._shape_is_known():
-            raise self._not_ready()
-        init, contexts, default_init, data = self._deferred_init
-        with untraced():
+        with self._lock, untraced():
+            if not self._deferred_init:
+                return
+            if not self._shape_is_known():
+                raise self._not_ready()
+            init, contexts, default_init, data = self._deferred_init
             if data is None:
                 data = NDArray._zeros(self._shape, as_dtype(self._dtype), cpu())
                 # Mixed and Load choose by name, so they have no single rule to stand as the parameter's own.
@@ -207,7 +218,7 @@ class Parameter:
             self._init_impl(data, contexts)
 
     def _init_impl(self, data: NDArray, ctx_list: Sequence[Context]) -> None:
-        with untraced():
+        with self._lock, untraced():
             data = data.astype(self._dtype, copy=False)
             self._place([data.copyto(ctx) for ctx in ctx_list])
 
@@ -215,11 +226,11 @@ class Parameter:
         # SyncBatchNorm is traced differently when it has peers.
         if self._data is not None and (len(self._data) > 1) != (len(replicas) > 1):
             self._compile_epoch += 1
-        self._data = GlobalArray(replicas)
         self._ctx_list = [replica.context for replica in replicas]
         self._ctx_map = {ctx: position for position, ctx in enumerate(self._ctx_list)}
-        self._deferred_init = ()
-        self._init_grad()
+        self._init_grad(replicas)
+        # Last, since a thread that finds the data uses it without the lock.
+        self._data, self._deferred_init = GlobalArray(replicas), ()
         if self._from_first_process:
             self._take_first_processes_value()
 
@@ -233,14 +244,14 @@ class Parameter:
         with untraced():
             self.set_data(_processes.from_first(self._reduce().asnumpy()))
 
-    def _init_grad(self) -> None:
+    def _init_grad(self, replicas: Sequence[NDArray]) -> None:
         with untraced():
             wanted = self._grad_req != "null"
-            self._grad = GlobalArray(data._zeros_like() for data in self._data) if wanted else None
-            self._mark()
+            self._grad = GlobalArray(data._zeros_like() for data in replicas) if wanted else None
+            self._mark(replicas)
 
-    def _mark(self) -> None:
-        for data, grad in zip(self._data, self._grad or self._data, strict=True):
+    def _mark(self, replicas: Sequence[NDArray]) -> None:
+        for data, grad in zip(replicas, self._grad or replicas, strict=True):
             mark(data, grad, self._grad_req)
 
     def _not_ready(self) -> RuntimeError:
@@ -291,7 +302,7 @@ class Parameter:
             shapes_only = (trace := active_trace()) is not None and trace.shapes_only
             if (self._deferred_init or shapes_only) and not self._shape_is_known():
                 return Deferred(self.name, self._shape, lambda shape: self._settle(shape, ctx), NDArray)
-            if shapes_only and not self._deferred_init:
+            if shapes_only and not self._has_contexts:
                 return nd.zeros(self._shape, dtype=self._dtype)
             self._finish_deferred_init()
         return self.data(ctx)
@@ -335,7 +346,8 @@ class Parameter:
         """The contexts that it lives on, or will once its shape is known."""
         if not self._has_contexts:
             raise self._not_ready()
-        return self._deferred_init[1] if self._data is None else self._ctx_list
+        deferred = self._deferred_init
+        return deferred[1] if self._data is None else self._ctx_list
 
     def zero_grad(self) -> None:
         """Set its gradient to 0 on every context."""
@@ -348,9 +360,10 @@ class Parameter:
             raise UsageError(f"Parameter '{self.name}' has not been initialized. Call initialize() before set_data().")
         data = data.detach() if isinstance(data, NDArray) else nd.array(data, dtype=self._dtype)
         self.shape = data.shape
-        if self._data is None:
-            self._init_impl(data, self._deferred_init[1])
-            return
+        with self._lock:
+            if self._data is None:
+                self._init_impl(data, self._deferred_init[1])
+                return
         with state_of(recording=False):
             for replica in self._data if active_trace() is None else [self._replica(data.context)]:
                 replica._write(data.astype(self._dtype, copy=False).as_in_context(replica.context)._value)
@@ -387,7 +400,7 @@ class Parameter:
             if self._grad is not None:
                 pairs = zip(self._data, self._grad, strict=True)
                 self._grad = GlobalArray(x._zeros_like() if g._is_unallocated() else g.astype(dtype) for x, g in pairs)
-            self._mark()
+            self._mark(self._data)
         self._compile_epoch += 1
 
     def _cast_with_block(self, dtype: Any) -> None:
@@ -464,7 +477,7 @@ class Parameter:
         if [data.context for data in self._data] != self._ctx_list:  # its GPUs are absent here
             self._place(self._data[:1])
         elif self._data[0]._leaf is None:
-            self._mark()
+            self._mark(self._data)
 
 
 class Constant(Parameter):

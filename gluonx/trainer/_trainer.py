@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from .. import _processes, autograd
-from .._core import Leaf, fails_late
+from .._core import Leaf, computed, fails_late
 from .._dtypes import precision_for
 from .._errors import UsageError
 from .._parallel import Devices, GlobalArray, end_step, replica_devices, update_globally
@@ -371,7 +371,7 @@ class Trainer:
         values = [grad.read(devices) for grad in grads]
         try:
             for value in values if fails_late(grads[0][0].context) else ():
-                value.block_until_ready()
+                computed(value)
         except jax.errors.JaxRuntimeError:
             for leaf in self._leaves():
                 leaf.grad._write_zeros()

@@ -7,7 +7,7 @@ import pytest
 from tests.common import python
 
 SCRIPT = """
-import resource
+import io, resource
 import numpy as np, optax, pytest
 import gluonx as mx
 from gluonx import autograd, nd, nn
@@ -48,6 +48,11 @@ def run(route, optimizer, count, fails):
 resource.setrlimit(resource.RLIMIT_AS, (2**36, 2**36))
 with pytest.raises(RuntimeError, match="memory"):
     (column + row).asnumpy()
+for read in (nd.waitall, lambda: repr(failed), lambda: nd.save(io.BytesIO(), failed), lambda: failed.sum().asscalar()):
+    failed = column + row
+    with pytest.raises(RuntimeError, match="memory"):
+        read()
+    nd.waitall()
 for case in [("imperative", "adam", 1), ("hybridized", "optax", 1), ("compiled", "adam", 1), ("imperative", "adam", 2)]:
     np.testing.assert_array_equal(run(*case, fails=True), run(*case, fails=False), str(case))
 """

@@ -1,6 +1,7 @@
 """Gluon's own loop on several contexts."""
 
 import copy
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,9 +10,9 @@ import numpy as np
 import pytest
 
 import gluonx as mx
-from gluonx import autograd, gluon, nd, nn
+from gluonx import _core, autograd, gluon, nd, nn
 from gluonx.contrib.nn import SyncBatchNorm, convert_sync_batchnorm
-from tests.common import close, leaf, rand
+from tests.common import close, interrupted, leaf, rand
 from tests.parallel.setups import LOSS, batches, build, check_parameters, cpus, loop_step, reference, values
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -413,3 +414,54 @@ def test_a_mapped_function_must_say_what_it_pools_over():
 def test_a_count_of_devices_that_disagrees_gets_a_warning():
     with pytest.warns(UserWarning, match="num_devices=2"), autograd.record():
         layer_on(cpus(1), False, num_devices=2)(nd.ones((2, 3)))
+
+
+@both_modes
+def test_the_batch_after_an_interrupt_starts_afresh(hybridize):
+    ctxs, [(x, y)] = cpus(2), batches(steps=1)
+    net, _ = build(ctxs, hybridize=hybridize)
+    trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0})
+
+    def step():
+        return loop_step(net, trainer, x, y, ctxs, "each")
+
+    want = step()
+    for line in itertools.count(1, 37):
+        if not interrupted(step, ("_pending.py", "_rendezvous.py", "_held.py"), line):
+            break
+        for got, each in zip(step(), want, strict=True):
+            close(got, each)
+    assert line > 500 and all(np.isfinite(value).all() for value in values(net, ctxs[1]).values())
+
+
+def test_a_pending_value_is_not_forced_while_others_are_kept_from_donating():
+    ctxs, layer = cpus(2), SyncBatchNorm(in_channels=2)
+    layer.initialize(ctx=ctxs)
+    with autograd.train_mode():
+        pending = layer(nd.array([[1, 2], [3, 0]]))
+    array, was_free = nd.zeros((2, 2)), []
+
+    class Raced(_core.Lazy):
+        """Another thread's write, which comes after any look that was taken at the buffer."""
+
+        def resolve(self, ctx):
+            return pending._buffer.value
+
+    def try_lock():
+        was_free.append(_core.DONATING.acquire(blocking=False))
+        if was_free[-1]:
+            _core.DONATING.release()
+
+    class Probe(_core.Task):
+        def run(self):
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(try_lock)
+            return []
+
+    probe = Probe()
+    probe.need([pending._buffer.value])
+    probe.release()
+    array._buffer.write(Raced())
+    _core.update_in_place([array], lambda values: [values[0] * 2])
+    close(array, [[-2, 2], [2, -2]], 1e-4)
+    assert was_free == [True]

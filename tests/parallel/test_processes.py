@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 import gluonx as mx
-from tests.common import ROOT, close
+from tests.common import ROOT, close, python
 from tests.parallel.setups import batches, reference
 
 
@@ -65,3 +66,27 @@ def test_an_incomplete_setup_is_explained():
         mx.distributed.initialize("127.0.0.1:1", 2)
     with pytest.raises(ValueError, match="from 0 to 1"):
         mx.distributed.initialize("127.0.0.1:1", 2, 2)
+
+
+ALONE = """
+import os, signal, sys, time
+import gluonx as mx
+
+address = sys.argv[1]
+mx.distributed.initialize(address, 1, 0, coordinator_bind_address=address)
+mx.nd.ones(2).asnumpy()
+if not (child := os.fork()):
+    signal.alarm(30)
+    sys.exit(7)
+assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+os.kill(os.getpid(), signal.SIGTERM)
+time.sleep(30)
+"""
+
+
+def test_a_forked_child_can_exit_and_sigterm_ends_the_process():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    done = python("-c", ALONE, address, check=False, timeout=120)
+    assert done.returncode == -signal.SIGTERM, done.stderr

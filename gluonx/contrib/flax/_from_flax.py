@@ -99,9 +99,9 @@ class FlaxBlock(HybridBlock):
         self._params.update({parameter.name: parameter for parameter in parameters.values()})
         self._outdate()
 
-    def _hold(self, arrays: Arrays, dtype: Any = None) -> None:
-        """Make a parameter of each array. ``dtype`` is for the floats."""
-        parameters = {}
+    def _hold(self, arrays: Arrays, forthcoming: Forthcoming | None = None) -> None:
+        """Make a parameter of each array, with the settings that ``forthcoming`` has kept."""
+        parameters, dtype = {}, forthcoming and forthcoming.cast_to
         for key, value in arrays.items():
             value = value if hasattr(value, "dtype") else jnp.asarray(value)
             trained = self._module.is_trained(key) and jnp.issubdtype(value.dtype, jnp.inexact)
@@ -112,6 +112,8 @@ class FlaxBlock(HybridBlock):
                 raise TypeError(f"{self._kind}'s parameter {key} is {value.dtype}, which no NDArray can be.")
             else:
                 self._fixed[key] = value
+        if forthcoming is not None:
+            forthcoming.pass_settings_to(parameters.values())
         self._set_parameters(parameters)
 
     def _initial_arrays(self, call: Call) -> Arrays:
@@ -133,8 +135,7 @@ class FlaxBlock(HybridBlock):
         if forthcoming is None or not values:
             yield
             return
-        self._hold({key: np.zeros(value.shape, value.dtype) for key, value in values.items()}, forthcoming.cast_to)
-        forthcoming.pass_settings_to(self._reg_params.values())
+        self._hold({key: np.zeros(value.shape, value.dtype) for key, value in values.items()}, forthcoming)
         try:
             yield
         except BaseException:
@@ -148,10 +149,10 @@ class FlaxBlock(HybridBlock):
             raise OperatorError("A graph cannot express a Flax module. Deploy it with gluonx.export_stablehlo().")
         ctx = context_of(take_arrays(NDArray, (args, kwargs))[0]) or current_context()
         if (forthcoming := self._forthcoming) is not None:
-            with ctx:
-                self._hold(self._initial_arrays((args, kwargs)), forthcoming.cast_to)
-            forthcoming.pass_settings_to(self._reg_params.values())
-            forthcoming.become(self._reg_params.values())
+            with forthcoming._lock, ctx:
+                if self._forthcoming is not None:  # another thread may have come first
+                    self._hold(self._initial_arrays((args, kwargs)), forthcoming)
+                    forthcoming.become(self._reg_params.values())
         own = {key: parameter.data(ctx) for key, parameter in self._reg_params.items()}
         # A trace sees to 64-bit types itself.
         dtypes = (
