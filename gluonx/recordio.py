@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import numbers
 import os
 import struct
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ._core import fork_safe_lock
 from ._errors import OperatorError, UsageError
 from ._public_paths import publish as _publish
 from .formats import (
@@ -38,6 +39,9 @@ _RENUMBER = "Give each line a key of its own, or delete the file to have the ind
 class MXRecordIO:
     """Reads (``flag="r"``) or writes (``"w"``) records in order. Threads may share it, and a reader can be pickled."""
 
+    # Whether the files may hold a part of a write.
+    _is_torn = False
+
     def __init__(self, uri: Path, flag: str) -> None:
         if flag not in ("r", "w"):
             raise ValueError(f"flag must be 'r' to read or 'w' to write, not {flag!r}.")
@@ -45,14 +49,14 @@ class MXRecordIO:
         self.flag = flag
         self.writable = flag == "w"
         self.is_open = False
-        self._lock = threading.RLock()
+        self._lock = fork_safe_lock()
         self.open()
 
     def open(self) -> None:
         """Open the file at its start. A writer empties it."""
         self.close()
         self._file: Any = create(self.uri) if self.writable else RecordFile(self.uri)
-        self._position = 0
+        self._position, self._is_torn = 0, False
         self.pid = os.getpid()
         self.is_open = True
 
@@ -70,9 +74,29 @@ class MXRecordIO:
         """Add a record of bytes. It is handed to the operating system before this returns."""
         encoded = encode_record(_as_bytes(buf))
         with self._lock:
-            self._require("w")
-            append((self._file, encoded))
-            self._position += len(encoded)
+            self._add((self._file, encoded))
+
+    def _add(self, *additions: tuple[Any, bytes]) -> None:
+        """Add a record, and then its line of the index. If that fails or is interrupted, both are taken back."""
+        self._require("w")
+        if self._is_torn:
+            raise OSError(
+                f"A failed write to {name_of(self.uri)} could not be taken back. Close it, and start another."
+            )
+        start, ends = self._position, [file.tell() if file.seekable() else 0 for file, _ in additions]
+        try:
+            self._is_torn = True
+            for file, data in additions:
+                append(file, data)
+            self._position, self._is_torn = start + len(additions[0][1]), False
+        except BaseException:
+            self._position, self._is_torn = start, True
+            with contextlib.suppress(OSError):
+                # The index goes first, so that no line outlasts its record.
+                for (file, _), end in reversed(list(zip(additions, ends, strict=True))):
+                    file.truncate(file.seek(end))
+                self._is_torn = False
+            raise
 
     def read(self) -> bytes | None:
         """The next record, or None at the end."""
@@ -106,7 +130,7 @@ class MXRecordIO:
         return {**vars(self), "_lock": None, "_file": self._file if self.is_open else None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.RLock())
+        vars(self).update(state, _lock=fork_safe_lock())
 
 
 class MXIndexedRecordIO(MXRecordIO):
@@ -134,7 +158,11 @@ class MXIndexedRecordIO(MXRecordIO):
         super().open()
         entries: list[tuple[Any, int]] = []
         if self.writable:
-            self.fidx = create(self.idx_path)
+            try:
+                self.fidx = create(self.idx_path)
+            except BaseException:
+                self.close()  # the old index must not meet new records
+                raise
         elif os.path.lexists(self.idx_path):
             entries = read_index(self.idx_path, self.key_type)
             try:  # a partial download should fail now, not hours into an epoch
@@ -151,10 +179,9 @@ class MXIndexedRecordIO(MXRecordIO):
 
     def close(self) -> None:
         """Close both files."""
-        super().close()
-        if getattr(self, "fidx", None) is not None:
-            self.fidx.close()
-            self.fidx = None
+        index, self.fidx = getattr(self, "fidx", None), None
+        with index or contextlib.nullcontext():
+            super().close()
 
     def seek(self, idx: Any) -> None:
         """Make the record with this key the next that ``read`` gives."""
@@ -178,11 +205,10 @@ class MXIndexedRecordIO(MXRecordIO):
             raise UsageError(f"A key must be one line with no space at its ends, and {key!r} is not.")
         encoded = encode_record(_as_bytes(buf))
         with self._lock:
-            self._require("w")
-            append((self._file, encoded), (self.fidx, f"{key}\t{self._position}\n".encode()))
-            self.idx[key] = self._position
+            offset = self._position
+            self._add((self._file, encoded), (self.fidx, f"{key}\t{offset}\n".encode()))
+            self.idx[key] = offset
             self.keys.append(key)
-            self._position += len(encoded)
 
     def _offset(self, key: Any) -> int:
         if key not in self.idx:

@@ -1,6 +1,7 @@
 """RecordIO files, against bytes that MXNet 1.9.1 wrote."""
 
 import io
+import itertools
 import pickle
 import random
 import struct
@@ -13,6 +14,7 @@ from gluonx.gluon.data import DataLoader, RecordFileDataset, vision
 
 from gluonx import MXNetError, recordio
 from gluonx.recordio import IRHeader, MXIndexedRecordIO, MXRecordIO
+from tests.common import interrupted
 
 MAGIC = b"\x0a\x23\xd7\xce"
 RECORDS = [b"abc", MAGIC + b"abcd" + MAGIC + MAGIC + b"x" + MAGIC, b"", MAGIC]
@@ -93,6 +95,52 @@ def test_a_write_that_fails_leaves_no_trace(paths, full):
             setattr(writer, full, file)
             writer.write_idx(key, record)
     assert [path.read_bytes() for path in paths] == [MXNET_IDX, MXNET_REC]
+
+
+def test_an_interrupt_anywhere_in_a_write_leaves_each_key_its_record(paths):
+    for line in itertools.count(1):
+        with MXIndexedRecordIO(*paths, "w") as writer:
+            writer.write_idx(0, b"0")
+            came = interrupted(lambda: writer.write_idx(1, b"1" * 2), ("recordio.py", "_records.py"), line)
+            writer.write_idx(2, b"2" * 3)
+        reader = MXIndexedRecordIO(*paths, "r")
+        assert reader.keys in ([0, 2], [0, 1, 2])
+        assert [reader.read_idx(key) for key in reader.keys] == [b"%d" % key * (key + 1) for key in reader.keys]
+        if not came:
+            break
+    assert line > 10
+
+
+@pytest.mark.parametrize("stuck", ["_file", "fidx"])
+def test_a_writer_that_cannot_take_a_write_back_stops(paths, stuck):
+    class Stuck(io.FileIO):
+        def write(self, data):
+            super().write(data)
+            raise OSError("Input/output error")
+
+        def truncate(self, size):
+            raise OSError("Input/output error")
+
+    with MXIndexedRecordIO(*paths, "w") as writer:
+        writer.write_idx(0, b"0")
+        file = getattr(writer, stuck)
+        setattr(writer, stuck, Stuck(file.fileno(), "w", closefd=False))
+        with pytest.raises(OSError, match="Input/output"):
+            writer.write_idx(1, b"1")
+        setattr(writer, stuck, file)
+        with pytest.raises(OSError, match=r"a\.rec.*taken back"):
+            writer.write_idx(2, b"2")
+    reader = MXIndexedRecordIO(*paths, "r")
+    assert reader.keys and all(reader.read_idx(key) == b"%d" % key for key in reader.keys)
+
+
+def test_an_offset_that_has_lost_digits_is_refused(paths):
+    with MXIndexedRecordIO(*paths, "w") as writer:
+        for key in range(11):
+            writer.write_idx(key, b"abcd")
+    paths[0].write_bytes(paths[0].read_bytes()[:-2])  # 120 becomes 12
+    with pytest.raises(MXNetError, match=r"a\.idx.*line 11 was cut short"):
+        MXIndexedRecordIO(*paths, "r")
 
 
 def test_a_missing_index_is_rebuilt(paths):

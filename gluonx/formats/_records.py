@@ -6,7 +6,6 @@ multiple of 4. A record is cut wherever it holds the magic word at such a multip
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import os
 import struct
@@ -16,7 +15,7 @@ from typing import IO, Any
 from .._errors import MissingFileError, OperatorError
 from ._files import name_of, reading
 from ._kinds import RECORD_MAGIC
-from ._text import bad_line, lines_of
+from ._text import bad_line, lines_of, refusal
 
 MAX_RECORD = 2**29 - 1
 _MAX_LINE = 4096
@@ -33,19 +32,11 @@ def create(path: str) -> IO[bytes]:
         raise MissingFileError(errno.ENOENT, "Create the folder before writing to", path) from None
 
 
-def append(*additions: tuple[IO[bytes], bytes]) -> None:
-    """Add bytes to files from ``create``. If any write fails, as on a full disk, all are left as they were."""
-    ends = [(file, file.tell()) for file, _ in additions if file.seekable()]
-    try:
-        for file, data in additions:
-            rest = memoryview(data)
-            while rest:
-                rest = rest[file.write(rest) :]
-    except BaseException:
-        for file, end in ends:
-            with contextlib.suppress(OSError):  # a device
-                file.truncate(file.seek(end))
-        raise
+def append(file: IO[bytes], data: bytes) -> None:
+    """Add bytes to a file from ``create``, which may take fewer than it is given."""
+    rest = memoryview(data)
+    while rest:
+        rest = rest[file.write(rest) :]
 
 
 def encode_record(data: bytes) -> bytes:
@@ -171,7 +162,16 @@ def read_index(path: str, key_type: Callable[[str], Any]) -> list[tuple[Any, int
                     raise ValueError
             except ValueError:
                 raise bad_line(path, number, line, "a key and a record's offset") from None
+        # A writer that died in its last line may have left the first digits of an offset, and so another record's.
+        if entries[-1][1] in (offset for _, offset in entries[:-1]) and not _ends_line(path):
+            raise refusal(path, f"line {number} was cut short")
     except OperatorError as error:
         cure = "" if os.path.isdir(path) else " Delete it to have the index rebuilt from the records."
         raise OperatorError(f"{error}{cure}") from None
     return entries
+
+
+def _ends_line(path: str) -> bool:
+    with open(path, "rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read().isspace()
