@@ -12,6 +12,7 @@ from ._text import bad_line, lines_of, refusal
 
 _CHARACTERS_PER_VALUE = 64
 _LONG_COUNT = 32
+_NO_VALUES = ", \t"
 # A file, the number of a line, and its text.
 _Line = tuple[str, int, str]
 
@@ -25,12 +26,15 @@ class Table:
         self._length = 0
         # Whether the first row counts up from 0, as pandas' header does, and whether the second goes on counting.
         self.may_have_header = self.counts_on = False
-        # The rows that come after an empty one.
-        self.gaps: list[int] = []
+        # For each empty line, how many rows come before it. Those with commas are rows whose values are missing.
+        self._gaps: list[int] = []
+        self._missing: list[int] = []
         before: _Line = ("", 0, "")
-        for line in _rows(paths, self._width):
-            if line[1] > (before[1] if line[0] == before[0] else 0) + 1:
-                self.gaps.append(self._length)
+        for line in _rows(paths, self._width, empty=True):
+            if not line[2].strip(_NO_VALUES):
+                self._gaps.append(self._length)
+                self._missing += [self._length] * bool(line[2])
+                continue
             if before[1] == 1 and _is_header(before[2], line[2]):
                 raise refusal(
                     before[0],
@@ -47,6 +51,15 @@ class Table:
 
     def __len__(self) -> int:
         return self._length
+
+    def pairs_with(self, other: Table) -> bool:
+        """Whether leaving out the empty lines cannot have shifted it against another table of as many rows."""
+        mine, theirs = ([gap for gap in table._gaps if gap < len(self)] for table in (self, other))
+        if mine == theirs:
+            return True
+        # Blank lines in just one are its spacing, unless the other ends in as many, for its last rows.
+        is_missing = any(gap < len(self) for gap in self._missing + other._missing)
+        return not (mine and theirs) and not is_missing and len(self._gaps) != len(other._gaps)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """These rows, as ``(len(rows), *shape)``."""
@@ -92,12 +105,11 @@ def _count(start: int, width: int) -> str:
     return ",".join(map(str, range(start, start + width)))
 
 
-def _rows(paths: Sequence[str], width: int) -> Iterator[_Line]:
+def _rows(paths: Sequence[str], width: int, empty: bool = False) -> Iterator[_Line]:
     for path in paths:
-        for number, line in lines_of(path, min(4096 + _CHARACTERS_PER_VALUE * width, sys.maxsize)):
-            text = line.rstrip(", \t")
-            if not text:
-                continue  # a spreadsheet's empty row
-            if text.count(",") + 1 != width:
+        for number, line in lines_of(path, min(4096 + _CHARACTERS_PER_VALUE * width, sys.maxsize), empty):
+            text = line.rstrip(_NO_VALUES)  # a spreadsheet's empty row has only commas
+            if text and text.count(",") + 1 != width:
                 raise bad_line(path, number, line, f"{width} values with commas between them, as the shape asks")
-            yield path, number, text
+            if text or empty:
+                yield path, number, text or line

@@ -12,8 +12,11 @@ from ._files import name_of
 from ._kinds import kind_of
 
 
-def lines_of(path: str, limit: int) -> Generator[tuple[int, str], None, None]:
-    """Each line that is not blank, stripped, with its number. An empty file and a line of ``limit`` are errors."""
+def lines_of(path: str, limit: int, blanks: bool = False) -> Generator[tuple[int, str], None, None]:
+    """Each line, stripped, with its number, blank ones only with ``blanks``.
+
+    An empty file and a line of ``limit`` characters are errors.
+    """
     if os.path.isdir(path):
         raise refusal(path, "it is a folder")
     if not os.path.exists(path):
@@ -24,8 +27,8 @@ def lines_of(path: str, limit: int) -> Generator[tuple[int, str], None, None]:
             for number, line in enumerate(iter(lambda: text.readline(limit), ""), 1):
                 if len(line) == limit:
                     raise bad_line(path, number, line, f"shorter than {limit} characters")
-                if line := line.strip():
-                    empty = False
+                if (line := line.strip()) or blanks:
+                    empty = empty and not line
                     yield number, line
     except UnicodeDecodeError as error:
         found = error.object[error.start : error.end]

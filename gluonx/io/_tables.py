@@ -55,7 +55,7 @@ class CSVIter(MXDataIter):
                     f"Cannot load {labels}: it and {data} both start by counting up from 0, as the headers do that "
                     "pandas writes. Save them with header=False, or if those lines are data, write a 0 as 0.0."
                 )
-            if self._labels.gaps and self._data.gaps and self._labels.gaps != self._data.gaps:
+            if not self._labels.pairs_with(self._data):
                 raise OperatorError(
                     f"Cannot load {labels}: it and {data} have empty rows in different places, so labels might go to "
                     "the wrong samples. Fill those rows in, or delete them."

@@ -18,6 +18,16 @@ def test_a_csv_file_as_a_spreadsheet_saves_it(tmp_path, encoding):
     assert read_csv(tmp_path / "a.csv") == [[1, 2.5], [3, -40]]
 
 
+@pytest.mark.parametrize(
+    ("data", "labels"), [("1,1\n,\n3,3", "1\n\n3\n\n"), ("1,1\n\n3,3\n\n", "1\n3"), ("1,1\n3,3\n,\n,", "1\n3")]
+)
+def test_empty_rows_that_shift_no_label_are_skipped(tmp_path, data, labels):
+    (tmp_path / "x.csv").write_text(data)
+    (tmp_path / "y.csv").write_text(labels)
+    batch = CSVIter(data_csv=tmp_path / "x.csv", data_shape=(2,), label_csv=tmp_path / "y.csv", batch_size=2).next()
+    assert batch.data[0].asnumpy()[:, 0].tolist() == batch.label[0].asnumpy().tolist() == [1, 3]
+
+
 def test_a_folder_of_csv_files_with_large_integers_and_options_as_text(tmp_path):
     for name, text in {"b": f"{2**62 + 1},2.9", "a": f"{2**53 + 1},1\n", "_SUCCESS": ""}.items():
         (tmp_path / name).write_text(text)
@@ -58,6 +68,10 @@ def test_text_that_is_not_utf_8_is_named(tmp_path, encoding):
         ("1,1\n2,2", "0\n1\n2", r"y\.csv.*3 rows.*header"),
         ("1,1\n,\n3,3", "1\n2\n3", r"3 rows.*x\.csv"),
         ("1,1\n,\n3,3\n4,4", "1\n2\n\n4", r"y\.csv.*empty rows"),
+        ("1,1\n\n3,3", "1\n2\n\n", r"y\.csv.*x\.csv.*empty rows"),
+        ("1,1\n2,2\n,", "\n2\n3", r"y\.csv.*x\.csv.*empty rows"),
+        ("1,1\n,\n3,3", "1\n2", r"y\.csv.*x\.csv.*empty rows"),
+        ("1,1\n\n\n4,4", "1\n\n3\n\n", r"y\.csv.*x\.csv.*empty rows"),
         ("0,1\n1.0,1.5", "0\n1", r"x\.csv.*header=False"),
     ],
 )
