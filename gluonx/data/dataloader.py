@@ -14,9 +14,11 @@ from typing import Any
 from .._errors import UsageError
 from .._public_paths import publish as _publish
 from ..context import cpu_pinned
+from ._epoch import Epoch
 from ._loading import UnsentError, default_batchify_fn, default_mp_batchify_fn, keep, load_batch
 from ._loading import as_in_context as _as_in_context
-from ._pool import Pool, ProcessPool, Task, WorkerTimeoutError
+from ._pool import Pool, ProcessPool, WorkerTimeoutError
+from ._sampler_state import sampler_restorer, sampler_settings, sampler_state
 from .sampler import BatchSampler, RandomSampler, SequentialSampler
 
 __all__ = ["DataLoader", "DataLoaderV1", "default_batchify_fn", "default_mp_batchify_fn"]
@@ -75,7 +77,9 @@ class _MultiWorkerIter:
         self._load_here = load_here
         self._rcvd_idx = self._sent_idx = 0
         self._iter = iter(batch_sampler)
-        if isinstance(self._worker_pool, Pool):
+        if isinstance(batch_sampler, Epoch):
+            batch_sampler.seeds = self._worker_pool.begin_epoch(batch_sampler.seeds, batch_sampler.handed)
+        elif isinstance(self._worker_pool, Pool):
             self._worker_pool.begin_epoch()
         for _ in range(prefetch):
             self._push_next()
@@ -125,7 +129,7 @@ class _MultiWorkerIter:
 
     def __del__(self) -> None:
         for task in getattr(self, "_data_buffer", {}).values():
-            if isinstance(task, Task):
+            if hasattr(task, "cancelled"):  # at exit, this module's names may be gone
                 task.cancelled = True
 
 
@@ -154,6 +158,12 @@ class DataLoader:
     auto_reload
         Start on an epoch's batches as soon as the loader is made or the last epoch ends.
     """
+
+    # The epochs whose loops have not come to their end, with the latest last.
+    _epochs: tuple[Epoch, ...] = ()
+    # The epoch that `_iter` has started on, and the saved one that the next loop goes on with.
+    _ahead: Epoch | None = None
+    _resumed: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -205,32 +215,80 @@ class DataLoader:
         return len(self._batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
-        epoch, self._iter = self._prefetch_iter() if self._iter is None else self._iter, None
-        yield from epoch
+        # In a forked child, what was made ahead belongs to the parent's workers.
+        if self._iter is None or self._ahead is None or (self._worker_pool and not self._worker_pool.usable):
+            self._ahead = Epoch(self._batch_sampler, self._resumed)
+            self._iter = self._prefetch_iter(self._ahead)
+        batches, epoch = self._iter, self._ahead
+        self._iter = self._ahead = self._resumed = None
+        self._take_up(epoch)
+        try:
+            for batch in batches:
+                epoch.hand_over()
+                self._take_up(epoch)
+                yield batch
+        finally:
+            epoch.is_open = False
+        # An iterator that has given one batch was a look at the data, not a loop around this one.
+        self._epochs = tuple(each for each in self._epochs if each.is_open and each.handed > 1)
         if self.auto_reload and self._iter is None:
             self.refresh()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_worker_pool": None, "_iter": None}
+        return {**vars(self), "_worker_pool": None, "_iter": None, "_ahead": None, "_epochs": ()}
 
     def refresh(self) -> None:
         """Start on the next loop's batches now, dropping any that were made ahead."""
         self.clean()
-        self._iter = self._prefetch_iter()
+        self._ahead = Epoch(self._batch_sampler, self._resumed)
+        self._iter = self._prefetch_iter(self._ahead)
 
     def clean(self) -> None:
         """Drop the batches that were made ahead for the next loop."""
-        self._iter = None
+        self._iter = self._ahead = None
 
-    def _prefetch_iter(self) -> Iterator[Any]:
+    def _take_up(self, epoch: Epoch) -> None:
+        self._epochs = (*(each for each in self._epochs if each.is_open and each is not epoch), epoch)
+
+    @property
+    def _knows_place(self) -> bool:
+        """Whether the batches that it counts are those that the user gets."""
+        return type(self).__iter__ is DataLoader.__iter__
+
+    def _description(self) -> str:
+        count = f"{len(self._dataset)} samples" if hasattr(self._dataset, "__len__") else "samples"
+        return f"{count} through {sampler_settings(self._batch_sampler)}"
+
+    def _snapshot(self, within_epoch: bool = True) -> dict[str, Any]:
+        """Its place and its samplers' state, as plain data. Unless ``within_epoch``, unfinished loops are over."""
+        unfinished = [each for each in self._epochs if each.is_open] or self._epochs
+        epoch = unfinished[-1] if unfinished and within_epoch else self._ahead
+        rest = self._resumed or (None if epoch is None else epoch.save())
+        # A sampler that will be run again from the start of its epoch has its state from then.
+        state = {} if rest and rest["start"] else sampler_state(self._batch_sampler)
+        return {"description": self._description(), "epoch": rest, "samplers": state}
+
+    def _restorer(self, saved: dict[str, Any]) -> Callable[[], None]:
+        """Check a snapshot of a loader with the same description, and give the function that puts it in place."""
+        restore_samplers = sampler_restorer(self._batch_sampler, saved["samplers"])
+        Epoch(self._batch_sampler, saved["epoch"])
+
+        def restore() -> None:
+            self.clean()
+            restore_samplers()
+            self._epochs, self._resumed = (), saved["epoch"]
+
+        return restore
+
+    def _prefetch_iter(self, epoch: Epoch) -> Iterator[Any]:
         if self._num_workers and not (self._worker_pool and self._worker_pool.usable):
             self._start_workers()
         if not self._num_workers:
-            return self._in_this_thread()
+            return self._in_this_thread(epoch)
         return _MultiWorkerIter(
             self._worker_pool,
             self._batchify_fn if self._thread_pool else None,
-            self._batch_sampler,
+            epoch,
             self._pin_memory,
             self._pin_device_id,
             prefetch=self._prefetch,
@@ -239,8 +297,8 @@ class DataLoader:
             load_here=functools.partial(load_batch, batchify_fn=self._batchify_fn, dataset=self._dataset),
         )
 
-    def _in_this_thread(self) -> Iterator[Any]:
-        for samples in self._batch_sampler:
+    def _in_this_thread(self, epoch: Epoch) -> Iterator[Any]:
+        for samples in epoch:
             batch = load_batch(samples, self._batchify_fn, self._dataset)
             yield _as_in_context(batch, cpu_pinned(self._pin_device_id)) if self._pin_memory else batch
 

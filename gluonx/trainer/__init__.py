@@ -3,10 +3,10 @@
 from .._public_paths import publish as _publish
 from ._gradients import GradientProgram as GradientProgram
 from ._optax_update import OptaxUpdate as OptaxUpdate
-from ._random_state import random_restorer as random_restorer
-from ._random_state import random_snapshot as random_snapshot
 from ._run import from_every_process as from_every_process
 from ._run import load_run, save_run
+from ._run import place_of as place_of
+from ._run import place_restorer as place_restorer
 from ._step import CompiledStep
 from ._step import NeedsLoop as NeedsLoop
 from ._step import UnevenBatch as UnevenBatch

@@ -16,21 +16,27 @@ import numpy as np
 from .. import _processes
 from .._core import GRAD_REQS, upload
 from .._dtypes import FLOATS, as_dtype
+from .._streams import random_restorer, random_snapshot
 from ..block import Block, deduplicated, to_save
 from ..context import Context, current_context
+from ..data import DataLoader
 from ..formats import RUN_MAGIC, File, name_of, read_states, write_states
 from ..nd import NDArray
 from ..optimizer import MismatchError, checking, from_plain, to_plain
 from ..parameter import Parameter, as_contexts, merge_shapes
 from ._listing import paths_in
-from ._random_state import random_restorer, random_snapshot
 from ._trainer import Trainer
 
 _Item = TypeVar("_Item")
 
 
 def save_run(
-    filename: File, net: Block | Sequence[Block], trainer: Trainer | Sequence[Trainer] | None, **extras: Any
+    filename: File,
+    net: Block | Sequence[Block],
+    trainer: Trainer | Sequence[Trainer] | None,
+    *,
+    loader: DataLoader | Sequence[DataLoader] | None = None,
+    **extras: Any,
 ) -> None:
     """Save all that training needs to go on: parameters, optimizer, schedule, loss scale and random state.
 
@@ -39,10 +45,13 @@ def save_run(
 
     Args:
         net, trainer: One of each, or lists of them. A Trainer's parameters are saved even if no network has them.
+        loader: A DataLoader or a list of them, whose place in the epoch and whose samplers' state are saved too.
         **extras: Your own values, such as ``epoch=3``, which ``load_run`` returns. They may be None, numbers, strings,
             NDArrays and NumPy arrays, in lists, tuples and dicts.
     """
     trainers = _listed(trainer, Trainer)
+    # Before the random state, since samplers may draw from that.
+    places = [place_of(each) for each in _loaders(loader)]
     in_nets = _of_nets(_listed(net, Block), to_save)
     parameters = _with_trainers(in_nets, [each._params for each in trainers])
     for each in trainers:
@@ -53,6 +62,7 @@ def save_run(
     gathering = {key: each for key, each in parameters.items() if each.grad_req == "add" and each._data}
     own = {
         "random": random_snapshot(),
+        "loaders": places,
         "values": {key: copies[key] for key in differing},
         "gradients": {key: [np.asarray(grad) for grad in each.list_grad()] for key, each in gathering.items()},
         "fresh": {key: [data._fresh_grad for data in each.list_data()] for key, each in gathering.items()},
@@ -64,11 +74,11 @@ def save_run(
         "processes": from_every_process(own),
         "extras": plain,
     }
-    place = os.path.realpath(filename) if isinstance(filename, str | os.PathLike) else _processes.index()
-    places = _processes.gather(_processes.digest((socket.gethostname(), place))).ravel().tolist()
+    target = os.path.realpath(filename) if isinstance(filename, str | os.PathLike) else _processes.index()
+    targets = _processes.gather(_processes.digest((socket.gethostname(), target))).ravel().tolist()
     written = False
     try:
-        if places[_processes.index()] not in places[: _processes.index()]:
+        if targets[_processes.index()] not in targets[: _processes.index()]:
             write_states(filename, saved, RUN_MAGIC)
         written = True
     finally:
@@ -78,7 +88,12 @@ def save_run(
 
 
 def load_run(
-    filename: File, net: Block | Sequence[Block], trainer: Trainer | Sequence[Trainer] | None, ctx: Any = None
+    filename: File,
+    net: Block | Sequence[Block],
+    trainer: Trainer | Sequence[Trainer] | None,
+    ctx: Any = None,
+    *,
+    loader: DataLoader | Sequence[DataLoader] | None = None,
 ) -> dict[str, Any]:
     """Continue from what ``save_run`` wrote, and return its extras. A load that fails changes nothing.
 
@@ -86,8 +101,10 @@ def load_run(
         net, trainer: Built as they were for the saved run, on any devices. Names may differ, and shapes may still be
             deferred. With ``trainer=None``, the saved optimizers are passed over.
         ctx: Where to put the parameters. By default they stay where they are, or go to ``cpu(0)``.
+        loader: Built as for the saved run. If a loop over that one had not ended, the next loop over this one gives
+            the batches that were left. With None, saved loaders are passed over.
     """
-    nets, trainers = _listed(net, Block), _listed(trainer, Trainer)
+    nets, trainers, loaders = _listed(net, Block), _listed(trainer, Trainer), _loaders(loader)
     contexts = None if ctx is None else as_contexts(ctx)
     saved = read_states(filename, RUN_MAGIC)
     with checking(name_of(filename)):
@@ -105,6 +122,8 @@ def load_run(
         steps = [_parameter_restorer(key, each, saved, contexts) for key, each in parameters.items()]
         for each, states, own in zip(trainers, saved["trainers"], paths, strict=False):
             steps.append(each._restorer(states, contexts, own))
+        if loaders:
+            steps += _loader_restorers(loaders, [process.get("loaders", []) for process in saved["processes"]])
         # A process that the saved run did not have keeps its own generators, so that no two draw alike.
         if _processes.index() < len(saved["processes"]):
             steps.append(random_restorer(saved["processes"][_processes.index()]["random"]))
@@ -125,6 +144,40 @@ def _listed(given: Any, kind: type[_Item]) -> list[_Item]:
                 f"{kind.__name__} or a list of them belongs."
             )
     return items
+
+
+def _loaders(given: Any) -> list[DataLoader]:
+    loaders = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    for each in loaders:
+        if not isinstance(each, DataLoader):
+            raise TypeError(f"loader must be a gluon.data.DataLoader or a list of them, not a {type(each).__name__}.")
+        if not each._knows_place:
+            raise TypeError(
+                f"{type(each).__name__} defines its own __iter__, so its place in an epoch is not known. Pass a plain "
+                "DataLoader and wrap the loop over that, or leave loader out and save between epochs."
+            )
+    return loaders
+
+
+def place_of(loader: DataLoader, within_epoch: bool = True) -> Any:
+    """A loader's snapshot, as ``write_states`` takes it."""
+    return to_plain(loader._snapshot(within_epoch), "The indices and the sampler's state of a DataLoader")
+
+
+def place_restorer(loader: DataLoader, saved: dict[str, Any]) -> Callable[[], None]:
+    """Check a result of ``place_of``, and give the function that puts the loader there."""
+    if (own := loader._description()) != saved["description"]:
+        raise MismatchError(f"its DataLoader read {saved['description']}, and this one reads {own}. Build it as before")
+    return loader._restorer(from_plain(saved, current_context()))
+
+
+def _loader_restorers(loaders: list[DataLoader], by_process: list[list[Any]]) -> list[Callable[[], None]]:
+    cure = "Leave loader out, to start a new epoch"
+    if len(by_process[0]) != len(loaders):
+        raise MismatchError(f"it was saved with {len(by_process[0])} loaders, not {len(loaders)}. {cure}")
+    if len(by_process) != _processes.count():
+        raise MismatchError(f"its loaders are those of {len(by_process)} processes, not {_processes.count()}. {cure}")
+    return list(map(place_restorer, loaders, by_process[_processes.index()]))
 
 
 def _of_nets(nets: list[Block], keyed: Callable[[Block], dict[str, Parameter]]) -> dict[str, Parameter]:

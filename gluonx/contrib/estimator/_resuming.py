@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ... import _processes
+from ..._streams import random_restorer, random_snapshot
 from ...context import cpu
 from ...metric import CompositeEvalMetric
 from ...optimizer import MismatchError, checking, from_plain, plain_attributes, set_attributes, to_plain
-from ...trainer import from_every_process, load_run, random_restorer, random_snapshot, save_run
+from ...trainer import from_every_process, load_run, place_of, place_restorer, save_run
 from ._events import EVENTS, Resumable, all_ours
 from ._history import EPOCH, RATE
 from ._logging import LoggingHandler
@@ -35,6 +37,13 @@ def roll_over(loader: Any, samples: list[Any]) -> None:
         loader._batch_sampler._prev = list(samples)
 
 
+def _place(loader: Any, within: bool) -> Any:
+    """The loader's place, if it can tell that. A fit can resume without, so a checkpoint never fails for it."""
+    with contextlib.suppress(TypeError):
+        return place_of(loader, within) if loader._knows_place else None
+    return None
+
+
 def save(path: str, run: Run) -> None:
     """Write the state of a fit that is between two events. Every process must call this."""
     estimator, sweep = run.estimator, run.estimator._sweep
@@ -43,6 +52,7 @@ def save(path: str, run: Run) -> None:
     epoch = run.row.get(EPOCH, estimator.current_epoch) if within else estimator.current_epoch
     handlers = {key: to_plain(each.state_dict(), f"The state of {key}") for key, each in _resumable(run.handlers)}
     own = {
+        "place": _place(run.loader, within),
         "history": [row for row in run.history.rows if row[EPOCH] < epoch],
         "losses": run.history._aliases,
         "handlers": handlers,
@@ -75,6 +85,8 @@ class Resumption:
             if not 1 <= fit["version"] <= VERSION:
                 raise MismatchError(f"its fit is of version {fit['version']}, and this gluonx reads up to {VERSION}")
             own = fit["processes"][min(_processes.index(), len(fit["processes"]) - 1)]
+            if len(fit["processes"]) != _processes.count():
+                own["place"] = None
             if run := getattr(estimator, "_run", None):
                 # Version 1 does not say what the script had set. Without the user's handlers, it set everything.
                 unknown = {} if all_ours(run.handlers, *EVENTS) else run.settings.values
@@ -88,6 +100,9 @@ class Resumption:
         if self._own:
             run.history.rows[:], run.history._aliases = self._own["history"], self._own["losses"]
             roll_over(run.loader, self._own["loader"]["rolled over"])
+        if self._own.get("place") and not self.is_within_epoch:
+            with contextlib.suppress(MismatchError):  # a new epoch may have another loader
+                place_restorer(run.loader, self._own["place"])()
 
     def restore_handlers(self, run: Run) -> None:
         """Restore the metrics and the handlers, which their ``train_begin`` has reset."""
@@ -107,10 +122,16 @@ class Resumption:
         sweep.batches, sweep.samples, sweep.seconds, run.row = self._own["progress"]
         run.row = {name: value for name, value in run.row.items() if EPOCH not in run.row or name == RATE}
         run.epoch_start = self._own["loader"]
-        random_restorer(self._own["loader"]["random"])()
-        batches = iter(run.loader)
-        collections.deque(itertools.islice(batches, sweep.batches), maxlen=0)
-        # This undoes what loading those drew, and whatever the handlers have now done twice, such as lowering the rate.
+        place = self._own.get("place")
+        if place and place["epoch"] and run.loader._knows_place:
+            with checking(f"'{self._path}'"):
+                place_restorer(run.loader, place)()
+            batches = iter(run.loader)
+        else:  # an older file, or a loader with an __iter__ of its own
+            random_restorer(self._own["loader"]["random"])()
+            batches = iter(run.loader)
+            collections.deque(itertools.islice(batches, sweep.batches), maxlen=0)
+        # This undoes what skipping drew, and whatever the handlers have now done twice, such as lowering the rate.
         self._own = Resumption.load(self._path, run.estimator)._own
         self._restore_states(run, sweep)
         for handler in run.handlers:

@@ -69,7 +69,7 @@ def fit(folder, *more, seed=0, by="epoch", optimizer="sgd", **loading):
         ({}, [3, 8]),
         ({"optimizer": optax.adam(0.1)}, [6]),
         ({"by": "batch"}, [1, 2, 4, 6]),
-        ({"by": "batch", "num_workers": 1, "thread_pool": True}, [3]),
+        ({"by": "batch", "num_workers": 1, "thread_pool": True, "auto_reload": True}, [3]),
     ],
 )
 def test_a_resumed_fit_is_the_uninterrupted_one(tmp_path, options, stops):
@@ -220,3 +220,23 @@ def test_two_processes_give_the_fit_of_one_and_each_writes_its_own_files(tmp_pat
             close([float(row[name]) for row in rows], history[name])
         close(np.load(tmp_path / f"best{rank}.npy"), min(history["validation loss"]))
         assert (tmp_path / f"own{rank}" / "model-epoch1batch6.run").stat().st_size
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_fit_resumed_within_an_epoch_trains_on_the_rest_of_it(tmp_path, wrapped):
+    class Own(gluon.data.DataLoader):
+        def __iter__(self):
+            return iter(list(super().__iter__()))
+
+    def samples_read(folder, *more, seed=0):
+        est, read = build(seed=seed), []
+        dataset = loader()._dataset.transform(lambda x, y: (read.append(x[0]), (x, y))[1])
+        saver = e.CheckpointHandler(folder, epoch_period=None, batch_period=1, resume_from_checkpoint=True)
+        batches = (Own if wrapped else gluon.data.DataLoader)(dataset, 4, shuffle=True)
+        est.fit(batches, batches=7, event_handlers=[saver, *more], compiled=False)
+        return read, values(est)
+
+    whole, weights = samples_read(tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        samples_read(tmp_path / "parts", interrupt(3))
+    np.testing.assert_equal(samples_read(tmp_path / "parts", seed=1), (whole[0 if wrapped else 12 :], weights))
