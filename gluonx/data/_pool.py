@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from .._core import fork_error
+from .._errors import UsageError
 from .._processes import digest
 from .._streams import STREAMS
 from ..context import Context
@@ -197,6 +198,11 @@ class ProcessPool(Pool):
 
         if os.name != "posix":
             raise NotImplementedError("Worker processes need Linux or macOS. Give DataLoader thread_pool=True.")
+        if multiprocessing.current_process().daemon:
+            raise UsageError(
+                "A daemonic process, such as one that a Pool has forked or spawned, cannot start worker processes. "
+                "Give DataLoader thread_pool=True or num_workers=0."
+            )
         self._packer, self._spans = _snapshot.take((initializer, args))
         with self._packer.file:
             self._packer.file.flush()

@@ -134,6 +134,15 @@ class Process:
         return f"died of signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
 
 
+def _disown_workers() -> None:
+    """At a forked child's exit, multiprocessing would end the workers of its parent."""
+    children = vars(multiprocessing.process)["_children"]
+    children -= {each for each in children if isinstance(each, LokyProcess)}
+
+
+os.register_at_fork(after_in_child=_disown_workers)
+
+
 def outcome_of(originals: dict[int, Any], reply: bytes) -> Any:
     """Return what the worker's function returned, or raise what it raised."""
     value, trace = _shipping.loads(reply, originals.__getitem__)

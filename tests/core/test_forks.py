@@ -57,6 +57,8 @@ recorded, weight = losses(), net.weight.data(ctxs[1]).asnumpy()
 loader = gluon.data.DataLoader(host[:8], 2, num_workers=1, thread_pool=True, auto_reload=True)
 begun, prefetching = iter(loader), mx.io.PrefetchingIter(mx.io.NDArrayIter(host[:8], batch_size=2))
 next(begun)
+with_processes = gluon.data.DataLoader(host[:8], 2, num_workers=1)
+list(with_processes)
 with mx.recordio.MXRecordIO("a.rec", "w") as writer:
     for i in range(8):
         writer.write(mx.recordio.pack_img((0, i, i, 0), np.zeros((4, 4, 3), "uint8")))
@@ -103,11 +105,20 @@ held.wait()
 in_child(works_without_xla)
 in_child(refuses_the_rest)
 done.set()
+
+
+def load():
+    return list(with_processes)
+
+
 with multiprocessing.get_context("fork").Pool(1) as pool:
     assert (pool.apply_async(nd.NDArray.copy, [large]).get(60).asnumpy() == host).all()
     with pytest.raises(mx.MXNetError, match="fork"):
         pool.apply_async(product).get(60)
+    with pytest.raises(ValueError, match="forked.*thread_pool"):
+        pool.apply_async(load).get(60)
 computes()
+assert len(list(with_processes)) == 4  # no child has ended the parent's workers
 """
 
 
