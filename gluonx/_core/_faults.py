@@ -20,6 +20,7 @@ from ._array import BaseArray
 from ._pending import Operand, Pending, current
 from ._state import STATE, state_of
 from ._tape import put, queue
+from ._waiting import computed
 
 _CLEAR_FLAGS: dict[tuple[type[BaseArray], Context], BaseArray] = {}
 
@@ -87,4 +88,4 @@ def raise_if_flagged(flag: Any, complaints: Sequence[Complaint]) -> None:
     if isinstance(flag, jax.core.Tracer):
         jax.lax.cond(flag[0] != 0, lambda: jax.debug.callback(examine, flag), lambda: None)
     else:
-        _when_known(lambda known: examine(known[0].block_until_ready()), [flag])
+        _when_known(lambda known: examine(computed(known[0])), [flag])

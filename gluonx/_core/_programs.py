@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ..context import Context, current_context
 from ._cache import Cache
+from ._forks import fork_safe_lock
 from ._nests import Structure
 from ._program import ArrayType, Program, trace_call
 from ._state import STATE
@@ -46,7 +46,7 @@ class ProgramCache:
     def __init__(self, name: str, label: str) -> None:
         self._name, self._label = name, label
         self._programs: Cache[list[_Variant]] = Cache()
-        self._lock = threading.RLock()
+        self._lock = fork_safe_lock()
         self._traces = 0
         self._latest: _Key | None = None
         self._changes: Counter[str] = Counter()

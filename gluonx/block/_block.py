@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
-import threading
 import warnings
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping
@@ -14,7 +13,7 @@ from typing import Any, ClassVar, Self
 
 import jax
 
-from .._core import Watched, active_trace, context_of
+from .._core import Watched, active_trace, context_of, fork_safe_lock
 from .._dtypes import SUPPORTED
 from .._errors import UnsupportedMember, UsageError
 from ..formats import name_of
@@ -40,7 +39,7 @@ from ._naming import NameScope, place
 from ._summary import Summary, summarize
 
 _NO_SCOPE = contextlib.nullcontext()
-_PLANNING = threading.RLock()
+_PLANNING = fork_safe_lock()
 _OWN_ATTRIBUTES = frozenset({"_children", "_reg_params", "_params", "_resting_budget", *SETTINGS})
 _CONTAINERS = (list, tuple, dict, deque, SimpleNamespace, ParameterDict)
 
@@ -60,7 +59,7 @@ class Block(Watched):
 
     _is_layer = True
     _guarded = ("_compile_epoch", "_children", "_reg_params", "_forward_hooks", "_forward_pre_hooks")
-    _unguarded: ClassVar[tuple[str, ...]] = ("_call_plan", "_has_run", "_inferring_shapes")
+    _unguarded: ClassVar[tuple[str, ...]] = ("_call_plan", "_has_run")
     _compile_epoch = 0
     _has_run = False
     _is_hybrid = False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
@@ -19,6 +20,8 @@ from ._export import Example, export, is_symbolic
 
 # How MXNet kept, allocated and scheduled a graph. XLA decides these itself.
 HINTS = ("clear", "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size")
+# The ids of the blocks whose own `infer_shape` this thread is running.
+_INFERRING: ContextVar[frozenset[int]] = ContextVar("inferring", default=frozenset())
 
 # The `F` of a forward that is being traced. It has all that `nd` has, but MXNet's users ask `F is nd` to learn whether
 # they may read values.
@@ -36,7 +39,6 @@ class HybridBlock(Block):
 
     _is_hybrid = True
     _active = False
-    _inferring_shapes = False
 
     optimize_for = UnsupportedMember("XLA optimizes every compiled block: call hybridize() instead.")
 
@@ -115,15 +117,15 @@ class HybridBlock(Block):
 
     def _settle_own_shapes(self, args: tuple[Any, ...]) -> None:
         """Ask a subclass's ``infer_shape`` about deferred parameters."""
-        if type(self).infer_shape is HybridBlock.infer_shape or self._inferring_shapes:
+        if type(self).infer_shape is HybridBlock.infer_shape or id(self) in _INFERRING.get():
             return
         deferred = [parameter for parameter in self.collect_params().values() if parameter._deferred_init]
         if any(not parameter._shape_is_known() for parameter in deferred):
-            self._inferring_shapes = True
+            token = _INFERRING.set(_INFERRING.get() | {id(self)})
             try:
                 self.infer_shape(*args)
             finally:
-                self._inferring_shapes = False
+                _INFERRING.reset(token)
         for parameter in deferred:
             if parameter._shape_is_known():
                 parameter._finish_deferred_init()

@@ -22,13 +22,14 @@ from typing import IO, Any
 import numpy as np
 from loky.backend.process import LokyProcess
 
+from .._core import fork_safe_lock
 from .._streams import STREAMS
 from . import _shipping
 from ._loading import NO_SAMPLE, WORKER, UnsentError
 from ._replica import Replica, Unsent
 
 _NO_GPU = {"JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu", "CUDA_VISIBLE_DEVICES": ""}
-_STARTING = threading.Lock()
+_STARTING = fork_safe_lock()
 
 
 class WorkerTraceback(Exception):
@@ -131,6 +132,15 @@ class Process:
         if code == -signal.SIGKILL:
             return "was killed by SIGKILL, perhaps for lack of memory,"
         return f"died of signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
+
+
+def _disown_workers() -> None:
+    """At a forked child's exit, multiprocessing would end the workers of its parent."""
+    children = vars(multiprocessing.process)["_children"]
+    children -= {each for each in children if isinstance(each, LokyProcess)}
+
+
+os.register_at_fork(after_in_child=_disown_workers)
 
 
 def outcome_of(originals: dict[int, Any], reply: bytes) -> Any:
