@@ -24,7 +24,7 @@ from ._dispatch import apply, apply_in_place, apply_one, draw_keys, tracked_on, 
 from ._faults import check_values, clear_flag, raise_if_flagged
 from ._forks import fork_error, fork_safe_lock, is_cut_off
 from ._function import call_custom
-from ._guards import Watched
+from ._guards import Watched, methods_of
 from ._host import call_on_host, from_host, is_on_host, preferring_host
 from ._kernel import Kernel, SharedKernel, simple_kernel, without_updates
 from ._mixed import Policy

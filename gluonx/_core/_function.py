@@ -26,7 +26,7 @@ def call_custom(name: str, forward: Callable[..., Any], backward: Callable[..., 
     if STATE.export is not None:
         raise OperatorError(f"A graph cannot express the Python code of {name}. Write it with F's operators.")
     arrays = [x._local() for x in inputs if isinstance(x, BaseArray)]
-    watch_call(backward)
+    watch_call(getattr(backward, "__func__", None))
     with state_of(recording=False):
         result = forward(*inputs)
     several = isinstance(result, (list, tuple))

@@ -196,6 +196,7 @@ class Program:
             trace = Trace(ctx, supply, first_key)
             inherited = {"is_program": True, "axis_name": AXIS} if outer is None else outer.shared_settings()
             vars(trace).update({**inherited, **settings}, restartable=True)
+            trace.survey.outside.update(trace.outside)
             with trace.running(paused_in_trace=paused and outer is not None):
                 inputs = [self.kind._wrap(new_input(jax.core.ShapedArray(*given)), ctx) for given in types]
                 try:
@@ -338,7 +339,7 @@ def watch_call(function: object, arguments: object = None) -> None:
     """Tell the running trace that its code is ``function``, which is about to be called with ``arguments``."""
     trace = STATE.trace
     if trace is not None:
-        trace.watch(function)
+        trace.survey.watch(function)
         if arguments is not None:
             trace.survey.watch_arguments(arguments)
 

@@ -7,7 +7,7 @@ closure) turns into an input, and whatever it changes into an output, without be
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import MappingProxyType
 from typing import NamedTuple, Protocol, TypedDict, Unpack
@@ -20,7 +20,7 @@ from ..context import Context
 from ..ops import Complaint
 from ._array import A, BaseArray
 from ._buffer import Buffer
-from ._guards import Outcome, Survey
+from ._guards import Outcome, Survey, Watched
 from ._pending import Value
 from ._state import STATE, Changes, state_of
 
@@ -58,6 +58,7 @@ class TraceSettings(TypedDict, total=False):
     scopes: Mapping[int, str]
     owners: dict[int, Owner]
     faults: None
+    outside: Collection[object]
 
 
 class Trace:
@@ -78,6 +79,8 @@ class Trace:
     pooling: bool | None = None
     # JAX name scopes for blocks to run in, by their ids.
     scopes: Mapping[int, str] = MappingProxyType({})
+    # The functions that its code reaches but that run around it: see `Survey`.
+    outside: Collection[object] = ()
     # Whether it has met a checkpoint that the compiler must keep.
     recomputes = False
 
@@ -119,6 +122,11 @@ class Trace:
         """Note that the code is about to use a function, block or parameter, and so depends on its Python state."""
         for survey in (*self.outer_surveys, self.survey):
             survey.watch(thing)
+
+    def enter(self, block: Watched) -> None:
+        """Note that the code is calling a block."""
+        for survey in (*self.outer_surveys, self.survey):
+            survey.enter(block)
 
     def outcome(self) -> Outcome:
         """Undo what the code did to Python state, and say what that was. Call it once, when the code has ended."""

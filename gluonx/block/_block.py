@@ -58,8 +58,9 @@ class Block(Watched):
     """
 
     _is_layer = True
-    _guarded = ("_compile_epoch", "_children", "_reg_params", "_forward_hooks", "_forward_pre_hooks")
-    _unguarded: ClassVar[tuple[str, ...]] = ("_call_plan", "_has_run")
+    _guarded = ("_compile_epoch", "_children", "_reg_params")
+    _hook_tables = ("_forward_hooks", "_forward_pre_hooks")
+    _unguarded: ClassVar[tuple[str, ...]] = ("_call_plan", "_has_run", *_hook_tables)
     _compile_epoch = 0
     _has_run = False
     _is_hybrid = False
@@ -345,7 +346,7 @@ class Block(Watched):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if trace := active_trace():
-            trace.watch(self)
+            trace.enter(self)
         for hook in tuple(self._forward_pre_hooks.values()):
             hook(self, args)
         watcher = WATCHER.get()

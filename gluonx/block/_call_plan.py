@@ -21,11 +21,13 @@ from .._core import (
     ProgramCache,
     Structure,
     Trace,
+    TraceSettings,
     active_policy,
     active_trace,
     context_of,
     is_recording,
     is_training,
+    methods_of,
     state_of,
     take_arrays,
     types_of,
@@ -147,7 +149,8 @@ class CallPlan:
             self.example = Example.of(forward, args, kwargs)
             return forward(*args, **kwargs)
 
-        return self._run_program("method", watched, args, kwargs)
+        around = ("__call__", "forward") if self.compiled_method == "hybrid_forward" else ("__call__",)
+        return self._run_program("method", watched, args, kwargs, lambda: {"outside": methods_of(block, *around)})
 
     def _imperative(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
         if not block._has_run:
@@ -160,12 +163,20 @@ class CallPlan:
         return self.run_compiled(block, block.forward, args, kwargs)
 
     def _recomputed(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
-        return self._run_program("call", functools.partial(self.unplanned, block), args, kwargs)
+        forward = functools.partial(self.unplanned, block)
+        return self._run_program("call", forward, args, kwargs, lambda: {"outside": methods_of(block, "__call__")})
 
-    def _run_program(self, entry: str, forward: Callable[..., object], args: Args, kwargs: Kwargs) -> Any:
+    def _run_program(
+        self,
+        entry: str,
+        forward: Callable[..., object],
+        args: Args,
+        kwargs: Kwargs,
+        settings: Callable[[], TraceSettings],
+    ) -> Any:
         arrays, structure = take_arrays(NDArray, (args, kwargs))
         ctx = context_of(arrays) or current_context()
-        program = self.programs.find(entry, forward, structure, types_of(arrays), ctx)
+        program = self.programs.find(entry, forward, structure, types_of(arrays), ctx, None, settings)
         return run_program(self.label, self.rendezvous[None], program, arrays, Call(ctx, (args, kwargs)))
 
     def _within_budget(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
@@ -210,9 +221,11 @@ class CallPlan:
         forward, setting = functools.partial(self.unplanned, block), self._budget
         if setting is None:
             raise RuntimeError("Only a block with a memory budget has a schedule to choose.")
-        plain = self.programs.find(
-            "planned", forward, structure, types_of(arrays), ctx, pooling, lambda: {"scopes": scopes_of(block)}
-        )
+
+        def settings() -> TraceSettings:
+            return {"scopes": scopes_of(block), "outside": methods_of(block, "__call__")}
+
+        plain = self.programs.find("planned", forward, structure, types_of(arrays), ctx, pooling, settings)
         tracked = tracked_operands(plain, arrays, ctx)
 
         def plan() -> tuple[Code | None, list[Segment]]:

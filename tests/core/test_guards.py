@@ -239,6 +239,55 @@ def test_what_the_forward_does_not_read_causes_no_trace():
     assert len(traces) == counts["traces"] == 1
 
 
+def test_what_runs_around_the_compiled_part_causes_no_trace():
+    traces, step = [], 0
+
+    class Counting(HybridBlock):
+        calls = 0
+
+        def __call__(self, x):
+            return super().__call__(x + step)
+
+        def forward(self, x):
+            self.calls += 1
+            return super().forward(x) * self.calls
+
+        def hybrid_forward(self, F, x):
+            traces.append(1)
+            return x + 1
+
+    net, log = Counting(), []
+    net.register_forward_hook(lambda *_: log.append(step))
+    net.hybridize()
+    for step in range(3):
+        close(net(nd.zeros(1)), [(step + 1) ** 2])
+    assert (traces, log) == ([1], [0, 1, 2])
+    parent = compiled(lambda F, x: net(x))
+    assert [parent(nd.zeros(1)).asscalar() for _ in range(2)] == [12, 15]
+
+
+def test_what_the_forward_makes_for_itself_is_not_state():
+    class Twice(autograd.Function):
+        def forward(self, x):
+            self.save_for_backward(x)
+            return 2 * x
+
+        def backward(self, head):
+            return head * self.saved_tensors[0]
+
+    def body(self, h):
+        h = nn.HybridLambda(lambda F, y: y + h)(h)
+        h = nd.contrib.cond(h.sum() > 0, lambda: h, lambda: -h)
+        h = Twice()(h)
+        return h + 1
+
+    net = Net(body, [mx.cpu(0), mx.cpu(1)])
+    step = stepper(net, "compile")
+    step(nd.ones((4, 3)))
+    assert "all-reduce" in step.compiled().as_text()
+    close(pure(net, rand(1, 2, 3)), net(nd.array(rand(1, 2, 3))))
+
+
 def test_a_flag_that_is_switched_to_and_fro_has_two_programs():
     traces = []
     net = Net(lambda self, h: traces.append(1) or (h if self.up else -h), up=True)

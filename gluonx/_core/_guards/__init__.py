@@ -10,3 +10,4 @@ from ._outcome import Outcome as Outcome
 from ._slots import Source as Source
 from ._survey import Survey as Survey
 from ._survey import Watched as Watched
+from ._survey import methods_of as methods_of

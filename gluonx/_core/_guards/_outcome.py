@@ -44,7 +44,8 @@ class Outcome:
     ) -> None:
         _add_unforeseen(survey)
         self._survey, self._is_traced, self._captured, self._is_inner = survey, is_traced, captured, is_inner
-        slots = list(survey.seen.values())
+        # A slot that held one of the trace's own arrays belongs to a closure or an object that the code itself made.
+        slots = [seen for seen in survey.seen.values() if not any(is_traced(x) for _, x in seen.contents.arrays)]
         # Where each array in a slot is, by its id.
         self.places = {id(array): Part(seen.slot, path) for seen in slots for path, array in seen.contents.arrays}
         self.writes = Writes(None if survey.arguments is None else survey.arguments.slot)

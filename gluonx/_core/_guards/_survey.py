@@ -41,12 +41,14 @@ class Watched:
 
     ``_guarded`` names the attributes that always count as read, and ``_exposed`` those that do if user code mentions
     them. With ``_is_layer``, so does any other that is not ``_unguarded``, and the subclasses' methods are surveyed.
+    ``_hook_tables`` count only if the layer is called inside the trace.
     """
 
     __slots__ = ()
     _guarded: ClassVar[tuple[str, ...]] = ()
     _exposed: ClassVar[tuple[str, ...]] = ()
     _unguarded: ClassVar[tuple[str, ...]] = ()
+    _hook_tables: ClassVar[tuple[str, ...]] = ()
     _is_layer: ClassVar[bool] = False
 
 
@@ -76,6 +78,8 @@ class Survey:
         self.generators: list[tuple[object, object]] = []  # Python's and NumPy's, each with its state
         self.is_dynamic = False
         self.reads_context = False
+        # The methods that run around the trace rather than in it, such as the `__call__` of the compiled block.
+        self.outside: set[object] = set()
         self._packages: set[str] = set()
         self._visited: dict[int, object] = {}
         self._unmentioned: defaultdict[str, list[tuple[object, Any]]] = defaultdict(list)
@@ -85,14 +89,21 @@ class Survey:
 
     def watch(self, thing: object) -> None:
         """Add a function, a block or any other object that is about to be used."""
-        if id(thing) in self._visited:
-            return
         self._queue.append(thing)
         while self._queue:
             thing = self._queue.pop()
-            if id(thing) not in self._visited:
+            if id(thing) not in self._visited and not (type(thing) is FunctionType and thing in self.outside):
                 self._visited[id(thing)] = thing
                 self._visit(thing)
+
+    def enter(self, layer: Watched) -> None:
+        """Add a block that is being called, hooks and all."""
+        own, inside = vars(layer), self.outside & methods_of(layer, "__call__", "forward")
+        self.outside -= inside
+        for name in layer._hook_tables:
+            self.add_attribute(layer, own, name, own[name], Use.READ)
+        self._queue += inside
+        self.watch(layer)
 
     def watch_arguments(self, arguments: object) -> None:
         """Add the containers and objects that the code is called with."""
@@ -224,6 +235,12 @@ class Survey:
             return False
         path = getattr(sys.modules.get(module), "__file__", None) or ""
         return package in self._packages or package == "__main__" or not any(each in path for each in _INSTALLED)
+
+
+def methods_of(thing: object, *names: str) -> set[object]:
+    """The functions of these names in its class and that class's bases."""
+    found = (vars(cls).get(name) for cls in type(thing).__mro__ for name in names)
+    return {each for each in found if isinstance(each, FunctionType)}
 
 
 def is_layer(thing: object) -> bool:
