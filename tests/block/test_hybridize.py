@@ -1,4 +1,5 @@
 import copy
+import gc
 import logging
 import pickle
 
@@ -47,6 +48,7 @@ def test_training_is_the_same_hybridized_dropout_masks_included():
 
 
 def test_nothing_compiles_for_new_values_rates_or_draws(caplog):
+    gc.collect()  # a network like it that is still alive would lend it its programs
     net = small_net()
     net.hybridize()
     trainer = mx.Trainer(net.collect_params(), "adam")

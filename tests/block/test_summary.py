@@ -1,4 +1,5 @@
 import copy
+import queue
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -147,7 +148,7 @@ def test_another_thread_trains_meanwhile(look, steps_before, capsys):
         net, x = stack(nn.Dense(4, in_units=3), nn.Dropout(0.5), nn.Dense(2, in_units=4)), nd.ones((8, 3))
         net.initialize()
         net.hybridize()
-        trainer, waiting, traced = mx.Trainer(net.collect_params(), "sgd"), [], []
+        trainer, waiting, traced = mx.Trainer(net.collect_params(), "sgd"), queue.SimpleQueue(), []
 
         def step():
             with mx.autograd.record():
@@ -157,16 +158,17 @@ def test_another_thread_trains_meanwhile(look, steps_before, capsys):
 
         def interrupt(block, args):
             traced.append(mx.autograd.is_training())
-            if waiting:
+            if not waiting.empty():
                 with ThreadPoolExecutor(1) as pool:
-                    pool.submit(waiting.pop()).result()
+                    pool.submit(waiting.get()).result()
 
         net[2].register_forward_pre_hook(interrupt)
         for _ in range(steps_before):
             step()
-        waiting += [step] * is_during
+        if is_during:
+            waiting.put(step)
         look(net, x)
-        assert not waiting
+        assert waiting.empty()
         for _ in range(1 if is_during else 2):
             step()
         assert traced.count(True) == 1  # every step ran the one compiled program

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gluonx import autograd, nd
-from gluonx._core import BaseArray, Program, backward, expose, mark, types_of
+from gluonx._core import BaseArray, Call, Program, backward, expose, mark, types_of
 from gluonx.context import cpu
 from gluonx.ops import OPERATORS
 from tests.common import close
@@ -32,7 +32,7 @@ def test_it_is_traced_and_differentiated():
     x, grad = multiply(ones(3), 3), ones(3)
     mark(x, grad, "write")
     with autograd.record():
-        y = Program(Other, "square", lambda x: multiply(x, x), types_of([x]), cpu())([x], cpu())
+        y = Program(Other, "square", lambda x: multiply(x, x), types_of([x]), cpu())([x], Call(cpu()))
     backward([y], [None], retain_graph=False, train_mode=True)
     assert type(y) is Other
     close(grad._value, np.full(3, 6))

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import gc
 import pickle
 
 import jax
@@ -87,6 +88,7 @@ def in_stages(make, monkeypatch):
 
     monkeypatch.setattr("gluonx.memory._planner.LONG_PROGRAM", 0)
     monkeypatch.setattr("gluonx.memory._planner.Planner._smallest", least_memory)
+    gc.collect()  # a network like it that is still alive would lend it its plan
     plain(make)  # so that its compilations are not counted
     net, x = ready(make)
     net.hybridize(memory_budget="min")

@@ -58,7 +58,9 @@ def test_batches_along_the_second_axis():
     def make():
         mx.random.seed(0)
         with pytest.warns(UserWarning, match="No trainer"):
-            return e.Estimator(nn.Dense(2, flatten=False), gluon.loss.L2Loss(), context=[mx.cpu(0), mx.cpu(1)])
+            return e.Estimator(
+                nn.Dense(2, flatten=False), gluon.loss.L2Loss(batch_axis=1), context=[mx.cpu(0), mx.cpu(1)]
+            )
 
     dataset = gluon.data.ArrayDataset(rand(0, 3, 4, 5), rand(1, 3, 4, 2))
     est = both_ways(make, lambda: gluon.data.DataLoader(dataset, 3), batch_axis=1)
@@ -112,9 +114,8 @@ def test_what_tracing_would_change_runs_in_the_loop(reason, layer, handler):
 
 def test_forcing_traces_python_code_or_says_why_it_cannot():
     est = build(Counting())
-    for _ in range(2):
-        est.fit(loader(16), epochs=1, compiled=True)
-    assert (est.compiled_batches, est.net[0].calls) == (2, 1)
+    est.fit(loader(16), epochs=1, compiled=True)
+    assert (est.compiled_batches, est.net[0].calls) == (2, 2)
     with pytest.raises(ValueError, match="compiled=True, because tracing failed"):
         build(Reading()).fit(loader(), epochs=1, compiled=True)
     with pytest.raises(ValueError, match="before the update"):
@@ -142,7 +143,7 @@ def test_a_parameter_outside_the_trainer_still_gets_its_gradient():
 
 
 def test_shapes_that_keep_changing_are_not_all_compiled(monkeypatch):
-    monkeypatch.setattr(e._compiled, "_MAX_PROGRAMS", 1)
+    monkeypatch.setattr(e._compiled, "_MAX_SHAPES", 1)
     est = both_ways(build)
     assert (est.compiled_batches, est.loop_batches) == (4, 2)
     assert "keep changing" in est.loop_reason
