@@ -39,13 +39,7 @@ def algorithms(jaxpr):
     found = Counter()
     for eqn in equations(jaxpr, "conv_general_dilated"):
         found["XLA channels last" if eqn.params["dimension_numbers"].lhs_spec == (0, 3, 1, 2) else "as written"] += 1
-    for eqn in equations(jaxpr, "dot_general"):
-        shape = eqn.invars[0].aval.shape
-        if 36 not in shape:  # the points of a Winograd tile
-            found["patches"] += 1
-        elif len(shape) == 3:  # the others are its transforms
-            found["Winograd"] += 1
-    return found
+    return found + Counter(patches=len(equations(jaxpr, "dot_general")))
 
 
 def transposed(jaxpr):
@@ -113,11 +107,10 @@ def test_random_convolutions(seed):
 @pytest.mark.parametrize(
     ("shape", "outputs", "groups", "pad", "expected", "chunked"),
     [
-        ((16, 64, 14, 13), 64, 1, 1, {"Winograd": 3}, False),
-        ((6, 64, 70, 70), 64, 1, 1, {"Winograd": 3}, True),
+        ((16, 64, 14, 13), 64, 1, 1, {"patches": 3}, False),
         ((6, 32, 70, 70), 32, 32, 1, {}, True),
         ((6, 32, 70, 70), 4, 2, 0, {"patches": 3}, True),
-        ((32, 128, 8, 9), 64, 1, 0, {"Winograd": 3}, False),
+        ((8, 16, 8, 9), 128, 1, 0, {"patches": 3}, False),
         ((8, 24, 30, 30), 24, 24, 1, {}, False),
         ((4, 3, 40, 40), 8, 1, 1, {"XLA channels last": 1, "patches": 2}, False),
     ],

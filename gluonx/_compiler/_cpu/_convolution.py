@@ -16,7 +16,7 @@ from jax import lax
 from jax.extend import core
 
 from .._jaxprs import array_type
-from . import _products, _winograd
+from . import _products
 from ._layout import Operand, permuted, plain, stored_as
 from ._windows import Windows
 
@@ -30,8 +30,6 @@ def _forward(data: jax.Array, kernel: jax.Array, windows: Windows) -> jax.Array:
     groups = data.shape[-1] // kernel.shape[-2]
     if 1 < groups == data.shape[-1] and math.prod(windows.size) <= _MOST_DEPTHWISE_TAPS:
         return _products.depthwise(data, kernel, windows)
-    if groups == 1 and _winograd.pays_off(data.shape, kernel.shape[-1], windows, least_tiles=128):
-        return _winograd.convolve(data, kernel, windows)
     if groups == 1 and 1 < data.shape[-1] < 8 and data.ndim == 4:  # too few channels to gather patches efficiently
         numbers, margins = ("NHWC", "HWIO", "NHWC"), windows.margins(data)
         return lax.conv_general_dilated(data, kernel, windows.stride, margins, None, windows.dilation, numbers)
@@ -67,8 +65,6 @@ def _by_phase(
 def _kernel_gradient(data: jax.Array, cotangent: jax.Array, windows: Windows, groups: int) -> jax.Array:
     if 1 < groups == data.shape[-1] and math.prod(windows.size) <= _MOST_DEPTHWISE_TAPS:
         return _products.depthwise_gradient(data, cotangent, windows)
-    if groups == 1 and _winograd.pays_off(data.shape, cotangent.shape[-1], windows, least_tiles=64):
-        return _winograd.kernel_gradient(data, cotangent, windows)
     return _products.kernel_gradient(data, cotangent, windows, groups)
 
 

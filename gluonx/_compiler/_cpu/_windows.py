@@ -55,19 +55,17 @@ class Windows(NamedTuple):
             found.append(lax.slice(data, (0, *starts.tolist(), 0), limits, (1, *self.stride, 1)))
         return found
 
-    def patches(self, data: jax.Array, taps_first: bool = False) -> jax.Array:
-        """The data in each window, as ``(windows, taps, channels)`` or, with ``taps_first``, the first two swapped."""
+    def patches(self, data: jax.Array) -> jax.Array:
+        """The data in each window, as ``(windows, taps, channels)``."""
         taps, rank, channels = math.prod(self.size), len(self.size), data.shape[-1]
-        shape = (taps, -1, channels) if taps_first else (-1, taps, channels)
+        shape = (-1, taps, channels)
         if taps == 1:
             return self.taps(data)[0].reshape(shape)
         data = self.padded(data)
         # Neighbouring taps on the last axis are contiguous, so they are gathered as one slice.
-        run = self.size[-1] if self.dilation[-1] == 1 and not taps_first else 1
-        sizes = (len(data), *self.number, *self.size[:-1], self.size[-1] // run)
-        shift = rank * taps_first
-        grid = tuple(np.roll(sizes, shift).tolist())
-        places, *indices = (lax.broadcasted_iota("int32", grid, (i + shift) % len(grid)) for i in range(len(grid)))
+        run = self.size[-1] if self.dilation[-1] == 1 else 1
+        grid = (len(data), *self.number, *self.size[:-1], self.size[-1] // run)
+        places, *indices = (lax.broadcasted_iota("int32", grid, axis) for axis in range(len(grid)))
         for axis in range(rank):
             places = (
                 places * data.shape[1 + axis]
