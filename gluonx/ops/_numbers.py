@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from .._dtypes import FLOAT32, FLOATS, WIDE
 from ._registry import Array, DType, Operand
+from ._rounding import rounded
 
 
 def is_number(operand: Operand) -> bool:
@@ -26,14 +28,16 @@ def convert(operand: Operand, dtype: DType) -> Array:
     array = jnp.asarray(operand)
     if array.dtype in FLOATS and np.dtype(dtype).kind in "iu" and np.dtype(dtype).itemsize < 4:
         array = array.astype("int32")  # XLA would saturate
-    return jax.lax.convert_element_type(array, dtype)
+    result = jax.lax.convert_element_type(array, dtype)
+    # XLA turns a product with a converted mask into a choice, which would drop a NaN.
+    return rounded(result) if array.dtype == np.bool_ else result
 
 
 @jax.custom_jvp
 def quotient(x: Array, y: Array) -> Array:
     """``x / y`` for floats, correctly rounded."""
     # XLA multiplies by the reciprocal of a divisor that is broadcast, which makes floor(41 / 41) zero.
-    return x / jnp.where(jnp.isnan(x), x, y)
+    return rounded(x / jnp.where(jnp.isnan(x), x, y))
 
 
 @functools.partial(quotient.defjvp, symbolic_zeros=True)
@@ -41,8 +45,23 @@ def _quotient_jvp(primals: tuple[Array, Array], tangents: tuple[Any, Any]) -> tu
     (x, y), (dx, dy) = primals, tangents
     result = quotient(x, y)
     if not isinstance(dy, SymbolicZero):
-        dx = -result * dy if isinstance(dx, SymbolicZero) else dx - result * dy
-    return result, dx / y
+        dy = result * rounded(dy)
+        return result, (-dy if isinstance(dx, SymbolicZero) else rounded(dx) - dy) / y
+    return result, rounded(dx) / y
+
+
+@jax.custom_jvp
+def finite_part(x: Array) -> Array:
+    """``x`` with 0 for NaN and infinity, which a weight of 0 would not keep out of a sum. Its slope is 1."""
+    return jnp.where(jnp.isfinite(x), x, 0)
+
+
+finite_part.defjvps(lambda tangent, *_: tangent)
+
+
+def root(x: Array, function: Callable[[Array], Array] = jnp.sqrt) -> Array:
+    """The root of a sum of powers. At 0, where it has no slope, the gradient is 0."""
+    return jnp.where(x == 0, 0, function(jnp.where(x == 0, 1, x)))
 
 
 def working_float(dtype: DType) -> np.dtype:

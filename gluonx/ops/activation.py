@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 from ._layer_inputs import from_data, need_float, need_if, widened
 from ._registry import Array, Key, Shape, one_of, operator, same_dtype
+from ._rounding import keeping_nan
 
 # Backward keeps the arguments of such a function and nothing else.
 _recomputed = functools.partial(jax.checkpoint, prevent_cse=False)
@@ -18,7 +19,7 @@ _recomputed = functools.partial(jax.checkpoint, prevent_cse=False)
 
 @jax.custom_jvp
 def _relu(data: Array) -> Array:
-    return jnp.maximum(data, 0)
+    return keeping_nan(jnp.maximum(data, 0))
 
 
 @_relu.defjvp

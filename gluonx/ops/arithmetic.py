@@ -18,6 +18,7 @@ from .._dtypes import FLOAT32, FLOATS
 from ._axes import equal_shapes
 from ._numbers import convert, is_number, quotient, working_float
 from ._registry import Array, Hint, Operand, Scalar, operator, same_dtype, same_shape
+from ._rounding import rounded, with_rounded_gradient
 
 _Binary = Callable[[Any, Any], Array]
 
@@ -32,25 +33,25 @@ def _apply(function: _Binary, lhs: Operand, rhs: Operand) -> Array:
         jnp.broadcast_shapes(jnp.shape(lhs), jnp.shape(rhs))
     except ValueError:
         raise ValueError("the shapes do not broadcast: from the last axis back, sizes must be equal or 1.") from None
-    return function(convert(lhs, dtype), convert(rhs, dtype)).astype(dtype)
+    return convert(function(convert(lhs, dtype), convert(rhs, dtype)), dtype)
 
 
 @operator("add", "broadcast_add", "broadcast_plus", shapes=same_shape)
 def add(lhs: Operand, rhs: Operand) -> Array:
     """``lhs + rhs``, broadcast to a common shape."""
-    return _apply(jnp.add, lhs, rhs)
+    return _apply(lambda x, y: rounded(x) + rounded(y), lhs, rhs)
 
 
 @operator("subtract", "broadcast_sub", "broadcast_minus", shapes=same_shape)
 def subtract(lhs: Operand, rhs: Operand) -> Array:
     """``lhs - rhs``, broadcast to a common shape."""
-    return _apply(jnp.subtract, lhs, rhs)
+    return _apply(lambda x, y: rounded(x) - rounded(y), lhs, rhs)
 
 
 @operator("multiply", "broadcast_mul", shapes=same_shape)
 def multiply(lhs: Operand, rhs: Operand) -> Array:
     """``lhs * rhs``, broadcast to a common shape."""
-    return _apply(jnp.multiply, lhs, rhs)
+    return _apply(lambda x, y: rounded(with_rounded_gradient(x) * with_rounded_gradient(y)), lhs, rhs)
 
 
 def _divide(x: Array, y: Array) -> Array:
@@ -91,7 +92,7 @@ def modulo(lhs: Operand, rhs: Operand) -> Array:
 
 @jax.custom_jvp
 def _float_power(x: Array, y: Array) -> Array:
-    return jnp.power(x, y)
+    return rounded(jnp.power(x, y))
 
 
 @functools.partial(_float_power.defjvp, symbolic_zeros=True)
@@ -102,9 +103,9 @@ def _float_power_jvp(primals: tuple[Array, Array], tangents: tuple[Any, Any]) ->
     if not isinstance(dx, SymbolicZero):
         # Differentiating a polynomial ends at x ** 0, whose slope at 0 would otherwise be 0 * inf.
         constant = (y == 0) & (x == 0) if y.ndim else y == 0
-        terms.append(dx * (y * _float_power(x, jnp.where(constant, 0, y - 1))))
+        terms.append(rounded(dx) * (y * _float_power(x, jnp.where(constant, 0, y - 1))))
     if not isinstance(dy, SymbolicZero):
-        terms.append(dy * (result * jnp.log(jnp.where(x == 0, 1, x))))
+        terms.append(rounded(dy) * (result * jnp.log(jnp.where(x == 0, 1, x))))
     return result, functools.reduce(jnp.add, terms)
 
 

@@ -14,6 +14,7 @@ from jax.scipy import special
 from .._dtypes import FLOATS
 from ._numbers import convert, working_float, working_integer
 from ._registry import Array, DType, Hint, Scalar, operator, same_shape
+from ._rounding import keeping_nan, rounded, with_rounded_gradient
 
 _Unary = Callable[[Array], Array]
 
@@ -31,8 +32,13 @@ def _floating(data: Array) -> Array:
     return data if data.dtype in FLOATS else data.astype(working_float(data.dtype))
 
 
-def _real(name: str, function: _Unary, meaning: str) -> _Unary:
+def _apart(function: _Unary) -> _Unary:
+    return lambda x: rounded(function(with_rounded_gradient(x)))
+
+
+def _real(name: str, function: _Unary, meaning: str, saves_result: bool = False) -> _Unary:
     """Declare a function of real numbers. Integers go through floats and are cut back."""
+    function = function if saves_result else _apart(function)
     return _unary(name, lambda x: function(_floating(x)), meaning)
 
 
@@ -47,6 +53,14 @@ def _absolute(x: Array) -> Array:
 
 
 _absolute.defjvps(lambda tangent, _, x: tangent * jnp.sign(x))
+
+
+@jax.custom_jvp
+def _exp(x: Array) -> Array:
+    return rounded(jnp.exp(x))
+
+
+_exp.defjvps(lambda tangent, result, _: rounded(tangent) * result)
 
 
 def _logarithm(function: _Unary, base: float) -> _Unary:
@@ -69,8 +83,8 @@ def _round_half_down(x: Array) -> Array:
 negative = _unary("negative", jnp.negative, "``-x``")
 abs_ = _unary("abs", lambda x: _absolute(x) if x.dtype in FLOATS else jnp.abs(x), "``|x|``, with slope 0 at 0")
 sign = _unary("sign", lambda x: jnp.where(jnp.isnan(x), 0, jnp.sign(x)), "-1, 0 or 1 by the sign of ``x``")
-square = _unary("square", jnp.square, "``x * x``")
-relu = _unary("relu", jax.nn.relu, "``max(x, 0)``, with slope 0 at 0")
+square = _unary("square", _apart(lambda x: x * x), "``x * x``")
+relu = _unary("relu", lambda x: keeping_nan(jax.nn.relu(x)), "``max(x, 0)``, with slope 0 at 0")
 logical_not = _unary("logical_not", jnp.logical_not, "1 if ``x`` is 0 and 0 otherwise")
 isfinite = _unary("contrib.isfinite", jnp.isfinite, "0 if ``x`` is infinite or NaN and 1 otherwise")
 isinf = _unary("contrib.isinf", jnp.isinf, "1 if ``x`` is infinite and 0 otherwise")
@@ -88,7 +102,7 @@ sqrt = _real("sqrt", jnp.sqrt, "The square root")
 rsqrt = _real("rsqrt", lax.rsqrt, "``1 / sqrt(x)``")
 cbrt = _real("cbrt", jnp.cbrt, "The cube root")
 rcbrt = _real("rcbrt", lambda x: 1 / jnp.cbrt(x), "``1 / cbrt(x)``")
-exp = _real("exp", jnp.exp, "``e ** x``")
+exp = _real("exp", _exp, "``e ** x``", saves_result=True)
 expm1 = _real("expm1", jnp.expm1, "``exp(x) - 1``, accurate near 0")
 log = _real("log", jnp.log, "The natural logarithm")
 log2 = _real("log2", _logarithm(jnp.log2, 2.0), "The logarithm to base 2")
@@ -102,7 +116,7 @@ arccos = _real("arccos", jnp.arccos, "The inverse cosine, in radians")
 arctan = _real("arctan", jnp.arctan, "The inverse tangent, in radians")
 sinh = _real("sinh", jnp.sinh, "The hyperbolic sine")
 cosh = _real("cosh", jnp.cosh, "The hyperbolic cosine")
-tanh = _real("tanh", jnp.tanh, "The hyperbolic tangent")
+tanh = _real("tanh", lambda x: jnp.tanh(with_rounded_gradient(x)), "The hyperbolic tangent", saves_result=True)
 arcsinh = _real("arcsinh", jnp.arcsinh, "The inverse hyperbolic sine")
 arccosh = _real("arccosh", jnp.arccosh, "The inverse hyperbolic cosine")
 arctanh = _real("arctanh", jnp.arctanh, "The inverse hyperbolic tangent")
