@@ -10,11 +10,12 @@ from ._registry import Array
 
 
 def _neighbours(position: Array, size: int) -> list[tuple[Array, Array]]:
-    """The pixels on either side of each position, with their weights, which are 0 outside the image."""
+    """The pixels on either side of each position, with their weights. Those outside the image are at ``size``."""
     low = jnp.floor(position)
     return [
-        (jnp.clip(pixel, 0, size - 1).astype("int32"), jnp.where((pixel >= 0) & (pixel < size), weight, 0))
+        (jnp.where(inside, pixel, size).astype("int32"), jnp.where(inside, weight, 0))
         for pixel, weight in ((low, 1 - (position - low)), (low + 1, position - low))
+        for inside in [(pixel >= 0) & (pixel < size)]
     ]
 
 
@@ -26,7 +27,7 @@ def interpolate(images: Array, which: tuple[Array, ...], y: Array, x: Array) -> 
     """
     corners = itertools.product(_neighbours(y, images.shape[-3]), _neighbours(x, images.shape[-2]))
     first, *others = (
-        images.at[(*which, row, column)].get(mode="clip") * (down * across)[..., None]
+        images.at[(*which, row, column)].get(mode="fill", fill_value=0) * (down * across)[..., None]
         for (row, down), (column, across) in corners
     )
     return sum(others, first)

@@ -13,6 +13,7 @@ import numpy as np
 
 from ._axes import positive
 from ._layer_inputs import need_axes, need_float, need_shape, whole, widened
+from ._numbers import finite_part
 from ._registry import Array, Key, operator, same_dtype
 from .dropout import Dropout
 
@@ -112,14 +113,39 @@ def _allowed(scores: tuple[int, ...], mask: Array | None, valid_length: Array | 
     return functools.reduce(jnp.logical_and, parts) if parts else None
 
 
-def _by_weights(queries: Array, keys: Array, values: Array, allowed: Array | None, drop: float, key: Key) -> Array:
-    """What JAX's attention cannot do: drop weights, and keep them in float64."""
-    keys, values = (jnp.repeat(x, queries.shape[2] // x.shape[2], 2) for x in (keys, values))
-    scores = jnp.einsum("bqhw,bkhw->bhqk", queries, keys) / math.sqrt(queries.shape[3])
-    if allowed is not None:
-        scores = jnp.where(allowed, scores, jnp.finfo(scores.dtype).min)
-    weights = Dropout(jax.nn.softmax(scores), drop, key=key, training=True)
-    return jnp.einsum("bhqk,bkhw->bqhw", weights, values)
+@jax.custom_jvp
+def _weights(scores: Array, allowed: Array) -> Array:
+    return jnp.where(allowed, jax.nn.softmax(jnp.where(allowed, scores, -jnp.inf)), 0)
+
+
+@functools.partial(jax.checkpoint, prevent_cse=False)  # so that backward keeps only the weights
+def _weights_tangent(tangent: Array, weights: Array) -> Array:
+    # The gradient of a hidden weight overflows if its value is huge, so multiplying by 0 would not remove it.
+    change = weights * jnp.where(weights == 0, 0, tangent)
+    return jnp.where(weights == 0, 0, change - weights * change.sum(-1, keepdims=True))
+
+
+_weights.defjvps(lambda tangent, weights, *_: _weights_tangent(tangent, weights), None)
+
+
+def _mixed(queries: Array, keys: Array, values: Array, allowed: Array, drop: float, key: Key) -> Array:
+    """The attention of arrays that are ``(batch, length, heads, width)``."""
+    batch, q, heads, width = queries.shape
+    groups = keys.shape[2], heads // keys.shape[2]
+    grouped = (queries / math.sqrt(width)).reshape(batch, q, *groups, width)
+    allowed = allowed.reshape(allowed.shape[0], *(groups if allowed.shape[1] > 1 else (1, 1)), *allowed.shape[2:])
+    weights = _weights(jnp.einsum("bqsgw,bksw->bsgqk", grouped, keys), allowed)
+    return jnp.einsum("bsgqk,bksw->bqsgw", Dropout(weights, drop, key=key, training=True), values).reshape(
+        queries.shape
+    )
+
+
+def _spoilt(queries: Array, keys: Array, values: Array, allowed: Array) -> Array:
+    """Where a query meets a NaN or an infinity, its own or in what it may see: ``(batch, q, heads, 1)``."""
+    own, theirs = ~jnp.isfinite(queries).all(3), ~(jnp.isfinite(keys) & jnp.isfinite(values)).all(3)
+    theirs = jnp.repeat(theirs, queries.shape[2] // keys.shape[2], 2).swapaxes(1, 2)
+    met = (allowed & theirs[:, :, None]).any(3) | (allowed.any(3) & own.swapaxes(1, 2))
+    return met.swapaxes(1, 2)[..., None]
 
 
 def _drops(static: Mapping[str, Any]) -> bool:
@@ -157,6 +183,7 @@ def dot_product_attention(
     A query sees the keys that all of the following allow, and gives zeros if there are none. ``mask`` is true or 1 for
     those, and broadcasts to ``(q, k)``, ``(batch, q, k)`` or ``(batch, num_heads, q, k)``. ``valid_length``,
     ``(batch,)`` or ``(batch, q)``, counts the leading keys. With ``causal``, query ``i`` sees keys 0 to ``i``.
+    What a query does not see has no effect on it, even if that is NaN or infinite. If it sees one, it gives NaN.
     In training, each weight is dropped with probability ``dropout``. The arithmetic is in at least float32.
     """
     need_axes("queries", queries, "batch", "length", "units")
@@ -172,15 +199,13 @@ def dot_product_attention(
     allowed = _allowed((batch, heads, q, keys.shape[1]), mask, valid_length, causal)
     if 0 in (queries.size, keys.size):
         return jnp.zeros(queries.shape, dtype)
-    # Given 16 bits, JAX's attention asks for kinds of product that XLA lacks on a CPU.
     queries, keys, values = (
         widened(x.astype(dtype)).reshape(*x.shape[:2], x.shape[2] // width, width) for x in (queries, keys, values)
     )
-    if drop or dtype == np.float64:
-        result = _by_weights(queries, keys, values, allowed, drop, key)
+    if allowed is None:
+        result = _mixed(queries, keys, values, jnp.ones((1,) * 4, bool), drop, key)
     else:
-        result = jax.nn.dot_product_attention(queries, keys, values, mask=allowed)
-    if allowed is not None and (mask is not None or valid_length is not None):
-        # With every score masked, softmax would average the values that were to be hidden.
-        result = jnp.where(allowed.any(3, keepdims=True).swapaxes(1, 2), result, 0)
+        result = _mixed(finite_part(queries), finite_part(keys), finite_part(values), allowed, drop, key)
+        spoilt = _spoilt(queries, keys, values, allowed)
+        result = jax.checkpoint(jnp.where, prevent_cse=False)(spoilt, jnp.nan, result)
     return result.astype(dtype).reshape(batch, q, units)

@@ -10,7 +10,7 @@ from jax import lax
 
 from ._bilinear import interpolate
 from ._layer_inputs import need_axes, need_float, need_rank, per_axis, whole, widened
-from ._numbers import quotient
+from ._numbers import finite_part, quotient
 from ._registry import Array, Shape, operator, same_dtype
 
 # How many regions are sampled at once, which bounds the temporaries.
@@ -45,7 +45,14 @@ def _bin_edges(start: Array, step: Array, bins: int) -> tuple[Array, Array]:
 def _weighted_sums(data: Array, images: Array, down: Array, across: Array) -> Array:
     """Pool with the weights ``(regions, bins, pixels)`` of each axis. Data of 6 axes has maps for each bin."""
     formula = "chw,ph,qw->cpq" if data.ndim == 4 else "cpqhw,ph,qw->cpq"
-    return lax.map(lambda each: jnp.einsum(formula, data[each[0]], *each[1:]), (images, down, across))
+
+    def pool(data: Array) -> Array:
+        return lax.map(lambda each: jnp.einsum(formula, data[each[0]], *each[1:]), (images, down, across))
+
+    # The products span the whole image. Only the bins that hold a NaN or an infinity may be spoilt by it.
+    pooled, broken = pool(finite_part(data)), ~jnp.isfinite(data)
+    spoilt = lax.cond(broken.any(), lambda: pool(broken.astype(data.dtype)) > 0, lambda: jnp.zeros_like(pooled, bool))
+    return pooled + jnp.where(spoilt, jnp.nan, 0)
 
 
 def _sample(start: Array, step: Array, count: Any, bins: Array, index: Array, size: int) -> tuple[Array, Array]:
