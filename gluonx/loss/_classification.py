@@ -7,6 +7,7 @@ from typing import Any
 from .._errors import UsageError
 from ..nd import NDArray
 from ._base import Loss, _apply_weighting, _reshape_like
+from ._limits import log_above, times
 from ._weights import need_fit, with_kept_axis
 
 _TINY = 1e-12  # added to probabilities under a logarithm
@@ -16,14 +17,14 @@ def _binary_cross_entropy(
     F: Any, pred: NDArray, label: NDArray, pos_weight: NDArray | None = None, from_sigmoid: bool = False
 ) -> NDArray:
     if from_sigmoid:
-        if_one, if_zero = -F.log(pred + _TINY), -F.log(1 - pred + _TINY)
+        if_one, if_zero = -log_above(F, pred, _TINY), -log_above(F, 1 - pred, _TINY)
     else:
         # A form built on relu and abs would have the wrong gradient at 0.
         if_one, if_zero = F.Activation(-pred, act_type="softrelu"), F.Activation(pred, act_type="softrelu")
     if pos_weight is not None:
         need_fit("pos_weight", pos_weight, pred)
-        if_one = F.broadcast_mul(if_one, pos_weight)
-    return if_one * label + if_zero * (1 - label)
+    ones = label if pos_weight is None else F.broadcast_mul(label, pos_weight)
+    return times(F, ones, if_one) + times(F, 1 - label, if_zero)
 
 
 class SigmoidBinaryCrossEntropyLoss(Loss):
@@ -106,7 +107,7 @@ class SoftmaxCrossEntropyLoss(Loss):
         if self._sparse_label:
             loss = -F.pick(pred, label, axis=self._axis, keepdims=True)
         else:
-            loss = -F.sum(pred * _reshape_like(F, label, pred), axis=self._axis, keepdims=True)
+            loss = F.sum(times(F, _reshape_like(F, label, pred), -pred), axis=self._axis, keepdims=True)
         return self._weighted_mean(F, loss, with_kept_axis(F, sample_weight, loss, self._axis))
 
 
@@ -130,7 +131,7 @@ class KLDivLoss(Loss):
             pred = F.log_softmax(pred, axis=self._axis)
         need_fit("label", label, pred)
         # In float16 the tiny term is lost, so a label of 0 is also moved to 1, where its logarithm vanishes.
-        loss = label * (F.log(label + _TINY + (label == 0)) - pred)
+        loss = times(F, label, F.log(label + _TINY + (label == 0)) - pred)
         weighted = _apply_weighting(F, loss, self._weight, sample_weight, self._batch_axis)
         return F.sum(weighted, axis=self._batch_axis, exclude=True)
 

@@ -29,7 +29,7 @@ class CosineEmbeddingLoss(Loss):
     """``1 - cos`` for pairs labelled 1, and ``max(0, cos - margin)`` for those labelled -1: shape ``(pairs, 1)``.
 
     It is called as ``loss(input1, input2, label, sample_weight=None)``, with vectors along the inputs' last axis and
-    one label for each pair.
+    one label for each pair. A pair with a vector of zeros has a cosine of 0, and no gradient.
     """
 
     def __init__(self, weight: float | None = None, batch_axis: int = 0, margin: float = 0, **kwargs: Any) -> None:
@@ -45,8 +45,11 @@ class CosineEmbeddingLoss(Loss):
         return _apply_weighting(F, loss, self._weight, sample_weight)
 
     def _cosine_similarity(self, F: Any, x: NDArray, y: NDArray, axis: int = -1) -> NDArray:
-        lengths = F.maximum(F.norm(x, axis=axis) * F.norm(y, axis=axis), 1e-12)
-        return F.reshape(F.sum(x * y, axis=axis) / lengths, shape=(-1, 1))
+        def direction(vectors: NDArray) -> NDArray:
+            length = F.norm(vectors, axis=axis, keepdims=True)
+            return F.broadcast_div(F.broadcast_mul(vectors, length != 0), length + (length == 0))
+
+        return F.reshape(F.sum(direction(x) * direction(y), axis=axis), shape=(-1, 1))
 
 
 class SDMLLoss(Loss):

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..nd import NDArray
 from ._base import Loss, _apply_weighting, _reshape_like
+from ._limits import log_above, times
 
 
 class L2Loss(Loss):
@@ -41,7 +42,8 @@ class HuberLoss(Loss):
     def hybrid_forward(self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None) -> NDArray:
         difference = _reshape_like(F, label, pred) - pred
         error = F.abs(difference)
-        loss = F.where(error > self._rho, error - self._rho / 2, F.square(difference) * (0.5 / self._rho))
+        near = F.clip(difference, -self._rho, self._rho)  # an overflow in the unused branch would spoil the gradient
+        loss = F.where(error > self._rho, error - self._rho / 2, F.square(near) * (0.5 / self._rho))
         return self._weighted_mean(F, loss, sample_weight)
 
 
@@ -69,7 +71,8 @@ class PoissonNLLLoss(Loss):
         self, F: Any, pred: NDArray, target: NDArray, sample_weight: NDArray | None = None, epsilon: float = 1e-8
     ) -> NDArray:
         target = _reshape_like(F, target, pred)
-        loss = F.exp(pred) - target * pred if self._from_logits else pred - target * F.log(pred + epsilon)
+        rate, log_rate = (F.exp(pred), pred) if self._from_logits else (pred, log_above(F, pred, epsilon))
+        loss = rate + times(F, target, -log_rate)
         if self._compute_full:
             count = F.maximum(target, 1)  # keeps log(0) out of the terms that are dropped
             stirling = count * (F.log(count) - 1) + F.log(count * (2 * math.pi)) / 2

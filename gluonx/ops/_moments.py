@@ -7,11 +7,13 @@ input, are computed again.
 from __future__ import annotations
 
 import functools
+import math
 
 import jax
 from jax import lax
 
 from ._layer_inputs import need_input_size, need_shape, widened
+from ._numbers import convert, quotient
 from ._registry import Array, Shape
 
 
@@ -19,7 +21,8 @@ from ._registry import Array, Shape
 def moments(data: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
     """The mean and the biased variance over ``axes``, which are kept with size 1, in at least float32."""
     wide = widened(data)
-    mean = wide.mean(axes, keepdims=True)
+    # Any error in the mean of equal values would be divided by the root of eps.
+    mean = quotient(wide.sum(axes, keepdims=True), convert(math.prod(data.shape[axis] for axis in axes), wide.dtype))
     return mean, lax.square(wide - mean).mean(axes, keepdims=True)
 
 

@@ -27,6 +27,7 @@ from ._layer_inputs import (
     widened,
 )
 from ._max_pooling import max_pool
+from ._numbers import root
 from ._registry import Array, Hint, Shape, one_of, operator
 
 # Each position in a sliced window adds operations to compile.
@@ -112,9 +113,7 @@ def _power_sum(data: Array, all_windows: list[_Windows], power: int) -> Array:
     if power == 1:
         return functools.reduce(_sum_along, all_windows, data)
     total = functools.reduce(_sum_along, all_windows, data**power)
-    root = jnp.sqrt if power == 2 else jnp.cbrt
-    # The root has no slope at 0, where MXNet's gradient is 0.
-    return jnp.where(total == 0, 0, root(jnp.where(total == 0, 1, total)))
+    return root(total, jnp.sqrt if power == 2 else jnp.cbrt)
 
 
 @operator()

@@ -12,7 +12,7 @@ from jax import lax
 
 from .._dtypes import FLOAT32, FLOATS
 from ._axes import at_least_1d, axis_index, axis_indices
-from ._numbers import convert, largest_whole, quotient, working_float, working_integer
+from ._numbers import convert, largest_whole, quotient, root, working_float, working_integer
 from ._registry import Array, DType, Shape, one_of, operator
 from .elementwise import abs_
 
@@ -91,14 +91,17 @@ def _euclidean(data: Array, axes: _Axes) -> Array:
     limit = float(jnp.finfo(data.dtype).max) ** 0.25
     at_risk = ((largest > limit) & jnp.isfinite(largest)) | ((largest < 1 / limit) & (largest > 0))
     scale = jnp.where(at_risk, jnp.where(largest > 1, limit**3, limit**-3), 1).astype(data.dtype)
-    return scale * jnp.sqrt(jnp.sum(jnp.square(data / jnp.expand_dims(scale, axes)), axes))
+    return scale * root(jnp.sum(jnp.square(data / jnp.expand_dims(scale, axes)), axes))
 
 
 @operator()
 def norm(
     data: Array, ord: int = 2, axis: Shape | None = None, out_dtype: DType | None = None, keepdims: bool = False
 ) -> Array:
-    """The sum of magnitudes (``ord=1``) or the root of the sum of squares (``ord=2``) over ``axis``, or over all."""
+    """The sum of magnitudes (``ord=1``) or the root of the sum of squares (``ord=2``) over ``axis``, or over all.
+
+    The gradient at a vector of zeros is 0.
+    """
     one_of("ord", ord, (1, 2))
     dtype = data.dtype if out_dtype is None else out_dtype
     wide = data.astype(jnp.promote_types(working_float(data.dtype), working_float(dtype)))

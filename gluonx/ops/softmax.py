@@ -11,6 +11,7 @@ from jax import lax
 from .._dtypes import FLOATS
 from ._axes import axis_index
 from ._layer_inputs import need_if, need_rank, need_shape, widened
+from ._numbers import quotient
 from ._registry import Array, DType, Scalar, one_of, operator
 
 # MXNet floors the label's probability at 1e-8.
@@ -25,7 +26,7 @@ def _logits(data: Array, temperature: Scalar | None, dtype: DType | None) -> tup
         raise ValueError(f"dtype must be floating point, not {dtype}.")
     logits = widened(data)
     logits = logits.astype(jnp.promote_types(logits.dtype, dtype))
-    return (logits if temperature is None else logits / jnp.asarray(temperature, logits.dtype)), dtype
+    return (logits if temperature is None else quotient(logits, jnp.asarray(temperature, logits.dtype))), dtype
 
 
 def _refuse_length(use_length: bool | None) -> None:

@@ -26,7 +26,7 @@ CASES = [
     op("sum", np.array([2**40, 1], "int64"), label="int64"),
     op("norm", TIES - 2, ord=1, axis=1),
     op("norm", BOX, axis=(1, 2), keepdims=True),
-    op("norm", np.zeros(2, "float32"), label="zero"),
+    op("norm", np.zeros(2, "float32"), label="zero", grad=False),
     op("norm", np.array([3e30, 4e30], "float32"), label="huge"),
     op("norm", SIGNED[:2], label="int32", axis=1),
     op("argmax", BOX),
