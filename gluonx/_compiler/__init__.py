@@ -1,7 +1,8 @@
 """Jaxpr in, jaxpr out. Nothing here knows of mutable arrays, the tape or blocks.
 
 - ``split`` is the one way to cut a jaxpr into pieces, and ``Environment`` passes values between them as they run.
-- ``fingerprint`` is equal for jaxprs that compute the same.
+- ``fingerprint`` is equal for jaxprs that compute the same. ``cuts_at_repeats`` and ``steady_first`` find parts
+  that do.
 - ``forward_pass`` separates a function's VJP into a forward pass that saves residuals, and a backward pass.
 - ``checkpoint`` is ``jax.checkpoint`` with what XLA needs to really save memory.
 - ``chain_of`` and ``search`` find *schedules*, which say for each run of equations whether backward recomputes it.
@@ -12,7 +13,7 @@
 from ._chain import chain_of
 from ._checkpoint import checkpoint, is_checkpoint, is_tie, tied_at_intervals
 from ._costs import work_of
-from ._cpu import CPU_OPTIONS, DROPS_BARRIERS, CpuJit, has_cpu_rules
+from ._cpu import CPU_OPTIONS, DROPS_BARRIERS, QUICK_OPTIONS, CpuJit, has_cpu_rules
 from ._fingerprint import fingerprint
 from ._jaxprs import (
     AXIS,
@@ -25,6 +26,7 @@ from ._jaxprs import (
     variables,
     with_parts,
 )
+from ._repeats import cuts_at_repeats, steady_first
 from ._rewrite import LONG_PROGRAM, carry_over, checkpointed, split_by
 from ._search import Candidate, Segment, Step, search
 from ._split import Environment, Piece, split

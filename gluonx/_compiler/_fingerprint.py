@@ -35,6 +35,15 @@ def fingerprint(closed: core.ClosedJaxpr) -> Hashable:
     return _Key(_of_equations(closed.jaxpr), *map(_of_constant, closed.consts))
 
 
+def operation_of(eqn: core.JaxprEqn) -> Hashable:
+    """A key that is equal for equations that do the same to operands of the same types."""
+    return _Key(eqn.primitive, _of_parameter(tuple(eqn.params.items())), *map(_of_atom, eqn.invars))
+
+
+def _of_atom(atom: Atom) -> Hashable:
+    return (atom.aval, np.asarray(atom.val).tobytes()) if isinstance(atom, core.Literal) else atom.aval
+
+
 def _of_equations(jaxpr: core.Jaxpr) -> _Key:
     if jaxpr in _KNOWN:
         return _KNOWN[jaxpr]
@@ -42,9 +51,7 @@ def _of_equations(jaxpr: core.Jaxpr) -> _Key:
     numbers = {var: number for number, var in enumerate([*inputs, *(v for eqn in jaxpr.eqns for v in eqn.outvars)])}
 
     def named(atoms: Iterable[Atom]) -> Hashable:
-        return tuple(
-            (x.aval, np.asarray(x.val).tobytes()) if isinstance(x, core.Literal) else numbers[x] for x in atoms
-        )
+        return tuple(_of_atom(x) if isinstance(x, core.Literal) else numbers[x] for x in atoms)
 
     eqns = ((eqn.primitive, _of_parameter(tuple(eqn.params.items())), named(eqn.invars)) for eqn in jaxpr.eqns)
     key = _KNOWN[jaxpr] = _Key(tuple(var.aval for var in inputs), *eqns, named(jaxpr.outvars))

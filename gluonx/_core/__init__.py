@@ -34,7 +34,7 @@ from ._ownership import DONATING, are_owned, exclusively, is_large, is_owned, ov
 from ._pending import LOCK, Operand, Pending, Task, Value, current, linking, own_tasks, settled
 from ._program import ArrayType, Call, Code, Program, trace_call, types_of, watch_call
 from ._programs import ProgramCache
-from ._stages import Stages
+from ._stages import Stages, shared
 from ._state import (
     NO_VALUE,
     active_export,

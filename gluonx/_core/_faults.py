@@ -63,17 +63,17 @@ def _report(kind: type[BaseArray] | None, fault: Fault) -> None:
         return
     # The flag cannot leave a `scan` or `vmap` that the user's own code has begun.
     if kind is None or trace is None or trace.faults is None or trace.interpreter is not jax_interpreter():
-        raise_if_flagged(_flagged(np.zeros(2, "float32"), 1, where, values), [complaint])
+        raise_if_flagged(_flagged(np.zeros(2, "float32"), np.ones(1, "float32"), where, values), [complaint])
         return
     trace.faults.append(complaint)
     flag = clear_flag(kind, trace.ctx)
-    flag._update(_flagged(flag._value, len(trace.faults), where, values))
+    flag._update(_flagged(flag._value, np.array([len(trace.faults)], "float32"), where, values))
 
 
 @jax.jit
-def _flagged(flag: jax.Array, number: int, where: jax.Array, values: jax.Array) -> jax.Array:
+def _flagged(flag: jax.Array, number: np.ndarray, where: jax.Array, values: jax.Array) -> jax.Array:
     first = jnp.broadcast_to(values, where.shape).ravel()[jnp.argmax(where.ravel())]
-    return jnp.where((flag[0] == 0) & where.any(), jnp.array([number, first], "float32"), flag)
+    return jnp.where((flag[0] == 0) & where.any(), jnp.array([number[0], first], "float32"), flag)
 
 
 def raise_if_flagged(flag: Any, complaints: Sequence[Complaint]) -> None:

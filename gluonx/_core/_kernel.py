@@ -61,7 +61,8 @@ class Kernel:
     def compile(self, function: Callable[..., T], name: str, any_layout: int | None = None) -> Compiled[T]:
         """Jit one of its programs. XLA picks the layout of result ``any_layout``, which only backward reads."""
         function = renamed(function, name)
-        return jax.jit(function) if self.options is None else CpuJit(function, self.options, any_layout)
+        is_for_cpu = self.options is not None or jax.default_backend() == "cpu"
+        return CpuJit(function, self.options, any_layout) if is_for_cpu else jax.jit(function)
 
     def _compile_alone(self) -> Compiled[Results]:
         return self.compile(self.function, self.name)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar, Unpack
 
 import jax
@@ -15,11 +14,14 @@ from .._compiler import (
     AXIS,
     AXIS_ENV,
     CPU_OPTIONS,
+    Piece,
     calls_back,
-    fingerprint,
+    cuts_at_repeats,
     has_cpu_rules,
     jax_interpreter,
     reaching,
+    split,
+    steady_first,
     tied_at_intervals,
     with_parts,
 )
@@ -30,12 +32,13 @@ from ._array import BaseArray
 from ._dispatch import apply, draw_keys, tracked_on
 from ._faults import clear_flag, raise_if_flagged
 from ._guards import Outcome, Source, Watched
-from ._kernel import InlineKernel, Kernel
+from ._kernel import InlineKernel, Kernel, without_updates
 from ._nests import Structure, leaves_of, take_arrays
-from ._pending import Value
-from ._stages import Stages
+from ._ownership import runs_at_once
+from ._pending import Pending, Value
+from ._stages import Stages, shared
 from ._state import STATE, state_of
-from ._tape import NeedsWideTypes, require_wide_types
+from ._tape import NeedsWideTypes, put, require_wide_types
 from ._trace import Owner, Trace, TraceSettings
 from ._types import Results
 
@@ -43,7 +46,6 @@ T = TypeVar("T")
 ArrayType: TypeAlias = tuple[tuple[int, ...], np.dtype]
 
 _KEY: ArrayType = ((2,), np.dtype("uint32"))
-_KERNELS: weakref.WeakValueDictionary[Hashable, Kernel] = weakref.WeakValueDictionary()
 
 # Inputs are discovered during tracing, too late for ``make_jaxpr``. So this primitive marks each, and is then replaced
 # by an argument of the finished jaxpr. It never runs.
@@ -117,12 +119,25 @@ class Program:
         self.derived: dict[Hashable, Any] = {}  # what other parts have made of this very program
         self._make_kernel(tied_at_intervals(self.jaxpr) if STATE.recording and outer is None else None)
 
-    def share_kernel(self) -> None:
-        """Take the kernel of any living program that computes the same, so that nothing is compiled again."""
-        kernel = self.kernel
-        modes = (kernel.name, kernel.wide, kernel.options is None, self._ctx.device_typeid, STATE.recording)
+    def share_code(self, changing: Collection[int]) -> None:
+        """Take the kernels of any living programs that compute the same, or a part of it.
+
+        ``changing`` has the positions of the inputs whose shapes are expected to change.
+        """
         layout = (self.given, self.returned, *self.assigned, None, *self.updated, self.draws)
-        self.kernel = _KERNELS.setdefault((fingerprint(self.jaxpr), modes, layout), kernel)
+        self.kernel = shared(self.kernel, self.jaxpr, self._ctx.device_typeid, STATE.recording, layout)
+        if self._ctx.device_type == "gpu" or self.pooled or self.jaxpr.effects:
+            return
+        inputs = self.jaxpr.jaxpr.invars[: self.given]
+        steady = [var for position, var in enumerate(inputs) if position not in changing]
+        jaxpr, front = steady_first(self.jaxpr, steady, [inputs[position] for position in changing])
+        if cuts := sorted({front, *cuts_at_repeats(jaxpr.jaxpr)} - {0}):
+            self.stages = Stages(jaxpr, [(piece, self._kernel_of(piece)) for piece in split(jaxpr, cuts)])
+
+    def _kernel_of(self, piece: Piece) -> Kernel:
+        tied = tied_at_intervals(piece.jaxpr) if STATE.recording else None
+        kernel = self.kernel.with_function(without_updates(tied or piece.function()))
+        return shared(kernel, piece.jaxpr, "stage", tied is None)
 
     def _make_kernel(self, tied: Callable[..., Sequence[jax.Array]] | None = None) -> None:
         function, boundary = tied or core.jaxpr_as_fun(self.jaxpr), self.returned + len(self.assigned)
@@ -143,7 +158,7 @@ class Program:
         with jax.enable_x64(self.wide):
             types = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in self.jaxpr.in_avals]
             twin.jaxpr = jax.make_jaxpr(function, axis_env=AXIS_ENV)(*types)
-        twin.recomputes, twin.derived = True, {}
+        twin.recomputes, twin.stages, twin.derived = True, None, {}
         twin._make_kernel()
         return twin
 
@@ -308,9 +323,13 @@ class Program:
     def __call__(self, arrays: Sequence[BaseArray], call: Call) -> Any:
         ctx = call.ctx
         operands = self.operands(arrays, ctx)
-        if self.stages is None:
+        if self.stages is None or not runs_at_once():
             return self.deliver(operands, *apply(self.kind, self.kernel, operands, ctx), call)
-        outputs, updates = self.split(self.stages.run(tracked_on(operands, ctx)))
+        results = self.stages.run(tracked_on(operands, ctx), self.returned + len(self.assigned))
+        # A result that is a constant has not been on any device.
+        outputs, updates = self.split(
+            [(x if type(x) is Pending else put(x, ctx._device), entry) for x, entry in results]
+        )
         arrays = [self.kind._wrap(value, ctx, entry) for value, entry in outputs]
         return self.deliver(operands, arrays, [value for value, _ in updates], call)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from ..context import Context, current_context
@@ -50,6 +50,7 @@ class ProgramCache:
         self._traces = 0
         self._latest: _Key | None = None
         self._changes: Counter[str] = Counter()
+        self._changed: set[int] = set()
         self._by_context = False
 
     def __reduce__(self) -> tuple[type[ProgramCache], tuple[str, str]]:
@@ -89,17 +90,26 @@ class ProgramCache:
                     variants.insert(0, variants.pop(position))
                     return variant.program
                 changes.append(change)
+            changing = self._changing(types)
             if not variants:
                 self._note_new(_Key(*key))
             given: TraceSettings = {"pooling": pooling, **settings()}
             program = trace_call(self._name, forward, structure, types, ctx, **given)
-            program.share_kernel()
+            program.share_code(changing)
             if variants and variants[0].calls <= _FEW_CALLS:
                 self._note_change(changes[0], program.kernel is variants[0].program.kernel)
             program.writes.lock = self._lock
             self._by_context |= program.reads_context
             self._programs.add(self._placed(key, ctx), [_Variant(program), *variants[: _VARIANTS - 1]])
             return program
+
+    def _changing(self, types: Sequence[ArrayType]) -> Collection[int]:
+        """The inputs whose types have ever changed while another's stayed. Until any has, all but the first."""
+        before = self._latest.types if self._latest else ()
+        changed = {position for position, pair in enumerate(zip(before, types, strict=False)) if pair[0] != pair[1]}
+        if len(before) == len(types) > len(changed):
+            self._changed |= changed
+        return self._changed.intersection(range(len(types))) or range(1, len(types))
 
     def _placed(self, key: Hashable, ctx: Context) -> Hashable:
         return (key, ctx, current_context()) if self._by_context else key

@@ -1,4 +1,4 @@
-"""Running each shard's program on its own device, all pausing at each all-reduce.
+"""Running each shard's program by itself, all pausing at each all-reduce.
 
 It is the fallback for when one ``shard_map`` cannot run them, as when their shapes differ.
 """
@@ -6,7 +6,7 @@ It is the fallback for when one ``shard_map`` cannot run them, as when their sha
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Generator, Hashable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeAlias
 
 from jax.extend import core
@@ -14,12 +14,11 @@ from jax.extend import core
 from .._compiler import (
     Environment,
     Piece,
-    fingerprint,
     is_checkpoint,
     is_tie,
     split,
 )
-from .._core import Kernel, KernelNode, Tracked, execute_tracked, untracked, without_updates
+from .._core import Kernel, KernelNode, Tracked, execute_tracked, shared, untracked, without_updates
 from ..base import MXNetError
 from ._pooling import POOL_NAME
 from ._recomputed import RecomputedNode, TapeCheckpoint
@@ -41,23 +40,21 @@ def _is_stop(eqn: core.JaxprEqn) -> bool:
 
 
 class CutProgram:
-    """A jaxpr of the kernel ``whole``, cut at its all-reduces. Pieces that compute the same share one of ``kernels``.
+    """A jaxpr of the kernel ``whole``, cut at its all-reduces. Pieces that compute the same share a kernel.
 
     Each all-reduce, each checkpoint around one and each tie is a piece of its own, which has no kernel.
     """
 
-    def __init__(self, whole: Kernel, jaxpr: core.ClosedJaxpr | core.Jaxpr, kernels: dict[Hashable, Kernel]) -> None:
+    def __init__(self, whole: Kernel, jaxpr: core.ClosedJaxpr | core.Jaxpr) -> None:
         self.jaxpr = jaxpr
         stops = [position for position, eqn in enumerate(jaxpr.eqns) if _is_stop(eqn)]
         self.pieces: list[tuple[Piece, Kernel | CutProgram | None]] = []
         for number, piece in enumerate(split(jaxpr, [cut for stop in stops for cut in (stop, stop + 1)])):
             runner: Kernel | CutProgram | None = None
             if number % 2 == 0:
-                runner = kernels.setdefault(
-                    fingerprint(piece.jaxpr), whole.with_function(without_updates(piece.function()))
-                )
+                runner = shared(whole.with_function(without_updates(piece.function())), piece.jaxpr, "stage", True)
             elif is_checkpoint(eqn := piece.eqns[0]):
-                runner = CutProgram(whole, eqn.params["jaxpr"], kernels)
+                runner = CutProgram(whole, eqn.params["jaxpr"])
             elif not (_is_pool(eqn) or is_tie(eqn)):
                 raise MXNetError(
                     f"{whole.name} has a SyncBatchNorm inside a {eqn.primitive.name}, which needs shards of equal "

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _processes
-from .._core import BaseArray, Call, Program
+from .._core import BaseArray, Call, Program, Tracked, transfer
 from ..base import MXNetError
 from ..context import Context
 from ._lockstep import CutProgram, run_in_lockstep
@@ -44,11 +44,19 @@ def _resolve(members: list[Member], group: list[Context], everywhere: bool) -> S
         as_one = everywhere and _processes.agree(as_one and (types, tracked)) and as_one
     if as_one:
         return devices_of(*group).run(first.kernel, operands)
+    # Each device needs executables of its own, and the CPU's devices share its cores anyway.
+    places = [group[0] if ctx.device_type == group[0].device_type == "cpu" else ctx for ctx in contexts]
+    there = [_moved(*each) for each in zip(operands, contexts, places, strict=True)]
     cut = [_cut(program) for program in programs]
-    results = run_in_lockstep(cut, operands, lambda parts: pool_now(parts, contexts, group[0], everywhere))
+    results = run_in_lockstep(cut, there, lambda parts: pool_now(parts, places, group[0], everywhere))
+    results = [_moved(*each) for each in zip(results, places, contexts, strict=True)]
     split = (program.split(result) for program, result in zip(programs, results, strict=True))
     return [(outputs, [value for value, _ in updates]) for outputs, updates in split]
 
 
+def _moved(values: Sequence[Tracked], source: Context, target: Context) -> list[Tracked]:
+    return [transfer(value, entry, source._device, target._device) for value, entry in values]
+
+
 def _cut(program: Program) -> CutProgram:
-    return program.kernel.variant(CutProgram, lambda: CutProgram(program.kernel, program.jaxpr, {}))
+    return program.kernel.variant(CutProgram, lambda: CutProgram(program.kernel, program.jaxpr))

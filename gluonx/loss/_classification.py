@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from .. import nd
+from .._core import active_policy
 from .._errors import UsageError
 from ..nd import NDArray
 from ._base import Loss, _apply_weighting, _reshape_like
@@ -102,6 +104,9 @@ class SoftmaxCrossEntropyLoss(Loss):
         self._from_logits = from_logits
 
     def hybrid_forward(self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None) -> NDArray:
+        is_plain = self._sparse_label and not self._from_logits and sample_weight is None and self._weight is None
+        if is_plain and F is nd and active_policy() is None:
+            return F._internal._softmax_loss(pred, label, self._axis, self._batch_axis)
         if not self._from_logits:
             pred = F.log_softmax(pred, axis=self._axis)
         if self._sparse_label:

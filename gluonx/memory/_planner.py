@@ -5,13 +5,13 @@ The search only estimates memory. So the planner compiles a few schedules, its *
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
 
-from .._compiler import LONG_PROGRAM, Candidate, Mask, Segment, chain_of, checkpointed, fingerprint, search, split_by
-from .._core import Kernel, Program, Stages, without_updates
+from .._compiler import LONG_PROGRAM, Candidate, Mask, Segment, chain_of, checkpointed, search, split_by
+from .._core import Kernel, Program, Stages, shared, without_updates
 from ..base import MXNetError
 from ..context import Context
 from ._measure import peak_bytes
@@ -67,11 +67,10 @@ class Planner:
 
     def _stages(self, whole: Kernel, schedule: Sequence[Segment]) -> Stages:
         """A kernel for each segment. Segments that compute the same share one, and so compile once."""
-        kernels: dict[Hashable, Kernel] = {}
         steps = []
         for piece, segment in split_by(self.program.jaxpr, schedule):
             kernel = whole.with_function(without_updates(checkpointed(piece.jaxpr, [segment])))
-            steps.append((piece, kernels.setdefault((segment, fingerprint(piece.jaxpr)), kernel)))
+            steps.append((piece, shared(kernel, piece.jaxpr, segment)))
         return Stages(self.program.jaxpr, steps)
 
     def choose(self, budget: Budget | None) -> Trial:

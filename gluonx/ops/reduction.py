@@ -62,7 +62,8 @@ def _mean(data: Array, axes: _Axes) -> Array:
 # JAX would share the gradient among ties, where MXNet gives it whole to each.
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 2))
 def _float_extreme(reducer: _Reducer, data: Array, axes: _Axes) -> Array:
-    return reducer(data, axes)
+    # The CPU's reduction of a large array loses NaN under JAX 0.10.
+    return jnp.where(jnp.isnan(data).any(axes), jnp.nan, reducer(data, axes))
 
 
 @_float_extreme.defjvp

@@ -13,6 +13,8 @@ from ._axes import axis_index
 from ._layer_inputs import need_if, need_rank, need_shape, widened
 from ._numbers import quotient
 from ._registry import Array, DType, Scalar, one_of, operator
+from .indexing import pick
+from .reduction import mean
 
 # MXNet floors the label's probability at 1e-8.
 _LARGEST_CROSS_ENTROPY = -math.log(1e-8)
@@ -75,6 +77,12 @@ def log_softmax(
     _refuse_length(use_length)
     logits, dtype = _logits(data, temperature, dtype)
     return jax.nn.log_softmax(logits, axis_index(axis, data.ndim)).astype(dtype)
+
+
+@operator("_internal._softmax_loss")
+def _softmax_loss(pred: Array, label: Array, axis: int, batch_axis: int) -> Array:
+    """``SoftmaxCrossEntropyLoss`` of class numbers as one kernel, which is a quarter as many to compile and call."""
+    return mean(-pick(log_softmax(pred, axis), label, axis, keepdims=True), (batch_axis,), exclude=True)
 
 
 @operator()

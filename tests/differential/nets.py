@@ -159,7 +159,7 @@ class Tally(Stateful):
         with autograd.pause():
             self.total[:] += x.sum(axis=0).as_in_context(self.total.context)
             self.log.append(x.max(axis=0))
-        return x.softsign()
+        return nd.softsign(x)
 
     def shown(self):
         return [self.total, *self.log]

@@ -25,6 +25,7 @@ def test_every_deterministic_operator_is_compared_with_mxnet():
     compared = {case.operator for family in families() for case in cases_of(family)}
     # MXNet has no halves of SyncBatchNorm. tests/parallel compares them with BatchNorm and NumPy.
     own = {"_internal._summarize_shard", "_internal._normalize_shard"}
+    own |= {"_internal._softmax_loss"}  # the parity cases of SoftmaxCrossEntropyLoss run it
     # MXNet runs these only on a GPU. tests/nd/test_composed.py compares them with NumPy.
     own |= {"contrib.fft", "contrib.ifft"}
     assert {op.name for op in OPERATORS.values() if not op.takes_key and compared.isdisjoint(op.names)} == own

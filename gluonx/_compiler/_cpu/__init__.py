@@ -6,7 +6,7 @@ long as the following primitives can work in it (``_layout``).
 """
 
 from ._evaluate import has_cpu_rules, rewritten
-from ._jit import CPU_OPTIONS, DROPS_BARRIERS, CpuJit
+from ._jit import CPU_OPTIONS, DROPS_BARRIERS, QUICK_OPTIONS, CpuJit
 from ._layout import Permuted
 
-__all__ = ["DROPS_BARRIERS", "CPU_OPTIONS", "Permuted", "CpuJit", "has_cpu_rules", "rewritten"]
+__all__ = ["DROPS_BARRIERS", "CPU_OPTIONS", "QUICK_OPTIONS", "Permuted", "CpuJit", "has_cpu_rules", "rewritten"]

@@ -17,9 +17,11 @@ R = TypeVar("R")
 
 # Before JAX 0.12, XLA's CPU compiler drops optimization barriers, then merges a recomputation with the forward pass.
 DROPS_BARRIERS = jax.__version_info__ < (0, 12)
-CPU_OPTIONS: dict[str, str | int] = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
-if "xla_backend_optimization_level" not in os.environ.get("XLA_FLAGS", ""):
-    CPU_OPTIONS["xla_backend_optimization_level"] = 1  # a third less compile time, and the code runs as fast
+_FLAGS = os.environ.get("XLA_FLAGS", "")
+# These shorten compiling, unless the user has chosen otherwise. JAX 0.12 has only the newer fusion emitters.
+_QUICK = {"xla_backend_optimization_level": 1} | ({"xla_cpu_use_fusion_emitters": False} if DROPS_BARRIERS else {})
+QUICK_OPTIONS: dict[str, str | int] = {name: value for name, value in _QUICK.items() if name not in _FLAGS}
+CPU_OPTIONS = QUICK_OPTIONS | {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 if DROPS_BARRIERS:
     # The first pass is the one that drops them. The second compiles a small loop as one kernel, and aborts the process
     # if the loop contains a barrier.
@@ -29,17 +31,22 @@ if DROPS_BARRIERS:
 class CpuJit(Generic[R]):
     """Like ``jax.jit(rewritten(function, any_layout), compiler_options=options)``.
 
+    Without ``options`` there is no rewrite, and it only compiles sooner.
+
     Under another transformation it is ``jax.jit(function)``: JAX takes compiler options only for an outermost ``jit``,
     and only that is sure not to be differentiated.
     """
 
-    def __init__(self, function: Callable[..., R], options: Mapping[str, object], any_layout: int | None) -> None:
+    def __init__(
+        self, function: Callable[..., R], options: Mapping[str, object] | None, any_layout: int | None
+    ) -> None:
         @functools.wraps(function)
         def as_written(*arguments: object) -> R:
             return function(*jax.tree.map(plain, arguments, is_leaf=is_permuted))
 
-        self._outermost = jax.jit(rewritten(function, any_layout), compiler_options=dict(options))
-        self._nested = jax.jit(as_written)
+        outermost = function if options is None else rewritten(function, any_layout)
+        self._outermost = jax.jit(outermost, compiler_options=dict(options or QUICK_OPTIONS))
+        self._nested = jax.jit(function if options is None else as_written)
         self.lower, self.eval_shape = self._outermost.lower, self._nested.eval_shape
 
     def __call__(self, *arguments: object) -> R:
