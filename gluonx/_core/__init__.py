@@ -30,7 +30,20 @@ from ._kernel import Kernel, SharedKernel, simple_kernel, without_updates
 from ._mixed import Policy
 from ._modes import Modes, set_recording, set_training
 from ._nests import Structure, leaves_of, map_leaves, take_arrays, unwrapped
-from ._ownership import DONATING, are_owned, exclusively, is_large, is_owned, overwrite, owned_copies, share, unforced
+from ._ownership import (
+    DONATING,
+    InSteps,
+    Step,
+    are_owned,
+    exclusively,
+    is_large,
+    is_owned,
+    overwrite,
+    owned_copies,
+    runs_at_once,
+    share,
+    unforced,
+)
 from ._pending import LOCK, Operand, Pending, Task, Value, current, linking, own_tasks, settled
 from ._program import ArrayType, Call, Code, Program, trace_call, types_of, watch_call
 from ._programs import ProgramCache

@@ -14,7 +14,8 @@ import math
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -94,15 +95,53 @@ def exclusively(action: Callable[[], T]) -> T:
             settled(found.args[0])
 
 
-class _Donation:
-    """The values of some buffers before a call that donates them, and after it."""
+class Step(NamedTuple):
+    """``program([the values at positions], *operands)``, a ``jit`` that donates them and gives their new values."""
 
-    def __init__(self, before: list[jax.Array]) -> None:
-        self.before = before
+    positions: Sequence[int]
+    program: Callable[..., Sequence[jax.Array]]
+    operands: Sequence[object]
+
+
+@dataclass(frozen=True)
+class InSteps:
+    """A donating program that is made of several, each for some of the values. ``steps`` takes its other operands."""
+
+    steps: Callable[..., list[Step]]
+
+    def __call__(self, values: Sequence[jax.Array], *operands: object) -> Sequence[jax.Array]:
+        donation = _Donation(list(values), self.steps(*operands))
+        donation.run(values)
+        return donation.outcome()
+
+
+class _Donation:
+    """The values of some buffers before the steps that donate them, and after."""
+
+    def __init__(self, before: list[jax.Array], steps: Sequence[Step]) -> None:
+        self.before, self.steps = before, steps
         self.after: list[Sequence[jax.Array]] = []
 
+    def run(self, values: Sequence[jax.Array]) -> None:
+        """Take the steps. Once the first is taken, an interrupt waits for the last."""
+        try:
+            self._go_on(values)
+        except BaseException as error:
+            if self.after and not isinstance(error, Exception):
+                self.run(values)
+            raise
+
+    def _go_on(self, values: Sequence[jax.Array]) -> None:
+        for positions, program, operands in self.steps[len(self.after) :]:
+            # No bytecode runs between the call and the append, so an interrupt cannot lose the result.
+            self.after.extend(itertools.starmap(program, [([values[i] for i in positions], *operands)]))
+
     def outcome(self) -> Sequence[jax.Array]:
-        return self.after[0] if self.after else self.before
+        values = list(self.before)
+        for step, results in zip(self.steps, self.after, strict=False):
+            for position, value in zip(step.positions, results, strict=True):
+                values[position] = value
+        return values
 
 
 class _Donated(Lazy):
@@ -131,16 +170,17 @@ def overwrite(
 ) -> None:
     """Replace the buffers' values by ``program(values, *operands)``, a ``jit`` that donates its first argument.
 
-    If the call raises or is interrupted, either all of the buffers have changed or none.
+    If the call is interrupted, or its first step raises, either all of the buffers have changed or none.
     """
 
+    steps = program.steps(*operands) if isinstance(program, InSteps) else [Step(range(len(buffers)), program, operands)]
+
     def donate() -> None:
-        donation = _Donation([unforced(buffer.read(ctx)) for buffer in buffers])
+        donation = _Donation([unforced(buffer.read(ctx)) for buffer in buffers], steps)
         try:
             for position, buffer in enumerate(buffers):
                 buffer.write(_Donated(donation, position))
-            # No bytecode runs between the call and the append, so an interrupt cannot lose the result.
-            donation.after.extend(itertools.starmap(program, [(owned_copies(donation.before), *operands)]))
+            donation.run(owned_copies(donation.before))
         finally:
             for buffer, value in zip(buffers, donation.outcome(), strict=True):
                 buffer.value = value

@@ -38,7 +38,7 @@ from ._ownership import runs_at_once
 from ._pending import Pending, Value
 from ._stages import Stages, shared
 from ._state import STATE, state_of
-from ._tape import NeedsWideTypes, put, require_wide_types
+from ._tape import NeedsWideTypes, put, require_wide_types, transfer
 from ._trace import Owner, Trace, TraceSettings
 from ._types import Results
 
@@ -292,7 +292,8 @@ class Program:
             operands[position]._assign(output)
         for position, value in zip(self.updated, updates, strict=True):
             if position != self.flag:
-                operands[position]._update(value)
+                array = operands[position]
+                array._update(transfer(value, None, call.ctx._device, array._ctx._device)[0])
         if self.writes:
             self.writes.replay(outputs[self._outputs : self.returned], *call)
         return self.result(outputs)

@@ -46,7 +46,7 @@ class ProgramCache:
     def __init__(self, name: str, label: str) -> None:
         self._name, self._label = name, label
         self._programs: Cache[list[_Variant]] = Cache()
-        self._lock = fork_safe_lock()
+        self.lock = fork_safe_lock()
         self._traces = 0
         self._latest: _Key | None = None
         self._changes: Counter[str] = Counter()
@@ -81,7 +81,7 @@ class ProgramCache:
             tuple(types),
             (entry, STATE.training, STATE.recording, ctx.device_typeid, pooling, STATE.policy),
         )
-        with self._lock:
+        with self.lock:
             variants = self._variants(key, ctx)
             changes = []
             for position, variant in enumerate(variants):
@@ -98,7 +98,7 @@ class ProgramCache:
             program.share_code(changing)
             if variants and variants[0].calls <= _FEW_CALLS:
                 self._note_change(changes[0], program.kernel is variants[0].program.kernel)
-            program.writes.lock = self._lock
+            program.writes.lock = self.lock
             self._by_context |= program.reads_context
             self._programs.add(self._placed(key, ctx), [_Variant(program), *variants[: _VARIANTS - 1]])
             return program

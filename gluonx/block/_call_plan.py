@@ -232,10 +232,11 @@ class CallPlan:
             trial = plan_program(block, plain, tracked, ctx, setting.budget, setting.until)._chosen
             return None if trial.program is plain else trial.program.code, trial.schedule
 
-        if tracked not in plain.derived:
-            until = None if setting.until is None else scopes_of(block).get(id(setting.until))
-            code, schedule = plain.kernel.variant((Plan, tracked, setting.budget, until), plan)
-            plain.derived[tracked] = None if code is None else plain.running(code), schedule
+        with self.programs.lock:  # other contexts' threads wait for the plan, rather than make it again
+            if tracked not in plain.derived:
+                until = None if setting.until is None else scopes_of(block).get(id(setting.until))
+                code, schedule = plain.kernel.variant((Plan, tracked, setting.budget, until), plan)
+                plain.derived[tracked] = None if code is None else plain.running(code), schedule
         chosen, schedule = plain.derived[tracked]
         return plain, chosen or plain, schedule
 

@@ -13,7 +13,8 @@ import jax
 import numpy as np
 import optax
 
-from .._core import Cache, renamed, update_in_place
+from .._compiler import QUICK_OPTIONS
+from .._core import Cache, InSteps, Step, renamed, runs_at_once, update_in_place
 from .._dtypes import FLOAT32, precision_for
 from .._errors import UsageError
 from .._streams import STREAMS
@@ -27,7 +28,7 @@ Settings: TypeAlias = SimpleNamespace
 # One weight's master copy, or None, and the leaves of its rule's state.
 State: TypeAlias = tuple[NDArray | None, list[NDArray]]
 # From the weights and then the states' arrays, all donated, with the gradients and the operands, to their new values.
-Apply: TypeAlias = Callable[[list[jax.Array], list[jax.Array], Any], list[jax.Array]]
+Apply: TypeAlias = Callable[..., Sequence[jax.Array]]
 
 
 class Operands(NamedTuple):
@@ -35,7 +36,7 @@ class Operands(NamedTuple):
 
     rows: np.ndarray  # for each weight: lr, wd and what `_derive` gives
     shared: np.ndarray
-    key: np.ndarray | None  # the first of one key for each weight
+    key: np.ndarray | None  # one for each weight
 
 
 class RuleOptimizer(Optimizer):
@@ -88,7 +89,10 @@ class RuleOptimizer(Optimizer):
         shared = [self.rescale_grad, *(getattr(self, name) for name in self._numbers)]
         shared += [bound if (bound := getattr(self, name) or 0) > 0 else math.inf for name in self._bounds]
         dtype = np.result_type(FLOAT32, *map(working_dtype, {weight._type.dtype for weight in weights}))
-        key = STREAMS.take(weights[0].context, len(weights)) if self._is_random and weights else None
+        key = None
+        if self._is_random and weights:
+            steps = np.outer(np.arange(len(weights)), (0, 1)).astype(np.uint32)
+            key = STREAMS.take(weights[0].context, len(weights)) + steps
         return Operands(rows.T.astype(dtype, order="C"), np.array(shared, dtype), key)
 
     def _apply(self, weights: Sequence[NDArray], states: Sequence[State]) -> Apply:
@@ -97,11 +101,62 @@ class RuleOptimizer(Optimizer):
         names = ("lr", "wd", *self._derived, "rescale_grad", *self._numbers, *self._bounds)
         update_one = _update_of_one(self._rule, self._constrain, names, options)
         layout = tuple([(master is not None, len(buffers)) for master, buffers in states])
-        key = update_one, layout, *[weight.shape for weight in weights]
-        return _PROGRAMS.get(key) or _PROGRAMS.add(key, _update_of_all(update_one, layout))
+        kinds = tuple([(weight.shape, weight._type.dtype, each) for weight, each in zip(weights, layout, strict=True)])
+        # Under a transformation, JAX takes no compiler options.
+        is_on_cpu = all(weight._ctx.device_type != "gpu" for weight in weights[:1]) and runs_at_once()
+        key = update_one, kinds, is_on_cpu
+        return _PROGRAMS.get(key) or _PROGRAMS.add(key, _update_in_groups(update_one, kinds, is_on_cpu))
 
 
+# A weight's shape and dtype, whether it has a master copy, and how many state arrays.
+_Kind: TypeAlias = tuple[tuple[int, ...], np.dtype, tuple[bool, int]]
 _PROGRAMS: Cache[Apply] = Cache()
+# XLA's CPU compiler makes code for each weight. So among more than a few, those of one kind go through one program
+# in turns, a group at a time.
+_FEW_WEIGHTS, _LARGEST_GROUP = 16, 8
+
+
+def _groups(kinds: Sequence[_Kind]) -> list[list[int]]:
+    """The weights that are updated together. The last group has those that are left over."""
+    by_kind: dict[_Kind, list[int]] = {}
+    for position, kind in enumerate(kinds):
+        by_kind.setdefault(kind, []).append(position)
+    groups, rest = [], []
+    for alike in by_kind.values():
+        size = min(_LARGEST_GROUP, math.isqrt(len(alike) // 2) or 1)
+        whole = len(alike) // size * size if len(alike) > 2 else 0
+        groups += [alike[start : start + size] for start in range(0, whole, size)]
+        rest += alike[whole:]
+    return [*groups, rest] if rest else groups
+
+
+def _update_in_groups(update_one: Callable[..., Any], kinds: Sequence[_Kind], is_on_cpu: bool) -> Apply:
+    options = QUICK_OPTIONS if is_on_cpu else None
+    if not is_on_cpu or len(kinds) <= _FEW_WEIGHTS:
+        return _update_of_all(update_one, [layout for *_, layout in kinds], options)
+    starts = list(itertools.accumulate((sum(layout) for *_, layout in kinds), initial=len(kinds)))
+    program_for = functools.cache(lambda own: _update_of_all(update_one, [layout for *_, layout in own], options))
+    plan = [
+        (
+            group,
+            [*group, *(j for i in group for j in range(starts[i], starts[i + 1]))],
+            program_for(tuple(kinds[i] for i in group)),
+        )
+        for group in _groups(kinds)
+    ]
+
+    def steps(grads: list[jax.Array], operands: Operands) -> list[Step]:
+        rows, shared, keys = operands
+        return [
+            Step(
+                positions,
+                program,
+                ([grads[i] for i in group], Operands(rows[group], shared, None if keys is None else keys[group])),
+            )
+            for group, positions, program in plan
+        ]
+
+    return InSteps(steps)
 
 
 @functools.cache
@@ -142,24 +197,26 @@ def _update_of_one(
 
 
 def _update_of_all(
-    update_one: Callable[..., tuple[jax.Array, list[jax.Array]]], layout: tuple[tuple[bool, int], ...]
+    update_one: Callable[..., tuple[jax.Array, list[jax.Array]]],
+    layout: Sequence[tuple[bool, int]],
+    options: dict[str, Any] | None,
 ) -> Apply:
     """``layout`` says for each weight whether it has a master copy, and how many state arrays."""
     # Weights of one shape are traced once. JAX keeps those traces with the function, so each program has its own.
     update_one = jax.jit(renamed(update_one, "update_one"))
 
     def update_all(values: list[jax.Array], grads: list[jax.Array], operands: Operands) -> list[jax.Array]:
-        rows, shared, first_key = operands
+        rows, shared, keys = operands
         weights, states, remaining = [], [], iter(values[len(layout) :])
         for i, (has_master, count) in enumerate(layout):
             master, buffers = next(remaining) if has_master else None, list(itertools.islice(remaining, count))
-            key = None if first_key is None else first_key + np.array((0, i), np.uint32)
+            key = None if keys is None else keys[i]
             weight, state = update_one(values[i], grads[i], master, buffers, rows[i], key, shared)
             weights.append(weight)
             states += state
         return weights + states
 
-    return jax.jit(update_all, donate_argnums=0)
+    return jax.jit(update_all, donate_argnums=0, compiler_options=options)
 
 
 def stepwise(buffers: int, step: Callable[..., tuple[Any, ...]]) -> optax.GradientTransformation:

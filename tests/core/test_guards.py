@@ -488,6 +488,20 @@ def test_the_context_is_that_of_each_call(route):
             close(net(nd.ones((1, 3), ctx)), np.full((1, 3), net.offsets[ctx]))
 
 
+def test_an_array_on_another_context_is_written_there():
+    total = nd.zeros(3)
+
+    def forward(F, x):
+        with autograd.pause():
+            total[:] += x.as_in_context(total.context)
+        return x
+
+    net = compiled(forward)
+    for ctx in (mx.cpu(1), mx.cpu(0)):
+        net(nd.ones(3, ctx))
+    close(total, [2, 2, 2])
+
+
 def test_two_threads_make_the_first_call():
     def body(self, h):
         self.features = h * 0 + 2

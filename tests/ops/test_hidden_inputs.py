@@ -138,3 +138,10 @@ def test_a_causal_transformer():
     block.initialize()
     block.hybridize()
     check(block, TOKENS, at[:, 3], at[:, :3], POISONS)
+
+
+@pytest.mark.parametrize("name", ["max", "min"])
+def test_an_extreme_of_a_large_array_keeps_nan(name):
+    x = np.ones((2, 2**15), "float32")
+    x[0, 77] = np.nan
+    assert np.isnan(getattr(nd, name)(nd.array(x), axis=1).asnumpy()).tolist() == [True, False]
