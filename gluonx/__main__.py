@@ -7,6 +7,8 @@ import os
 import runpy
 import sys
 
+import jax
+
 from . import __version__, compat, distributed, enable_compilation_cache
 
 
@@ -17,7 +19,9 @@ def main() -> None:
     )
     parser.add_argument("--version", action="version", version=f"gluonx {__version__}")
     parser.add_argument("-m", dest="is_module", action="store_true", help="the program is a module's name")
-    parser.add_argument("--cache", metavar="FOLDER", help="keep compiled programs there, for later runs")
+    cache = parser.add_mutually_exclusive_group()
+    cache.add_argument("--cache", metavar="FOLDER", help="keep compiled programs there, and not in ~/.cache/gluonx")
+    cache.add_argument("--no-cache", action="store_true", help="neither keep compiled programs nor load any")
     parser.add_argument(
         "--check",
         nargs="+",
@@ -28,7 +32,7 @@ def main() -> None:
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="script.py [args]", help="what to run")
     options = parser.parse_args()
     if options.check:
-        if options.command or options.is_module or options.cache:
+        if options.command or options.is_module or options.cache or options.no_cache:
             parser.error("--check takes only files and folders, and runs nothing")
         try:
             status = compat.report_on(options.check)
@@ -42,8 +46,12 @@ def main() -> None:
         parser.error(f"there is no file {program}")
     if "GLUONX_COORDINATOR" in os.environ:
         distributed.initialize()
-    if options.cache:
+    if options.no_cache:
+        jax.config.update("jax_compilation_cache_dir", None)
+    elif options.cache:
         enable_compilation_cache(options.cache)
+    elif jax.config.values["jax_enable_compilation_cache"] and jax.config.values["jax_compilation_cache_dir"] is None:
+        enable_compilation_cache()
     compat.install()
     sys.argv = options.command
     if options.is_module:

@@ -18,6 +18,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from .._compilation_cache import ignore_cache_failures
 from . import _shipping
 from ._import_guard import ImportGuard
 from ._modules import ancestry, contents, is_a, namespace, outline
@@ -70,6 +71,7 @@ class Replica:
         snapshot = self._snapshot
         for name, value in snapshot.jax_options.items():
             jax.config.update(name, value)
+        ignore_cache_failures()  # workers compile the same programs at the same time
         np.seterr(**snapshot.numpy_errors)
         sys.setrecursionlimit(snapshot.recursion_limit)
         sys.path[:] = snapshot.path

@@ -14,7 +14,16 @@ import numpy as np
 from ._modules import ATOMS, CORE, Modules, ancestry, contents, holders, is_a, namespace
 from ._shipping import Packer, Spans
 
-_JAX_OPTIONS = ("jax_enable_x64", "jax_default_matmul_precision", "jax_default_prng_impl", "jax_numpy_rank_promotion")
+_JAX_OPTIONS = (
+    "jax_enable_x64",
+    "jax_default_matmul_precision",
+    "jax_default_prng_impl",
+    "jax_numpy_rank_promotion",
+    "jax_compilation_cache_dir",
+    "jax_enable_compilation_cache",
+    "jax_persistent_cache_enable_xla_caches",
+    "jax_persistent_cache_min_compile_time_secs",
+)
 
 
 class Entry(NamedTuple):

@@ -101,7 +101,7 @@ def test_the_compilation_cache_is_filled_on_request(tmp_path):
 
 
 def test_cache_entries_that_were_damaged_are_replaced(tmp_path):
-    script = "import sys, gluonx; gluonx.enable_compilation_cache(sys.argv[1]); (gluonx.nd.ones(2) * 2).exp().sum()"
+    script = "import sys, gluonx; gluonx.enable_compilation_cache(sys.argv[1]); gluonx.nd.ones(2).sin().exp().sum()"
     (tmp_path / "my-cache").write_text("not JAX's")
     for _ in range(2):  # the second run finds the entries sound
         python("-c", script, tmp_path)
