@@ -7,6 +7,7 @@
 - ``chain_of`` and ``search`` find *schedules*, which say for each run of equations whether backward recomputes it.
   ``checkpointed`` applies one.
 - ``CpuJit`` rewrites a finished program into forms that XLA runs faster on CPU.
+- ``evaluate`` runs a jaxpr in NumPy, or raises ``Inexact`` if compiled code might give other bits.
 """
 
 from ._chain import chain_of
@@ -25,6 +26,7 @@ from ._jaxprs import (
     variables,
     with_parts,
 )
+from ._numpy import Inexact, evaluate, largest_array
 from ._rewrite import LONG_PROGRAM, carry_over, checkpointed, split_by
 from ._search import Candidate, Segment, Step, search
 from ._split import Environment, Piece, split

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
-from .._compiler import CPU_OPTIONS
+from .._compiler import CPU_OPTIONS, Inexact
 from .._dtypes import WIDE
 from .._errors import OperatorError
 from ..context import Context, _as_context
-from ..ops import Argument, Kind, Operator, Updating, parse, same_shape
+from ..ops import DRAWN_BY_POSITION, Argument, Kind, Operator, Updating, parse, same_shape
 from ._array import BaseArray, context_of
 from ._deferred import Deferred
 from ._dispatch import apply, apply_in_place, draw_keys
@@ -23,7 +24,9 @@ from ._kernel import SharedKernel
 from ._mixed import Policy
 from ._state import STATE
 from ._symbolic import Symbolic
-from ._types import Results
+from ._types import Compiled, Results, Shaped
+from ._waiting import computed
+from ._warming import Warming
 
 T = TypeVar("T")
 
@@ -31,6 +34,8 @@ _VARIADIC = "*"
 # These label a node of a graph, and mean nothing to an array.
 _LABELS = ("name", "attr", "__layout__")
 _EMPTY = inspect.Parameter.empty
+# A random draw of a new size is cut from one of these lengths.
+_DRAW_LENGTHS = [4**power for power in range(6, 12)]
 
 
 class OperatorKernel(SharedKernel):
@@ -81,6 +86,29 @@ class OperatorKernel(SharedKernel):
         # A weakly typed result would promote like a Python number, and recompile every kernel that it reaches.
         outputs = [_strongly_typed(output) for output in (result if isinstance(result, (list, tuple)) else [result])]
         return outputs, list(updates.values())
+
+    def _compile_alone(self) -> Compiled[Results]:
+        program = super()._compile_alone()
+        if self.name in DRAWN_BY_POSITION and isinstance(program, Warming):
+            program.stand_in = self._cut_from_longer_draw
+        return program
+
+    def _cut_from_longer_draw(self, operands: Sequence[Any], types: Sequence[Shaped]) -> list[np.ndarray]:
+        size = math.prod(types[0].shape)
+        length = next((length for length in _DRAW_LENGTHS if length >= size), size)
+        arrays = [name for name, operand in zip(self.names, operands, strict=False) if hasattr(operand, "shape")]
+        # XLA orders the arithmetic for a single number otherwise, as nothing is broadcast.
+        if size < 2 or types[0].shape == (length,) or arrays not in ([], ["data"]) or not _is_partitionable():
+            raise Inexact
+        given = self.given if arrays else self.given | {_VARIADIC if self.op.variadic else "shape": (length,)}
+        longer = _kernel_for(self.op, self.names, tuple(given.items()), self.policy)
+        with jax.default_device(operands[0].device if arrays else jax.default_device.value):
+            [draws], _ = longer.run([np.empty(length, operands[0].dtype), *operands[1:]] if arrays else operands)
+        return [np.asarray(computed(draws))[:size].reshape(types[0].shape)]
+
+
+def _is_partitionable() -> bool:
+    return bool(jax.config.values["jax_threefry_partitionable"])
 
 
 def _strongly_typed(value: jax.Array) -> jax.Array:

@@ -13,6 +13,7 @@ from .._compiler import CpuJit, Mask, forward_pass, scatter
 from ._cache import Cache, renamed
 from ._pending import Operand
 from ._types import Compiled, Results, ResultTypes, Shaped
+from ._warming import Warming
 
 T = TypeVar("T")
 # From the residuals and the outputs' gradients (None for zeros) to the gradients of the tracked operands.
@@ -79,6 +80,11 @@ class Kernel:
 
         return self.variant("in place", lambda: jax.jit(renamed(run, self.name), donate_argnums=0), operands)
 
+    def is_cold(self, operands: Sequence[Operand]) -> bool:
+        """Whether ``run`` would do without compiled code."""
+        program = self.variant("alone", self._compile_alone, operands)
+        return isinstance(program, Warming) and program.is_cold(*operands)
+
     def result_types(self, operands: Sequence[Shaped | Operand]) -> ResultTypes:
         """The shapes and dtypes of the outputs and updates. The operands' values are not read."""
         types = list(map(_abstract, operands))
@@ -132,8 +138,15 @@ class SharedKernel(Kernel):
     """A kernel that outlives any network and is called with any shapes, as an operator's is.
 
     A single ``jit`` would keep an executable for each shape forever. So each set of shapes has its own ``jit``, in a
-    bounded cache that all kernels of this name share.
+    bounded cache that all kernels of this name share. It is compiled only when it is needed: see ``Warming``.
     """
+
+    def with_function(self, function: Callable[..., Results], name: str | None = None) -> Kernel:
+        return SharedKernel(name or self.name, function, self.wide, self.options, self.calls_back)
+
+    def compile(self, function: Callable[..., T], name: str, any_layout: int | None = None) -> Compiled[T]:
+        compiled = super().compile(function, name, any_layout)
+        return Warming(function, compiled) if self.options is None else compiled
 
     def variant(self, key: Hashable, make: Callable[[], T], operands: Sequence[object] = ()) -> T:
         cache = _CACHES[self.name]

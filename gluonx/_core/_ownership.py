@@ -172,6 +172,8 @@ def write_in_place(buffer: Buffer, ctx: Context, kernel: Kernel, others: Sequenc
         *(WIDE if kernel.wide else ()),
     ]
     with precision_for(dtypes):
+        if kernel.is_cold([buffer.read(ctx), *others]):  # a copy costs less than a compilation
+            return False
         outputs, updates = kernel.result_types([like, *others])
         if updates or [(output.shape, output.dtype) for output in outputs] != [(like.shape, like.dtype)]:
             return False

@@ -143,7 +143,8 @@ def _fit(value: _AnyArray, shape: tuple[int, ...], dtype: Any) -> _AnyArray:
 @functools.lru_cache(maxsize=4096)
 def _slicer(region: Region) -> Kernel:
     def read(data: jax.Array, *starts: jax.Array) -> jax.Array:
-        return lax.dynamic_slice(data, region.corner(starts), region.extents)[region.strides].reshape(region.shape)
+        block = lax.dynamic_slice(data, region.corner(starts), region.extents, allow_negative_indices=False)
+        return block[region.strides].reshape(region.shape)
 
     return simple_kernel("slice", read)
 
@@ -154,8 +155,9 @@ def _slice_writer(region: Region) -> Kernel:
         corner = region.corner(starts)
         block = _fit(value, region.shape, data.dtype).reshape(region.counts)
         if any(step != 1 for step in region.steps):
-            block = lax.dynamic_slice(data, corner, region.extents).at[region.strides].set(block)
-        return lax.dynamic_update_slice(data, block, corner)
+            around = lax.dynamic_slice(data, corner, region.extents, allow_negative_indices=False)
+            block = around.at[region.strides].set(block)
+        return lax.dynamic_update_slice(data, block, corner, allow_negative_indices=False)
 
     return simple_kernel("write_slice", write)
 

@@ -37,6 +37,7 @@ from ._registry import Updating as Updating
 from ._registry import one_of as one_of
 from ._registry import parse as parse
 from ._registry import same_shape as same_shape
+from .sampling import DRAWN_BY_POSITION as DRAWN_BY_POSITION
 
 # Importing a family declares its operators.
 for _family in pkgutil.iter_modules(__path__):

@@ -25,6 +25,12 @@ from ._registry import Array, DType, Key, Operand, Placement, Shape, operator
 
 _INT32 = np.dtype("int32")
 _Check = Callable[..., list[Fault]]
+# The operators whose draws depend only on the key and the flat position, so that a longer draw begins with a shorter.
+DRAWN_BY_POSITION = {"random.randn", "sample_normal", "sample_exponential"} | {
+    form.format(name)
+    for name in ("uniform", "normal", "exponential")
+    for form in ("random.{}", "random_{}", "random.{}_like")
+}
 
 
 def _sample(draw: Callable[..., Array], parameters: Sequence[Operand], shape: Shape | None, dtype: DType) -> Array:

@@ -14,7 +14,7 @@ from tests.common import close
 
 
 @pytest.fixture(autouse=True)
-def small_caches(monkeypatch):
+def small_caches(monkeypatch, hot):
     monkeypatch.setattr(_cache, "LIMIT", 3)
     monkeypatch.setattr("gluonx._core._kernel._CACHES", defaultdict(Cache))
     monkeypatch.setattr("gluonx.optimizer._compiled._PROGRAMS", Cache())

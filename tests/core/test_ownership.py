@@ -14,6 +14,7 @@ from gluonx import autograd, nd, nn
 from gluonx._core import Buffer, overwrite
 from tests.common import close, leaf, rand
 
+pytestmark = pytest.mark.usefixtures("hot")
 SIDE = 256  # a square of this side is written in place
 
 
