@@ -4,6 +4,8 @@
   A write reuses the buffer's memory if nothing else holds it (``share``, ``overwrite``, ``update_in_place``).
 - ``call`` binds an operator's arguments and finds its ``Kernel``, a pure function that is compiled on first use.
   ``apply`` runs a kernel on arrays, and ``execute`` on their values. A ``Cache`` bounds the compiled code.
+  An operator's exact arithmetic on new shapes runs in NumPy until it is hot (``Warming``).
+- A terminal shows what a long wait is for: ``waiting_for`` a block of code, or a compilation and its ``state_cause``.
 - While recording, each run of a kernel leaves a node on the tape. ``backward`` and ``grad`` walk it.
 - A ``Trace`` runs code on arrays as a pure function. A ``Program`` is its jaxpr, run as one kernel, and a
   ``ProgramCache`` has one for each set of shapes. Its guards watch the Python state that the code read.
@@ -34,6 +36,7 @@ from ._ownership import DONATING, are_owned, exclusively, is_large, is_owned, ov
 from ._pending import LOCK, Operand, Pending, Task, Value, current, linking, own_tasks, settled
 from ._program import ArrayType, Call, Code, Program, trace_call, types_of, watch_call
 from ._programs import ProgramCache
+from ._progress import state_cause, waiting_for
 from ._stages import Stages
 from ._state import (
     NO_VALUE,
