@@ -114,7 +114,7 @@ def _is_debugging() -> bool:
 def _cpu_of(operands: Sequence[object]) -> jax.Device | None:
     """The device on which compiled code would run, if that is one CPU."""
     arrays = [operand for operand in operands if isinstance(operand, jax.Array)]
-    if not all(isinstance(array.sharding, jax.sharding.SingleDeviceSharding) for array in arrays):
+    if any(array.sharding.num_devices > 1 or hasattr(array.sharding, "mesh") for array in arrays):
         return None
     device, *others = {array.device for array in arrays if array.committed} or {jax.default_device.value}
     return device if not others and getattr(device, "platform", None) == "cpu" else None

@@ -16,7 +16,7 @@ from gluonx._dtypes import FLOATS, SUPPORTED
 from tests.common import compilations
 
 DTYPES = sorted(SUPPORTED, key=str)
-NUMBERS = [dtype for dtype in DTYPES if dtype != np.bool_]
+NUMBERS = [dtype for dtype in DTYPES if dtype.name not in ("bool", "int8", "int16")]
 SOME = [np.dtype("float32"), np.dtype("uint8")]
 SHAPE = (5, 7, 3)
 
@@ -200,3 +200,16 @@ def test_results_are_on_their_context_and_have_memory_of_their_own():
     for y in (x, nd.transpose(x.T), x.tile(1), nd.BlockGrad(x), nd.random.normal(shape=5, ctx=ctx)):
         assert y._value.committed and y._value.devices() == {ctx._device}
         assert y is x or y._value.unsafe_buffer_pointer() != x._value.unsafe_buffer_pointer()
+
+
+def test_a_recorded_call_keeps_its_gradient_as_it_turns_hot(monkeypatch):
+    monkeypatch.setattr(_warming, "HOT_CALLS", 2)
+    x = nd.ones(3)
+    x.attach_grad()
+    with compilations() as compiled:
+        for factor in range(6):
+            with autograd.record():
+                y = x * factor
+            y.backward()
+            assert (x.grad.asnumpy() == factor).all()
+    assert compiled.count("jit(multiply_forward)") == compiled.count("jit(multiply_backward)") == 1

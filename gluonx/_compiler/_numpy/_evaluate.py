@@ -17,7 +17,7 @@ from jax.extend import core
 from ..._dtypes import FLOATS, HALVES
 from .._jaxprs import array_type, opened
 from ._moves import MOVES
-from ._numbers import NUMBERS, bits, require
+from ._numbers import NUMBERS, Inexact, bits, require
 from ._threefry import RANDOM
 
 _RULES = MOVES | NUMBERS | RANDOM
@@ -73,8 +73,12 @@ def _run(closed: core.ClosedJaxpr | core.Jaxpr, given: list[_Value], normal: dic
 
 def _step(eqn: core.JaxprEqn, operands: list[_Value], normal: dict[int, np.ndarray]) -> list[_Value]:
     name, arrays = eqn.primitive.name, [operand.array for operand in operands]
-    found = _RULES[name](*arrays, **eqn.params)
-    results = list(map(np.asarray, found if eqn.primitive.multiple_results else [found]))
+    try:
+        found = _RULES[name](*arrays, **eqn.params)
+    except (TypeError, ValueError) as error:  # the equation is valid, so it has a form that the rule does not know
+        raise Inexact from error
+    results = list(map(np.asarray, found if isinstance(found, list) else [found]))
+    require([x.shape for x in results] == [array_type(var).shape for var in eqn.outvars])
     if name in NUMBERS:
         for array in (*arrays, *results):
             if array.dtype in FLOATS and id(array) not in normal:

@@ -50,6 +50,6 @@ def _bits(key: np.ndarray, bit_width: int, shape: Sequence[int], **_: Any) -> np
 
 RANDOM: dict[str, Callable[..., Any]] = {
     "random_wrap": _wrap,
-    "random_split": lambda key, shape: np.stack(_hash_positions(key, shape), -1).view(_KEY)[..., 0],
+    "random_split": lambda key, shape, **_: np.stack(_hash_positions(key, shape), -1).view(_KEY)[..., 0],
     "random_bits": _bits,
 }
