@@ -35,6 +35,8 @@ T = TypeVar("T")
 DONATING = fork_safe_lock()
 # Below this many elements, copying is faster than checking ownership.
 IN_PLACE_FROM = 2**16
+# Below this many, the first few writes of a new shape copy, which costs less than a compilation.
+_COPIED_BELOW = 2**22
 
 # By the id of each shared value: the weak reference that removes its entry, and the arrays that it aliases.
 _shared: dict[int, tuple[weakref.ref[jax.Array], tuple[jax.Array, ...]]] = {}
@@ -212,6 +214,8 @@ def write_in_place(buffer: Buffer, ctx: Context, kernel: Kernel, others: Sequenc
         *(WIDE if kernel.wide else ()),
     ]
     with precision_for(dtypes):
+        if math.prod(like.shape) < _COPIED_BELOW and kernel.is_cold([buffer.read(ctx), *others]):
+            return False
         outputs, updates = kernel.result_types([like, *others])
         if updates or [(output.shape, output.dtype) for output in outputs] != [(like.shape, like.dtype)]:
             return False

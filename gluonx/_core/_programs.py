@@ -12,6 +12,7 @@ from ._cache import Cache
 from ._forks import fork_safe_lock
 from ._nests import Structure
 from ._program import ArrayType, Program, trace_call
+from ._progress import state_cause
 from ._state import STATE
 from ._trace import TraceSettings
 
@@ -96,6 +97,8 @@ class ProgramCache:
             given: TraceSettings = {"pooling": pooling, **settings()}
             program = trace_call(self._name, forward, structure, types, ctx, **given)
             program.share_code(changing)
+            shapes = ", ".join(str(shape) for shape, _ in types)
+            state_cause(self._name, f"{changes[0]} has changed" if changes else f"first call with shapes {shapes}")
             if variants and variants[0].calls <= _FEW_CALLS:
                 self._note_change(changes[0], program.kernel is variants[0].program.kernel)
             program.writes.lock = self.lock

@@ -9,7 +9,18 @@ import jax
 import numpy as np
 
 from .._compiler import Mask
-from .._core import BaseArray, Program, context_of, live, map_leaves, state_of, take_arrays, trace_call, types_of
+from .._core import (
+    BaseArray,
+    Program,
+    context_of,
+    live,
+    map_leaves,
+    state_of,
+    take_arrays,
+    trace_call,
+    types_of,
+    waiting_for,
+)
 from .._dtypes import FLOATS
 from .._errors import UsageError
 from ..context import Context, current_context
@@ -88,5 +99,7 @@ def plan_program(
         limit = max((position + 1 for position, eqn in enumerate(eqns) if path in paths_of(eqn)), default=0)
         if not limit:
             raise UsageError(f"until is '{path}', which computes nothing in this forward pass. Name a block that does.")
-    planner = Planner(f"{type(net).__name__} '{net.name}'", program, tracked, ctx, limit)
-    return Plan(planner, planner.choose(budget), budget, until)
+    label = f"{type(net).__name__} '{net.name}'"
+    with waiting_for(f"planning the memory of {label}, which compiles a few schedules"):
+        planner = Planner(label, program, tracked, ctx, limit)
+        return Plan(planner, planner.choose(budget), budget, until)
