@@ -1,8 +1,8 @@
 """Rewriting finished programs, forward or backward, into forms that XLA runs faster on CPU.
 
 The rewrite comes after differentiation, so the operators stay plain JAX and need no derivative rules for it. It
-computes convolutions by other algorithms (``_convolution``), and leaves their results in a channels-last layout for as
-long as the following primitives can work in it (``_layout``).
+gives convolutions (``_convolution``) to oneDNN (``_onednn``) or else to plain JAX (``_fallback``), and leaves their
+results in a channels-last layout for as long as the following primitives can work in it (``_layout``).
 """
 
 from ._evaluate import has_cpu_rules, rewritten

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import TypeAlias, TypeVar, cast
 
 import jax
@@ -20,10 +20,15 @@ Jitted: TypeAlias = Callable[[core.ClosedJaxpr], Callable[..., list[Operand]]]
 
 _CONVOLUTION = "conv_general_dilated"
 _CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call")
+_LOOPS = {"scan": ("jaxpr",), "while": ("cond_jaxpr", "body_jaxpr")}
+_convolves = uses_primitive(_CONVOLUTION)
 has_cpu_rules = uses_primitive(_CONVOLUTION, "optimization_barrier")
 
 
-def _evaluate(closed: core.ClosedJaxpr | core.Jaxpr, values: Sequence[Operand], jitted: Jitted) -> list[Operand]:
+def _evaluate(
+    closed: core.ClosedJaxpr | core.Jaxpr, values: Sequence[Operand], jitted: Jitted, final: Container[core.Var] = ()
+) -> list[Operand]:
+    """The results of a jaxpr. The caller will put those that are in ``final`` in the default layout."""
     jaxpr, constants = opened(closed)
     known: dict[core.Var, Operand] = {**constants}
     known.update(zip(jaxpr.invars, values, strict=True))
@@ -31,9 +36,17 @@ def _evaluate(closed: core.ClosedJaxpr | core.Jaxpr, values: Sequence[Operand], 
     def read(atoms: Sequence[Atom]) -> list[Operand]:
         return [atom.val if isinstance(atom, core.Literal) else known[atom] for atom in atoms]
 
+    # JAX reverses a kernel for the input's gradient, and oneDNN wants it as it was.
+    unreversed: dict[tuple[object, ...], Operand] = {}
     for eqn in jaxpr.eqns:
-        operands = read(eqn.invars)
-        results = _by_rule(eqn, operands, jitted) if any(map(is_permuted, operands)) or has_cpu_rules(eqn) else None
+        operands, results = read(eqn.invars), None
+        if eqn.primitive.name == "rev":
+            unreversed[eqn.outvars[0], *eqn.params["dimensions"]] = operands[0]
+        if eqn.primitive.name == _CONVOLUTION:
+            unflipped = unreversed.get((*variables(eqn.invars[1:]), *eqn.params["dimension_numbers"].rhs_spec[2:]))
+            results = convolution(eqn, operands[0], operands[1], unflipped, eqn.outvars[0] in final)
+        elif any(map(is_permuted, operands)) or has_cpu_rules(eqn):
+            results = _by_rule(eqn, operands, jitted)
         if results is None:
             inputs = variables(eqn.invars)
             results = core.jaxpr_as_fun(part_of(jaxpr, [eqn], inputs, eqn.outvars))(*map(plain, read(inputs)))
@@ -48,8 +61,6 @@ def _by_rule(eqn: core.JaxprEqn, operands: list[Operand], jitted: Jitted) -> Seq
     def with_plain_results(inner: core.ClosedJaxpr | core.Jaxpr) -> Callable[..., tuple[jax.Array, ...]]:
         return lambda *values: tuple(map(plain, _evaluate(inner, values, jitted)))
 
-    if name == _CONVOLUTION:
-        return convolution(eqn, *operands)
     if name in LAYOUT_RULES:
         return LAYOUT_RULES[name](eqn, *operands)
     if name == "jit":
@@ -63,6 +74,13 @@ def _by_rule(eqn: core.JaxprEqn, operands: list[Operand], jitted: Jitted) -> Seq
         return _evaluate(params["jaxpr"], lax.optimization_barrier(operands) if recomputes else operands, jitted)
     if name == "cond":
         return lax.switch(operands[0], [with_plain_results(branch) for branch in params["branches"]], *operands[1:])
+    if name in _LOOPS and _convolves(eqn):
+        bodies = {
+            key: jax.make_jaxpr(with_plain_results(params[key]))(*(var.aval for var in opened(params[key])[0].invars))
+            for key in _LOOPS[name]
+        }
+        if not any(body.consts for body in bodies.values()):  # a loop's body may have none
+            return eqn.primitive.bind(*map(plain, operands), **params | bodies)
     if name == "shard_map":
         options = {key: params[key] for key in ("mesh", "in_specs", "out_specs", "check_vma")}
         return jax.shard_map(with_plain_results(params["jaxpr"]), **options)(*map(plain, operands))
@@ -88,7 +106,10 @@ def rewritten(function: Callable[..., R], any_layout: int | None = None) -> Call
         def jitted(inner: core.ClosedJaxpr) -> Callable[..., list[Operand]]:
             return jax.jit(lambda *values: _evaluate(inner, values, jitted))
 
-        results = jax.tree.unflatten(jax.tree.structure(shapes), _evaluate(closed, leaves, jitted))
+        outputs = jax.tree.unflatten(jax.tree.structure(shapes), closed.jaxpr.outvars)
+        final = outputs if any_layout is None else [*outputs[:any_layout], *outputs[any_layout + 1 :]]
+        values = _evaluate(closed, leaves, jitted, set(variables(jax.tree.leaves(final))))
+        results = jax.tree.unflatten(jax.tree.structure(shapes), values)
         if any_layout is None:
             return jax.tree.map(plain, results, is_leaf=is_permuted)
         parts = (
