@@ -5,7 +5,12 @@ import tempfile
 from pathlib import Path
 
 import jax
+import pytest
 from jax.extend import core
+
+from gluonx._compiler._cpu._onednn import library
+
+needs_onednn = pytest.mark.skipif(library() is None, reason="oneDNN is absent or turned off.")
 
 
 def equations(jaxpr, *names):

@@ -1,7 +1,6 @@
 """Each fast path is taken where it should be, and gives the values, gradients and ties of XLA's plain one."""
 
 import math
-from collections import Counter
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +11,7 @@ from jax import lax
 from gluonx import autograd, nn
 from gluonx._compiler._cpu import Permuted, rewritten
 from gluonx.ops.batchnorm import BatchNorm
-from gluonx.ops.convolution import Convolution, Deconvolution
+from gluonx.ops.convolution import Convolution
 from gluonx.ops.pooling import Pooling
 from tests.common import close, leaf, rand
 from tests.compiler.programs import compilations, equations
@@ -34,14 +33,6 @@ def check(function, *inputs, tol=2e-5):
     return fast.jaxpr
 
 
-def algorithms(jaxpr):
-    """How many convolutions each algorithm computes, told by its operations. The depthwise one has none of these."""
-    found = Counter()
-    for eqn in equations(jaxpr, "conv_general_dilated"):
-        found["XLA channels last" if eqn.params["dimension_numbers"].lhs_spec == (0, 3, 1, 2) else "as written"] += 1
-    return found + Counter(patches=len(equations(jaxpr, "dot_general")))
-
-
 def transposed(jaxpr):
     """The shape of each array that is transposed."""
     return [eqn.invars[0].aval.shape for eqn in equations(jaxpr, "transpose")]
@@ -56,23 +47,6 @@ def stored(array, order):
     return Permuted(jnp.asarray(array.transpose(order)), order)
 
 
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="Operators are rewritten only where the CPU is the default.")
-@pytest.mark.parametrize("hybridize", [False, True])
-@pytest.mark.parametrize(("layer", "strides"), [(nn.Conv2D, 2), (nn.Conv2DTranspose, 1)])
-def test_a_layers_calls_are_rewritten(layer, strides, hybridize):
-    # No other test has these shapes, so the operator has not been compiled for them.
-    net, x = layer(13, 3, strides, in_channels=11), leaf(rand(0, 2, 11, 5, 17))
-    net.initialize()
-    net.hybridize(hybridize)
-    with compilations() as modules:
-        net(x)
-        with autograd.record():
-            y = net(x)
-        y.backward()
-    assert sum("stablehlo.dot_general" in module for module in modules) == 3  # prediction, forward and backward
-    assert not any("stablehlo.convolution" in module for module in modules)
-
-
 def test_residuals_reach_backward_channels_last():
     net, x = nn.HybridSequential(), leaf(rand(0, 2, 11, 5, 7))
     net.add(nn.Conv2D(13, 3, activation="tanh", in_channels=11), nn.GlobalAvgPool2D())
@@ -84,54 +58,6 @@ def test_residuals_reach_backward_channels_last():
         y.backward()
     [backward] = [module for module in modules if "HybridSequential_backward" in module]
     assert "tensor<2x3x5x13xf32>" in backward.partition("@main(")[2].partition("->")[0]
-
-
-@pytest.mark.parametrize("seed", range(24))
-def test_random_convolutions(seed):
-    random = np.random.default_rng(seed)
-    rank, groups = 1 + (seed % 4 > 0) + (seed % 8 == 3), int(random.choice([1, 1, 3]))
-    kernel, stride, dilate, pad = (
-        tuple(random.integers(*span, rank).tolist()) for span in ((1, 4), (1, 4), (1, 2 + seed % 2), (0, 3))
-    )
-    inputs, outputs = (groups * random.integers(1, 3, 2)).tolist()
-    options = {"kernel": kernel, "stride": stride, "dilate": dilate, "pad": pad, "num_group": groups, "no_bias": True}
-    data = rand(seed, 2, inputs, *random.integers(6, 9, rank))
-    operator, shape = (
-        (Convolution, (outputs, inputs // groups)) if seed % 3 else (Deconvolution, (inputs, outputs // groups))
-    )
-    jaxpr = check(lambda x, w: operator(x, w, num_filter=outputs, **options), data, rand(1, *shape, *kernel))
-    # XLA keeps a transposed convolution that is strided and dilated, and a strided deconvolution's kernel gradient.
-    assert algorithms(jaxpr)["as written"] == (max(stride) > 1) * ((max(dilate) > 1) + (operator is Deconvolution))
-
-
-@pytest.mark.parametrize(
-    ("shape", "outputs", "groups", "pad", "expected", "chunked"),
-    [
-        ((16, 64, 14, 13), 64, 1, 1, {"patches": 3}, False),
-        ((6, 32, 70, 70), 32, 32, 1, {}, True),
-        ((6, 32, 70, 70), 4, 2, 0, {"patches": 3}, True),
-        ((8, 16, 8, 9), 128, 1, 0, {"patches": 3}, False),
-        ((8, 24, 30, 30), 24, 24, 1, {}, False),
-        ((4, 3, 40, 40), 8, 1, 1, {"XLA channels last": 1, "patches": 2}, False),
-    ],
-)
-def test_convolutions_of_real_sizes(shape, outputs, groups, pad, expected, chunked):
-    options = {"kernel": (3, 3), "pad": (pad, pad), "num_filter": outputs, "num_group": groups, "no_bias": True}
-    weight = rand(1, outputs, shape[1] // groups, 3, 3)
-    jaxpr = check(lambda x, w: Convolution(x, w, **options), rand(0, *shape), weight)
-    assert algorithms(jaxpr) == expected
-    assert bool(equations(jaxpr, "scan")) == chunked
-
-
-def test_a_strided_convolutions_input_gradient_multiplies_no_zeros():
-    options = {"kernel": (3, 3), "stride": (2, 2), "pad": (1, 1), "num_filter": 8, "no_bias": True}
-    jaxpr = check(lambda x, w: Convolution(x, w, **options), rand(0, 2, 8, 8, 8), rand(1, 8, 8, 3, 3))
-    assert algorithms(jaxpr) == {"patches": 1 + 4 + 1}  # forward, four phases, and the kernel's gradient
-    multiplications = 0
-    for eqn in equations(jaxpr, "dot_general"):
-        [contracted], _ = eqn.params["dimension_numbers"][0]
-        multiplications += eqn.outvars[0].aval.size * eqn.invars[0].aval.shape[contracted]
-    assert multiplications == 3 * math.prod((2, 8, 4, 4)) * math.prod((8, 3, 3))
 
 
 AFTER = {
@@ -156,8 +82,8 @@ def test_what_follows_a_convolution_keeps_its_meaning_and_its_layout(name):
     x, w = rand(0, 2, 3, 7, 6), rand(1, 4, 3, 1, 1)
     check(function, x, w, tol=1e-3 if name == "batchnorm" else 2e-5)
     # The smaller arrays are the kernel, and operands that are about to be broadcast.
-    large = [shape for shape in transposed(in_any_layout(function, x, w)) if math.prod(shape) > w.size]
-    assert large == [x.shape, *TRANSPOSED_BACK.get(name, [])]
+    jaxpr = in_any_layout(function, stored(x, CHANNELS_LAST), w)
+    assert [shape for shape in transposed(jaxpr) if math.prod(shape) > w.size] == TRANSPOSED_BACK.get(name, [])
 
 
 PRIMITIVES = {

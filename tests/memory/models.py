@@ -92,7 +92,8 @@ def held_after_forward(net, *shards):
 
     def buffers():
         parts = (part.data for array in jax.live_arrays() for part in array.addressable_shards)
-        return {part.unsafe_buffer_pointer(): part for part in parts}
+        # Asking for an address waits with the GIL held, which a convolution that is under way needs.
+        return {part.block_until_ready().unsafe_buffer_pointer(): part for part in parts}
 
     before = buffers()  # this keeps them alive, so no new array can have one of their addresses
     with autograd.record():

@@ -103,7 +103,7 @@ def _in_onednn(
     (left, right, out), shape = eqn.params["dimension_numbers"], array_type(eqn.outvars[0]).shape
     order = range(len(out)) if is_final or left[1] == 0 else (out[0], *out[2:], out[1])
     # A slower kind of kernel loses to the same problem in float32, and a product for each channel to plain JAX.
-    limit = Grade.PADDED if lhs.dtype == jnp.bfloat16 else Grade.PATCHES if is_depthwise(eqn) else Grade.REFERENCE
+    limit = Grade.PADDED if lhs.dtype == jnp.bfloat16 else Grade.PATCHES if is_depthwise(eqn) else Grade.UNUSABLE
     best = None
     for reading in _readings(eqn, lhs, rhs, unflipped, order):
         if limit > Grade.DIRECT and _is_uncropped(reading.problem):

@@ -32,6 +32,12 @@ def is_depthwise(eqn: core.JaxprEqn) -> bool:
     return 1 < groups == channels and math.prod(taps) <= _MOST_TAPS
 
 
+def _padded(data: jax.Array, eqn: core.JaxprEqn) -> jax.Array:
+    """Channels-last ``data`` with the zeros that the convolution puts around and between its positions."""
+    widths = [(*ends, step - 1) for ends, step in zip(eqn.params["padding"], eqn.params["lhs_dilation"], strict=True)]
+    return lax.pad(data, np.zeros((), data.dtype), [(0, 0, 0), *widths, (0, 0, 0)])
+
+
 def _shifted(data: jax.Array, taps: Sequence[int], gaps: Sequence[int], steps: Sequence[int]) -> list[jax.Array]:
     """For each tap of a kernel, the positions in padded ``data`` that it multiplies."""
     found = []
@@ -48,9 +54,8 @@ def _depthwise(eqn: core.JaxprEqn, lhs: Operand, rhs: Operand) -> Operand:
     strides, dilations, of_kernel = params["window_strides"], params["rhs_dilation"], params["batch_group_count"] > 1
     data = stored_as(lhs, (left[of_kernel], *left[2:], left[not of_kernel]))
     data = jnp.repeat(data, shape[out[1]] // data.shape[-1], -1)
-    widths = [(*ends, step - 1) for ends, step in zip(params["padding"], params["lhs_dilation"], strict=True)]
     # Without the barrier, XLA would compute and pad the data again for each tap.
-    data = lax.optimization_barrier(lax.pad(data, np.zeros((), data.dtype), [(0, 0, 0), *widths, (0, 0, 0)]))
+    data = lax.optimization_barrier(_padded(data, eqn))
     other = stored_as(rhs, (right[1], *right[2:], right[0]))
     if of_kernel:
         taps = [shape[axis] for axis in out[2:]]
@@ -71,9 +76,12 @@ def in_jax(eqn: core.JaxprEqn, lhs: Operand, rhs: Operand) -> Operand:
         result = _depthwise(eqn, lhs, rhs)
     else:
         last = len(out) - 1
-        data = (0, last, *range(1, last))
-        numbers = lax.ConvDimensionNumbers(data, (last, last - 1, *range(last - 1)), data)
-        operands = stored_as(lhs, (left[0], *left[2:], left[1])), stored_as(rhs, (*right[2:], right[1], right[0]))
-        changes = {"dimension_numbers": numbers, "preferred_element_type": None}
-        result = permuted(eqn.primitive.bind(*operands, **eqn.params | changes), (out[0], *out[2:], out[1]))
+        layout = (0, last, *range(1, last))
+        numbers = lax.ConvDimensionNumbers(layout, (last, last - 1, *range(last - 1)), layout)
+        data, kernel = stored_as(lhs, (left[0], *left[2:], left[1])), stored_as(rhs, (*right[2:], right[1], right[0]))
+        params = eqn.params | {"dimension_numbers": numbers, "preferred_element_type": None}
+        if np.min(eqn.params["padding"]) < 0:  # XLA's own can then read outside the data
+            data = lax.optimization_barrier(_padded(data, eqn))
+            params |= {"padding": ((0, 0),) * (last - 1), "lhs_dilation": (1,) * (last - 1)}
+        result = permuted(eqn.primitive.bind(data, kernel, **params), (out[0], *out[2:], out[1]))
     return plain(result) if left[1] == 0 else result

@@ -111,4 +111,6 @@ def call(plan: Plan, first: jax.Array, second: jax.Array, shape: Sequence[int]) 
     with _registering:
         _register(plan.threads)
     types = jax.ShapeDtypeStruct(shape, first.dtype), jax.ShapeDtypeStruct((plan.workspace,), np.uint8)
-    return jax.ffi.ffi_call(_TARGET, types)(first, second, problem=plan.text.decode())[0]
+    result, _ = jax.ffi.ffi_call(_TARGET, types)(first, second, problem=plan.text.decode())
+    varying = tuple(jax.typeof(first).manual_axis_type.varying)  # in a `shard_map`
+    return jax.lax.pcast(result, varying, to="varying") if varying else result

@@ -1,18 +1,17 @@
-"""A convolution described by value, and the oneDNN primitives that compute it."""
+"""The oneDNN primitives that compute a problem."""
 
 from __future__ import annotations
 
 import ctypes
 import enum
 import functools
-import json
 import math
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from ctypes import c_void_p
-from typing import NamedTuple
 
 from ._library import Library, check, library
+from ._problem import Problem, View, needs_blocks, needs_float32
 
 _MOST_PLANS = 2048
 _ALIGNMENT = 64
@@ -32,47 +31,13 @@ _ROLES = {
 }
 
 
-class View(NamedTuple):
-    """A dense array with its axes in oneDNN's order, and their strides in elements."""
-
-    shape: Sequence[int]
-    strides: Sequence[int]
-
-
-class Problem(NamedTuple):
-    """The convolution ``y`` of ``x`` with ``w``, or one of its gradients.
-
-    ``kind`` is "y" from ``(x, w)``, "dx" from ``(y, w)``, or "dw" from ``(x, y)``. Data is
-    ``(batch, channels, *space)``, and the kernel is ``(groups, outputs, inputs, *taps)``.
-    """
-
-    kind: str
-    dtype: str
-    x: View
-    w: View
-    y: View
-    stride: Sequence[int]
-    dilation: Sequence[int]
-    before: Sequence[int]  # the padding before the data
-
-    def after(self) -> list[int]:
-        """The padding after the data. It is negative where the data reaches beyond the last window."""
-        sizes = self.x.shape[2:], self.w.shape[3:], self.y.shape[2:]
-        axes = zip(*sizes, self.stride, self.dilation, self.before, strict=True)
-        return [(m - 1) * step + (k - 1) * gap + 1 - n - low for n, k, m, step, gap, low in axes]
-
-    def text(self) -> bytes:
-        """What stands for it in a program, and means the same in any process."""
-        return json.dumps(self, default=int, separators=(",", ":")).encode()
-
-
 class Grade(enum.IntEnum):
     """What oneDNN computes a problem with, from the fastest to the slowest."""
 
     DIRECT = enum.auto()  # a kernel that was written for such a problem, channels last
     PADDED = enum.auto()  # a kernel whose vectors the channels do not fill, or that needs its data reordered
     PATCHES = enum.auto()  # a matrix product for each group
-    REFERENCE = enum.auto()
+    UNUSABLE = enum.auto()  # the reference loops, or a kernel that is faulty
 
 
 class _Argument(ctypes.Structure):
@@ -81,6 +46,10 @@ class _Argument(ctypes.Structure):
 
 def _dims(values: Iterable[int]) -> ctypes.Array[ctypes.c_int64]:
     return (ctypes.c_int64 * 12)(*values)
+
+
+def _arguments(memories: dict[int, c_void_p]) -> ctypes.Array[_Argument]:
+    return (_Argument * len(memories))(*(_Argument(*pair) for pair in memories.items()))
 
 
 def _with_two_axes(problem: Problem) -> Problem:
@@ -116,7 +85,7 @@ class Plan:
         w = w if w.shape[0] > 1 else View(w.shape[1:], w.strides[1:])
 
         convolution = self._convolution(problem, self._channels_last(x), self._free(w), self._channels_last(y))
-        self.grade = self._grade(convolution, problem)
+        self.grade = Grade.UNUSABLE if needs_blocks(problem) else self._grade(convolution, problem)
         if self.grade >= Grade.PATCHES:  # some kernels exist only for layouts that have blocks of channels
             blocked = self._convolution(problem, self._free(x), self._free(w), self._free(y))
             if (grade := max(self._grade(blocked, problem), Grade.PADDED)) < self.grade:
@@ -185,7 +154,7 @@ class Plan:
         check(self._dnnl.quick.dnnl_primitive_desc_query(descriptor, _QUERY_NAME, 0, ctypes.byref(found)), "query")
         name = (found.value or b"").decode().removeprefix("x64:")
         if name.startswith(("ref", "gemm")):
-            return Grade.REFERENCE if name.startswith("ref") else Grade.PATCHES
+            return Grade.UNUSABLE if name.startswith("ref") else Grade.PATCHES
         return Grade.PADDED if problem.w.shape[0] > 1 == problem.w.shape[2] and "_dw" not in name else Grade.DIRECT
 
     def _described(self, descriptor: c_void_p, role: int) -> c_void_p:
@@ -208,7 +177,7 @@ class Plan:
         with dnnl.own_threads():
             # Machine code is made only now, since the memory planner traces programs that never run.
             self._primitives = self._primitives or [
-                (self._create("primitive", "primitive_create", descriptor), (_Argument * len(used))(*used.items()))
+                (self._create("primitive", "primitive_create", descriptor), _arguments(used))
                 for descriptor, used in self._steps
             ]
             for memory, buffer, offset in self._places:
@@ -222,11 +191,11 @@ class Plan:
 def plan_of(text: bytes) -> Plan | None:
     """The plan for a ``Problem``'s text, or None if oneDNN is absent or cannot do it."""
     dnnl = library()
-    if dnnl is None:
+    problem = Problem.from_text(text)
+    if dnnl is None or needs_float32(problem):
         return None
-    kind, dtype, x, w, y, *geometry = json.loads(text)
     try:
         with dnnl.own_threads():
-            return Plan(dnnl, Problem(kind, dtype, View(*x), View(*w), View(*y), *geometry))
+            return Plan(dnnl, problem)
     except NotImplementedError:
         return None

@@ -93,8 +93,6 @@ def _finish() -> None:
     devices = jax.local_devices(backend="cpu")
     together = [NamedSharding(Mesh(devices, "all"), PartitionSpec())] if len(devices) > 1 else []
     for place in (*devices, *together):
-        try:
-            jax.jit(lambda x: x)(jax.device_put(np.zeros((), np.int32), place)).block_until_ready()
-        except jax.errors.JaxRuntimeError:  # an earlier program's failure, which its own results report
-            continue
+        jax.jit(lambda x: x)(jax.device_put(np.zeros((), np.int32), place)).block_until_ready()
+    _routes.pop(threading.main_thread().ident or 0, None)  # its relay stops when Python finalizes
     signal.signal(signal.SIGINT, signal.SIG_DFL if before is None else before)
