@@ -169,7 +169,7 @@ def Deconvolution(
     inner, outer = _split_pad(pad, reach, stride)
     result = lax.conv_general_dilated(
         data,
-        _regroup(jnp.flip(weight, axes), num_group, layout.index("C")),
+        _regroup(lax.rev(weight, axes), num_group, layout.index("C")),
         (1,) * rank,
         [(reach[i] - inner[i], reach[i] - inner[i] + adj[i]) for i in range(rank)],
         lhs_dilation=stride,

@@ -151,12 +151,17 @@ def sharded(f, x, w):
     return with_gradients(jax.shard_map(f, mesh=mesh, in_specs=specs, out_specs=specs[0]))(x, w)
 
 
+def twice(f):
+    return lambda x, w: lax.scan(jax.checkpoint(lambda x, _: (f(x, w), None)), x, length=2)[0]
+
+
 TRANSFORMED = {
     "second order": second_order,
     "jvp": lambda f, x, w: jax.jvp(f, (x, w), (x + 1, w - 1)),
     "vmap": lambda f, x, w: jax.vmap(with_gradients(f))(jnp.stack([x, -x]), jnp.stack([w, w + 1])),
     "shard_map": sharded,
-    "scan": lambda f, x, w: with_gradients(lambda x, w: lax.scan(lambda x, _: (f(x, w), None), x, length=2)[0])(x, w),
+    "scan": lambda f, x, w: with_gradients(twice(f))(x, w),
+    "scan in shard_map": lambda f, x, w: sharded(twice(f), x, w),
     "while": lambda f, x, w: lax.while_loop(lambda s: s[0] < 2, lambda s: (s[0] + 1, f(s[1], w)), (0, x)),
 }
 
@@ -177,6 +182,12 @@ def test_a_lone_convolution_leaves_xla_no_kernel_to_compile_and_its_workspace_to
     lowered = backward.lower(x, w, whole(2, 2, 20, 9, 8))
     assert lowered.as_text().count("stablehlo.") == lowered.as_text().count("stablehlo.custom_call") == 2
     assert lowered.compile().memory_analysis().temp_size_in_bytes >= x.nbytes + w.nbytes
+
+
+@needs_onednn
+def test_a_transposed_convolution_flips_no_kernel():
+    function, x, w = layer(*LAYERS["transposed"])
+    assert jax.jit(rewritten(function)).lower(x, w).as_text().count("stablehlo.") == 1
 
 
 @needs_onednn
