@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Container, Sequence
 from typing import TypeAlias, TypeVar, cast
 
@@ -11,6 +12,7 @@ from jax import lax
 from jax.extend import core
 
 from .._jaxprs import Atom, opened, part_of, uses_primitive, variables
+from .._vjp import scatter
 from ._convolution import convolution
 from ._layout import LAYOUT_RULES, Operand, is_permuted, plain
 
@@ -54,6 +56,16 @@ def _evaluate(
     return read(jaxpr.outvars)
 
 
+def _behind_barrier(operands: list[Operand]) -> list[Operand]:
+    """In a ``shard_map``, one barrier would make each operand vary as any does. So each kind has its own."""
+    leaves, tree = jax.tree.flatten(operands)
+    kinds = [jax.typeof(leaf).manual_axis_type.varying for leaf in leaves]
+    for kind in dict.fromkeys(kinds):
+        mask = [each == kind for each in kinds]
+        leaves = scatter(leaves, mask, lax.optimization_barrier(list(itertools.compress(leaves, mask))))
+    return jax.tree.unflatten(tree, leaves)
+
+
 def _by_rule(eqn: core.JaxprEqn, operands: list[Operand], jitted: Jitted) -> Sequence[Operand] | None:
     """The results of an equation, or None if no rule applies to it."""
     name, params = eqn.primitive.name, eqn.params
@@ -71,7 +83,7 @@ def _by_rule(eqn: core.JaxprEqn, operands: list[Operand], jitted: Jitted) -> Seq
         return lax.optimization_barrier(operands)
     if "prevent_cse" in params:  # a checkpoint: after differentiation, all that it adds is a barrier
         recomputes = params["differentiated"] and params["prevent_cse"]
-        return _evaluate(params["jaxpr"], lax.optimization_barrier(operands) if recomputes else operands, jitted)
+        return _evaluate(params["jaxpr"], _behind_barrier(operands) if recomputes else operands, jitted)
     if name == "cond":
         return lax.switch(operands[0], [with_plain_results(branch) for branch in params["branches"]], *operands[1:])
     if name in _LOOPS and _convolves(eqn):
