@@ -23,6 +23,12 @@ BASELINES = {
 }
 TARGETED = BASELINES | {"mlp_imperative": (64, 784)}
 INPUTS = TARGETED | {"fire": (16, 3, 112, 112), "prelu_resnet": (8, 3, 56, 56), "bigru": (32, 35, 128)}
+INPUTS |= {
+    "conv3d": (8, 4, 16, 24, 24),
+    "transposed": (16, 128, 8, 8),
+    "dilated": (8, 32, 48, 48),
+    "transformer": (16, 64, 128),
+}
 FRAMEWORKS = ("gluonx", "mxnet", "torch", "compiled", "nnx")
 
 

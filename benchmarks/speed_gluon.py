@@ -3,6 +3,27 @@
 import numpy as np
 
 
+def encoder_layer(mx, width, heads):
+    nn = mx.gluon.nn
+
+    class Layer(mx.gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.project, self.join = nn.Dense(3 * width, flatten=False), nn.Dense(width, flatten=False)
+            self.widen, self.narrow = nn.Dense(4 * width, "relu", flatten=False), nn.Dense(width, flatten=False)
+            self.first, self.second = nn.LayerNorm(), nn.LayerNorm()
+
+        def hybrid_forward(self, F, x):
+            by_head = self.project(x).reshape((0, 0, heads, -1)).swapaxes(1, 2).reshape((-3, 0, 0))
+            queries, keys, values = F.split(by_head, 3, axis=2)
+            weights = F.softmax(F.batch_dot(queries, keys, transpose_b=True) * (width / heads) ** -0.5)
+            mixed = F.batch_dot(weights, values).reshape((-4, -1, heads, 0, 0)).swapaxes(1, 2).reshape((0, 0, -1))
+            x = self.first(x + self.join(mixed))
+            return self.second(x + self.narrow(self.widen(x)))
+
+    return Layer()
+
+
 def network(mx, name):
     nn, zoo = mx.gluon.nn, mx.gluon.model_zoo.vision
     if name == "resnet18":
@@ -20,6 +41,18 @@ def network(mx, name):
         net.add(mx.gluon.rnn.LSTM(256, 2, layout="NTC"))
     elif name == "bigru":
         net.add(mx.gluon.rnn.GRU(128, 2, layout="NTC", bidirectional=True))
+    elif name == "conv3d":
+        for channels in (16, 32, 64):
+            net.add(nn.Conv3D(channels, 3, padding=1, activation="relu"), nn.MaxPool3D())
+    elif name == "transposed":
+        for channels in (64, 32, 16):
+            net.add(nn.Conv2DTranspose(channels, 4, 2, 1), nn.BatchNorm(), nn.Activation("relu"))
+        net.add(nn.GlobalAvgPool2D())
+    elif name == "dilated":
+        net.add(*(nn.Conv2D(32, 3, padding=gap, dilation=gap, activation="relu") for gap in (1, 2, 4, 8)))
+        net.add(nn.GlobalAvgPool2D())
+    elif name == "transformer":
+        net.add(encoder_layer(mx, 128, 4), encoder_layer(mx, 128, 4))
     elif name == "fire":
         net.add(*zoo.squeezenet1_1().features[:-1], nn.GlobalAvgPool2D())
     elif name == "prelu_resnet":

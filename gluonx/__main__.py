@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import runpy
 import sys
@@ -53,6 +54,7 @@ def main() -> None:
     elif jax.config.values["jax_enable_compilation_cache"] and jax.config.values["jax_compilation_cache_dir"] is None:
         enable_compilation_cache()
     compat.install()
+    gc.freeze()  # tracing sets off many collections, which would each walk all that has been imported
     sys.argv = options.command
     if options.is_module:
         runpy.run_module(program, run_name="__main__", alter_sys=True)

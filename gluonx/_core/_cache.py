@@ -48,6 +48,9 @@ class Cache(Generic[T]):
     def __reduce__(self) -> tuple[type[Cache[T]], tuple[()]]:
         return type(self), ()
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
     def get(self, key: Hashable) -> T | None:
         """The value for ``key``, if there is one."""
         entry = self._entries.get(key)

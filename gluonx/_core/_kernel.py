@@ -33,6 +33,7 @@ class Kernel:
         wide: Whether it needs 64-bit types even when no operand has one.
         options: XLA options for the CPU. Giving any also turns on the CPU rewrite of convolutions.
         calls_back: Whether it calls Python code that starts computations of its own, as a ``CustomOp`` does.
+        is_quick: Whether compiling it sooner matters more than the speed of its code.
     """
 
     def __init__(
@@ -42,17 +43,19 @@ class Kernel:
         wide: bool = False,
         options: Mapping[str, object] | None = None,
         calls_back: bool = False,
+        is_quick: bool = False,
     ) -> None:
         self.name = name
         self.function = function
         self.wide = wide
         self.options = options
         self.calls_back = calls_back
+        self.is_quick = is_quick
         self._variants: dict[Hashable, Any] = {}
 
     def with_function(self, function: Callable[..., Results], name: str | None = None) -> Kernel:
         """A kernel with the settings of this one."""
-        return Kernel(name or self.name, function, self.wide, self.options, self.calls_back)
+        return Kernel(name or self.name, function, self.wide, self.options, self.calls_back, self.is_quick)
 
     def variant(self, key: Hashable, make: Callable[[], T], operands: Sequence[object] = ()) -> T:
         """Memoize ``make()``, such as a compiled program, under ``key`` and for the shapes of ``operands``."""
@@ -63,7 +66,10 @@ class Kernel:
         """Jit one of its programs. XLA picks the layout of result ``any_layout``, which only backward reads."""
         function = renamed(function, name)
         is_for_cpu = self.options is not None or jax.default_backend() == "cpu"
-        return CpuJit(function, self.options, any_layout) if is_for_cpu else jax.jit(function)
+        return CpuJit(function, self.options, any_layout, self._hurries()) if is_for_cpu else jax.jit(function)
+
+    def _hurries(self) -> bool:
+        return self.is_quick
 
     def _compile_alone(self) -> Compiled[Results]:
         return self.compile(self.function, self.name)
@@ -132,6 +138,7 @@ class Kernel:
         )
 
 
+_FEW_PROGRAMS = 8
 _CACHES: defaultdict[str, Cache[Any]] = defaultdict(Cache)
 
 
@@ -148,6 +155,10 @@ class SharedKernel(Kernel):
     def compile(self, function: Callable[..., T], name: str, any_layout: int | None = None) -> Compiled[T]:
         compiled = super().compile(function, name, any_layout)
         return Warming(function, compiled) if self.options is None else compiled
+
+    def _hurries(self) -> bool:
+        # A simple operator runs as fast either way. A loop does not, so it waits until it has met many shapes.
+        return self.options is None or len(_CACHES[self.name]) > _FEW_PROGRAMS
 
     def variant(self, key: Hashable, make: Callable[[], T], operands: Sequence[object] = ()) -> T:
         cache = _CACHES[self.name]

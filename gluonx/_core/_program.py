@@ -119,13 +119,16 @@ class Program:
         self.derived: dict[Hashable, Any] = {}  # what other parts have made of this very program
         self._make_kernel(tied_at_intervals(self.jaxpr) if STATE.recording and outer is None else None)
 
-    def share_code(self, changing: Collection[int]) -> None:
+    def share_code(self, changing: Collection[int], is_quick: bool) -> None:
         """Take the kernels of any living programs that compute the same, or a part of it.
 
-        ``changing`` has the positions of the inputs whose shapes are expected to change.
+        ``changing`` has the positions of the inputs whose shapes are expected to change. ``is_quick`` is as for a
+        ``Kernel``.
         """
         layout = (self.given, self.returned, *self.assigned, None, *self.updated, self.draws)
-        self.kernel = shared(self.kernel, self.jaxpr, self._ctx.device_typeid, STATE.recording, layout)
+        kernel = self.kernel.with_function(self.kernel.function)
+        kernel.is_quick, self.derived = is_quick, {}
+        self.kernel = shared(kernel, self.jaxpr, self._ctx.device_typeid, STATE.recording, layout)
         if self._ctx.device_type == "gpu" or self.pooled or self.jaxpr.effects:
             return
         inputs = self.jaxpr.jaxpr.invars[: self.given]

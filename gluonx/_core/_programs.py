@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
+from .._compiler import QUICK_OPTIONS
 from ..context import Context, current_context
 from ._cache import Cache
 from ._forks import fork_safe_lock
@@ -16,8 +17,9 @@ from ._progress import state_cause
 from ._state import STATE
 from ._trace import TraceSettings
 
-# Two modes, and a short last batch in each, need four programs. Twice that many suggests a mistake.
-_MANY_TRACES = 9
+# Two modes, and a short last batch in each, need four programs. Further ones are compiled quickly at first, and well
+# after so many calls. Twice as many suggests a mistake.
+_USUAL_TRACES, _HOT_CALLS, _MANY_TRACES = 4, 256, 9
 # How many programs are kept for one key, as for the values of a flag that is switched to and fro.
 _VARIANTS = 8
 # A setting that changes once in an epoch is no mistake. One that outdates this many programs, each after at most one
@@ -88,6 +90,8 @@ class ProgramCache:
             for position, variant in enumerate(variants):
                 if (change := variant.program.guards.broken()) is None:
                     variant.calls += 1
+                    if variant.calls == _HOT_CALLS and variant.program.kernel.is_quick:
+                        variant.program.share_code(self._changing(types), False)
                     variants.insert(0, variants.pop(position))
                     return variant.program
                 changes.append(change)
@@ -96,10 +100,14 @@ class ProgramCache:
                 self._note_new(_Key(*key))
             given: TraceSettings = {"pooling": pooling, **settings()}
             program = trace_call(self._name, forward, structure, types, ctx, **given)
-            program.share_code(changing)
+            # Planning compiles several schedules, which is not worth doing twice.
+            is_quick = bool(QUICK_OPTIONS) and self._traces > _USUAL_TRACES and "scopes" not in given
+            if variants:  # the same shapes, so probably the same code
+                is_quick = variants[0].program.kernel.is_quick
+            program.share_code(changing, is_quick and ctx.device_type != "gpu")
             shapes = ", ".join(str(shape) for shape, _ in types)
             state_cause(self._name, f"{changes[0]} has changed" if changes else f"first call with shapes {shapes}")
-            if variants and variants[0].calls <= _FEW_CALLS:
+            if variants and variants[0].calls <= _FEW_CALLS and "_compile_epoch" not in changes[0]:
                 self._note_change(changes[0], program.kernel is variants[0].program.kernel)
             program.writes.lock = self.lock
             self._by_context |= program.reads_context
@@ -139,8 +147,6 @@ class ProgramCache:
         self._changes[change] += 1
         if self._changes[change] == _MANY_CHANGES:
             cause = f"{change} changes between calls. Keep a changing number in an NDArray, or change it less often"
-            if "_compile_epoch" in change:
-                cause = "it is hybridized or cast again between calls. Do that once"
             what = "traced" if is_same else "compiled"
             warnings.warn(f"{self._label} keeps being {what} again, because {cause}.", stacklevel=3)
 

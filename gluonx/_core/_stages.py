@@ -23,7 +23,9 @@ _KERNELS: weakref.WeakValueDictionary[Hashable, Kernel] = weakref.WeakValueDicti
 
 def shared(kernel: Kernel, jaxpr: core.ClosedJaxpr, *details: Hashable) -> Kernel:
     """``kernel``, which ``jaxpr`` and ``details`` determine, or a living one that is the same."""
-    return _KERNELS.setdefault((fingerprint(jaxpr), kernel.name, kernel.wide, kernel.options is None, *details), kernel)
+    return _KERNELS.setdefault(
+        (fingerprint(jaxpr), kernel.name, kernel.wide, kernel.options is None, kernel.is_quick, *details), kernel
+    )
 
 
 class Stages(NamedTuple):

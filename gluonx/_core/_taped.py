@@ -6,6 +6,7 @@ the recording ends: it runs each primitive eagerly, as a kernel with a tape node
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-from .._compiler import calls_back, jax_evaluator, jax_interpreter
+from .._compiler import calls_back, has_called_onednn, jax_evaluator, jax_interpreter
 from .._dtypes import FLOATS, WIDE
 from ..base import MXNetError
 from ._array import BaseArray, without_gradient
@@ -228,10 +229,19 @@ class _TapeTrace(jax.core.Trace):
 _TRACE = _TapeTrace()
 
 
+def _handed_over(array: BaseArray) -> jax.Array:
+    value = share(array._value)
+    # `unsafe_buffer_pointer` would wait for it while holding the GIL, which a convolution needs.
+    if has_called_onednn() and array._ctx.device_type != "gpu" and not isinstance(value, jax.core.Tracer):
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # it raises again when it is read
+            value.block_until_ready()
+    return value
+
+
 def for_jax(array: BaseArray) -> jax.Array:
     """The array as JAX code gets it. Where backward cannot follow, it raises."""
     if not STATE.recording or STATE.trace is not None:
-        return without_gradient(array._value) if STATE.paused_in_trace else share(array._value)
+        return without_gradient(array._value) if STATE.paused_in_trace else _handed_over(array)
     if jax_interpreter() is jax_evaluator():
         # The user's code runs after this returns, so no `with` can scope it. `stop_following` undoes it.
         core.set_current_trace(_TRACE).__enter__()
@@ -240,7 +250,7 @@ def for_jax(array: BaseArray) -> jax.Array:
     if isinstance(value, jax.core.Tracer) or not STATE.following_jax:
         if live(array._entry):
             raise MXNetError(_OFF_THE_TAPE)
-        return share(array._value)
+        return _handed_over(array)
     if value.dtype in WIDE & FLOATS and live(array._entry) and not jax.enable_x64.value:
         raise MXNetError(
             "JAX code would narrow this recorded float64 array to float32. Run it inside `with jax.enable_x64(True):`, "

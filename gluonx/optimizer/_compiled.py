@@ -13,7 +13,7 @@ import jax
 import numpy as np
 import optax
 
-from .._compiler import QUICK_OPTIONS
+from .._compiler import BASIC_OPTIONS
 from .._core import Cache, InSteps, Step, renamed, runs_at_once, update_in_place
 from .._dtypes import FLOAT32, precision_for
 from .._errors import UsageError
@@ -131,7 +131,7 @@ def _groups(kinds: Sequence[_Kind]) -> list[list[int]]:
 
 
 def _update_in_groups(update_one: Callable[..., Any], kinds: Sequence[_Kind], is_on_cpu: bool) -> Apply:
-    options = QUICK_OPTIONS if is_on_cpu else None
+    options = BASIC_OPTIONS if is_on_cpu else None
     if not is_on_cpu or len(kinds) <= _FEW_WEIGHTS:
         return _update_of_all(update_one, [layout for *_, layout in kinds], options)
     starts = list(itertools.accumulate((sum(layout) for *_, layout in kinds), initial=len(kinds)))

@@ -6,7 +6,18 @@ results in a channels-last layout for as long as the following primitives can wo
 """
 
 from ._evaluate import has_cpu_rules, rewritten
-from ._jit import CPU_OPTIONS, DROPS_BARRIERS, QUICK_OPTIONS, CpuJit
+from ._jit import BASIC_OPTIONS, CPU_OPTIONS, DROPS_BARRIERS, QUICK_OPTIONS, CpuJit
 from ._layout import Permuted
+from ._onednn import has_called_onednn
 
-__all__ = ["DROPS_BARRIERS", "CPU_OPTIONS", "QUICK_OPTIONS", "Permuted", "CpuJit", "has_cpu_rules", "rewritten"]
+__all__ = [
+    "DROPS_BARRIERS",
+    "BASIC_OPTIONS",
+    "CPU_OPTIONS",
+    "QUICK_OPTIONS",
+    "Permuted",
+    "CpuJit",
+    "has_called_onednn",
+    "has_cpu_rules",
+    "rewritten",
+]

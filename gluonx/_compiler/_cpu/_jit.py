@@ -17,11 +17,17 @@ R = TypeVar("R")
 
 # Before JAX 0.12, XLA's CPU compiler drops optimization barriers, then merges a recomputation with the forward pass.
 DROPS_BARRIERS = jax.__version_info__ < (0, 12)
-_FLAGS = os.environ.get("XLA_FLAGS", "")
-# These shorten compiling, unless the user has chosen otherwise. JAX 0.12 has only the newer fusion emitters.
-_QUICK = {"xla_backend_optimization_level": 1} | ({"xla_cpu_use_fusion_emitters": False} if DROPS_BARRIERS else {})
-QUICK_OPTIONS: dict[str, str | int] = {name: value for name, value in _QUICK.items() if name not in _FLAGS}
-CPU_OPTIONS = QUICK_OPTIONS | {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+
+
+def _unless_set(**options: int) -> dict[str, str | int]:
+    return {name: value for name, value in options.items() if name not in os.environ.get("XLA_FLAGS", "")}
+
+
+# A third less compile time, and the code runs as fast.
+BASIC_OPTIONS = _unless_set(xla_backend_optimization_level=1)
+# The older emitters, which JAX 0.12 lacks, compile in half the time. They do not vectorize a loop that works in place.
+QUICK_OPTIONS = _unless_set(xla_cpu_use_fusion_emitters=False) if DROPS_BARRIERS else {}
+CPU_OPTIONS = BASIC_OPTIONS | {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 if DROPS_BARRIERS:
     # The first pass is the one that drops them. The second compiles a small loop as one kernel, and aborts the process
     # if the loop contains a barrier.
@@ -31,21 +37,26 @@ if DROPS_BARRIERS:
 class CpuJit(Generic[R]):
     """Like ``jax.jit(rewritten(function, any_layout), compiler_options=options)``.
 
-    Without ``options`` there is no rewrite, and it only compiles sooner.
+    Without ``options`` there is no rewrite. With ``is_quick`` it compiles sooner, into code that may be slower.
 
     Under another transformation it is ``jax.jit(function)``: JAX takes compiler options only for an outermost ``jit``,
     and only that is sure not to be differentiated.
     """
 
     def __init__(
-        self, function: Callable[..., R], options: Mapping[str, object] | None, any_layout: int | None
+        self,
+        function: Callable[..., R],
+        options: Mapping[str, object] | None,
+        any_layout: int | None,
+        is_quick: bool = False,
     ) -> None:
         @functools.wraps(function)
         def as_written(*arguments: object) -> R:
             return function(*jax.tree.map(plain, arguments, is_leaf=is_permuted))
 
         outermost = function if options is None else rewritten(function, any_layout)
-        self._outermost = jax.jit(outermost, compiler_options=dict(options or QUICK_OPTIONS))
+        chosen = {**(options or BASIC_OPTIONS), **(QUICK_OPTIONS if is_quick else {})}
+        self._outermost = jax.jit(outermost, compiler_options=chosen)
         self._nested = jax.jit(function if options is None else as_written)
         self.lower, self.eval_shape = self._outermost.lower, self._nested.eval_shape
 

@@ -10,9 +10,9 @@ The handler needs the GIL. JAX releases that whenever it waits, except in ``unsa
 therefore be called only on an array that is ready.
 """
 
-from ._call import call
+from ._call import call, has_called_onednn
 from ._library import has_bfloat16, library
 from ._plans import Grade, plan_of
 from ._problem import Problem, View
 
-__all__ = ["Grade", "Problem", "View", "call", "has_bfloat16", "library", "plan_of"]
+__all__ = ["Grade", "Problem", "View", "call", "has_bfloat16", "has_called_onednn", "library", "plan_of"]

@@ -106,6 +106,11 @@ def _register(threads: int) -> None:
     jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(_handlers[-1]), platform="cpu")
 
 
+def has_called_onednn() -> bool:
+    """Whether any program of this process has such a call."""
+    return bool(_handlers)
+
+
 def call(plan: Plan, first: jax.Array, second: jax.Array, shape: Sequence[int]) -> jax.Array:
     """The result of a plan, as it is stored. The workspace is a second result, so XLA allocates and counts it."""
     with _registering:
