@@ -57,6 +57,10 @@ class Kernel:
         """A kernel with the settings of this one."""
         return Kernel(name or self.name, function, self.wide, self.options, self.calls_back, self.is_quick)
 
+    def quick(self, is_quick: bool = True) -> Kernel:
+        """The same kernel, with that for ``is_quick``."""
+        return Kernel(self.name, self.function, self.wide, self.options, self.calls_back, is_quick)
+
     def variant(self, key: Hashable, make: Callable[[], T], operands: Sequence[object] = ()) -> T:
         """Memoize ``make()``, such as a compiled program, under ``key`` and for the shapes of ``operands``."""
         found = self._variants.get(key)

@@ -126,9 +126,8 @@ class Program:
         ``Kernel``.
         """
         layout = (self.given, self.returned, *self.assigned, None, *self.updated, self.draws)
-        kernel = self.kernel.with_function(self.kernel.function)
-        kernel.is_quick, self.derived = is_quick, {}
-        self.kernel = shared(kernel, self.jaxpr, self._ctx.device_typeid, STATE.recording, layout)
+        self.derived = {}
+        self.kernel = shared(self.kernel.quick(is_quick), self.jaxpr, self._ctx.device_typeid, STATE.recording, layout)
         if self._ctx.device_type == "gpu" or self.pooled or self.jaxpr.effects:
             return
         inputs = self.jaxpr.jaxpr.invars[: self.given]

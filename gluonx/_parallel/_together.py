@@ -59,4 +59,4 @@ def _moved(values: Sequence[Tracked], source: Context, target: Context) -> list[
 
 
 def _cut(program: Program) -> CutProgram:
-    return program.kernel.variant(CutProgram, lambda: CutProgram(program.kernel, program.jaxpr))
+    return program.kernel.variant(CutProgram, lambda: CutProgram(program.kernel.quick(), program.jaxpr))

@@ -75,7 +75,7 @@ def peak_bytes(program: Program, tracked: Mask, ctx: Context) -> int:
     if program.pooled:  # its collectives need a mesh, so measure one device's share on a mesh of one
         mesh = Mesh(np.array([ctx._device]), (AXIS,))
         function = jax.shard_map(kernel.function, mesh=mesh, in_specs=WHOLE, out_specs=WHOLE, check_vma=False)
-        kernel = kernel.with_function(function)
+        kernel = kernel.with_function(function).quick()  # it never runs
     input_gradients = sum(map(size_of, itertools.compress(types[: program.given], tracked)))
     with jax.enable_x64(program.wide):
         if program.stages is not None:
