@@ -11,8 +11,18 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from ._errors import UsageError
+
 # Whether `distributed.initialize` found this to be the only process.
 alone = False
+# Each exchange starts with a message of this many 8-byte words, so that processes that are out of step find that out.
+# The first two say what it is for, and the rest carry a short vector.
+_OPENING = 8
+_OUT_OF_STEP = "Every process must make the same calls in the same order, such as steps, saves and barriers."
+_SHARDED = (
+    "A sharded parameter or optimizer state has slices in every process, so all of them must read or save it at the "
+    "same point. Do not put that under `if process_index() == 0`."
+)
 
 
 def is_initialized() -> bool:
@@ -46,9 +56,30 @@ def _exchange(own: np.ndarray, only_first: bool) -> np.ndarray:
         return np.array((first if only_first else gather)(whole).addressable_data(0)).view(own.dtype)
 
 
+def _opening(purpose: int, payload: bytes = b"", is_sharded: bool = False) -> np.ndarray:
+    """Every process's ``payload``, padded, as rows of bytes. Raises if their purposes differ."""
+    words = np.array([purpose, is_sharded], np.int64).tobytes() + payload
+    found = _exchange(np.frombuffer(words.ljust(8 * _OPENING, b"\0"), np.int64), False)
+    if (others := np.flatnonzero(found[:, 0] != purpose)).size:
+        raise UsageError(
+            f"Process {others[0]} is at another point of the program than process {index()}. "
+            + (_SHARDED if found[:, 1].any() else _OUT_OF_STEP)
+        )
+    return np.ascontiguousarray(found[:, 2:]).view(np.uint8)
+
+
+def meet_to_gather(what: object) -> None:
+    """Wait until every process is about to gather the sharded array that ``what`` describes."""
+    _opening(digest(("gather", what)), is_sharded=True)
+
+
 def rows(own: np.ndarray) -> np.ndarray:
     """Every process's vector, as ``(processes, len(own))``. All of them must call it."""
-    return own[None] if count() == 1 else _exchange(own, False)
+    if count() == 1:
+        return own[None]
+    fits = own.nbytes <= 8 * (_OPENING - 2)
+    found = _opening(digest((own.shape, own.dtype)), own.tobytes() if fits else b"")
+    return np.ascontiguousarray(found[:, : own.nbytes]).view(own.dtype) if fits else _exchange(own, False)
 
 
 def gather(*numbers: int) -> np.ndarray:

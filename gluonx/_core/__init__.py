@@ -17,7 +17,7 @@
 """
 
 from ._array import BaseArray, context_of, upload
-from ._buffer import Buffer, Lazy, fails_late
+from ._buffer import Buffer, Lazy, OnHost, fails_late
 from ._cache import Cache, bounded_jit, renamed
 from ._call import as_number, call, described, expose, fit_numbers, write_out
 from ._deferred import Deferred, DeferredInitializationError

@@ -24,6 +24,8 @@ class Lazy:
     __slots__ = ()
     shape: tuple[int, ...]
     dtype: np.dtype
+    # If not, each read resolves it again, and the buffer never holds the value.
+    is_kept = True
 
     def resolve(self, ctx: Context) -> jax.Array:
         """The value, for a buffer on ``ctx``."""
@@ -45,6 +47,8 @@ class Buffer:
         value = self.value
         while isinstance(value, Lazy):
             found = value.resolve(ctx)
+            if not value.is_kept:
+                return found
             if self.value is value:  # another thread may have written meanwhile
                 self.value = found
             value = self.value
@@ -81,6 +85,19 @@ class Zeros(Lazy):
             with contextlib.suppress(OSError, OverflowError):  # NumPy's out-of-memory error is clearer
                 return np.ndarray(self.shape, self.dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
         return np.zeros(self.shape, self.dtype)
+
+
+class OnHost(Lazy):
+    """Values that go to a device only when they are read there. They may be sliced first, and never get there whole."""
+
+    __slots__ = ("shape", "dtype", "values")
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.shape, self.dtype, self.values = values.shape, values.dtype, values
+
+    def resolve(self, ctx: Context) -> jax.Array:
+        with jax.core.eval_context():
+            return put(self.values.copy(), ctx._device)  # JAX may adopt the memory, and other buffers share it
 
 
 def fails_late(ctx: Context) -> bool:

@@ -6,12 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import jax
+import numpy as np
 
+from .. import _processes
 from .._core import (
     DONATING,
     BaseArray,
     Buffer,
     Lazy,
+    OnHost,
     Pending,
     are_owned,
     exclusively,
@@ -26,6 +29,8 @@ from .._core import (
 )
 from ..context import Context
 from ._mesh import WHOLE, Devices
+from ._sliced import Sliced
+from ._slicing import Slicing, slicing_of
 
 A = TypeVar("A", bound=BaseArray)
 
@@ -77,17 +82,27 @@ class GlobalArray(list[A]):
     """A list of arrays of one shape, one per context, that programs over those devices take as one ``jax.Array``.
 
     Its sharding says replicated, but nothing checks that the shards agree: gradients and running statistics do not.
+    Once it is *sliced*, each device holds only a part of one value, and every context's array stands for all of that.
     """
 
     # The shards' versions when they were last known to be equal.
     _equal_at: list[int] | None = None
 
     @classmethod
-    def of(cls, kind: type[A], ctx: Context, devices: Devices, whole: jax.Array) -> GlobalArray[A]:
+    def of(cls, kind: type[A], ctx: Context, devices: Devices, whole: jax.Array | Sliced) -> GlobalArray[A]:
         """The result of a program over ``devices``, with only its shard on ``ctx`` as an array."""
         found = cls([kind._wrap(whole, ctx)])
-        found.write(devices, whole)
+        if not isinstance(whole, Sliced):
+            found.write(devices, whole)
         return found
+
+    @classmethod
+    def copies_of(cls, array: A, contexts: Sequence[Context]) -> GlobalArray[A]:
+        """``array`` on each context. Where it might yet be sliced, it waits on the host until it is read."""
+        if len(contexts) * _processes.count() == 1 or not (isinstance(array._type, Lazy) or array._is_known()):
+            return cls(array._wrap(array._copied_to(ctx)[0], ctx) for ctx in contexts)
+        values = array._type if isinstance(array._type, OnHost) else OnHost(np.array(array))
+        return cls(array._wrap(values, ctx) for ctx in contexts)
 
     def __reduce__(self) -> tuple[object, ...]:
         return list, (), None, iter(self)
@@ -111,10 +126,60 @@ class GlobalArray(list[A]):
         if len(self) > 1:
             exclusively(lambda: self._shards(devices, equal=True))
 
+    def common(self, ctx: Context) -> A | None:
+        """An array on ``ctx`` with the value that all shards stand for, if they are sliced or still on the host."""
+        held = self[0]._type
+        if not isinstance(held, OnHost | Sliced) or any(shard._type is not held for shard in self):
+            return None
+        if isinstance(held, Sliced):  # later updates must not reach it
+            held = Sliced(held.devices, held.slicing, held.packed(ctx))
+        return self[0]._wrap(held, ctx)
+
+    def slicing_on(self, devices: Devices) -> Slicing | None:
+        """How it is sliced, if it now is over ``devices``."""
+        held = self[0]._type
+        is_sliced = isinstance(held, Sliced) and held.devices is devices and all(shard._type is held for shard in self)
+        return held.slicing if is_sliced else None  # type: ignore[union-attr]
+
+    def operand(self, devices: Devices) -> tuple[jax.Array, Slicing | None]:
+        """The global array as it is held: packed, with its slicing, or else whole."""
+        slicing = self.slicing_on(devices)
+        return self[0]._type.packed(self[0]._ctx) if slicing else self.read(devices), slicing  # type: ignore[union-attr]
+
+    def slice(self, devices: Devices, source: A | None = None) -> bool:
+        """Keep only a slice on each device, of ``source`` or of the first shard. Returns False if it cannot be cut."""
+        if source is None and self.slicing_on(devices):
+            return True
+        source = self[0] if source is None else source
+        slicing = slicing_of(source._type, devices.size)  # type: ignore[arg-type]
+        if slicing:
+            self._hold(Sliced.of(source, devices, slicing))
+        return slicing is not None
+
+    def write_gradient(self, total: GlobalArray[A], devices: Devices) -> None:
+        """Give each context its slice of ``total``, the sum of all contexts' gradients, if that is sliced."""
+        if slicing := total.slicing_on(devices):
+            self._hold(Sliced(devices, slicing, total.operand(devices)[0], is_gradient=True))
+
+    def sum(self, devices: Devices, slicing: Slicing) -> jax.Array:
+        """The sum of the shards, packed."""
+        if self.slicing_on(devices):
+            return self.operand(devices)[0]
+        if all(shard._is_unallocated() for shard in self):
+            return Sliced.of(self[0], devices, slicing).packed(self[0]._ctx)
+        return devices.sum([self], slicings=[slicing])[0]
+
+    def _to_donate(self, devices: Devices, in_slices: bool) -> Buffer:
+        ctx, held = self[0]._ctx, self[0]._type
+        if in_slices and isinstance(held, Sliced) and self.slicing_on(devices):
+            self._hold(held)  # for the views to see a new version
+            return held.to_donate(ctx)
+        return self._shards(devices, equal=True).joined(ctx, to_donate=True)
+
     def _versions(self) -> list[int]:
         return [shard._buffer.version for shard in self]
 
-    def _hold(self, shards: _Shards) -> None:
+    def _hold(self, shards: Lazy) -> None:
         for shard in self:
             if shard._view is not None:  # an optimizer's state may be a reshaped array
                 shard._buffer, shard._view = Buffer(shards), None
@@ -145,15 +210,21 @@ class GlobalArray(list[A]):
 
 
 def update_globally(
-    devices: Devices, arrays: Sequence[GlobalArray[A]], program: Callable[..., Sequence[jax.Array]], *operands: object
+    devices: Devices,
+    arrays: Sequence[GlobalArray[A]],
+    program: Callable[..., Sequence[jax.Array]],
+    *operands: object,
+    in_slices: bool = False,
 ) -> None:
-    """``update_in_place`` on all devices. Shards that have come to differ start from the first one's value."""
+    """``update_in_place`` on all devices. Shards that have come to differ start from the first one's value.
+
+    With ``in_slices``, the program takes and gives sliced arrays packed. Otherwise they become whole again.
+    """
 
     def update() -> None:
         with jax.core.eval_context():
-            ctx = arrays[0][0]._ctx
-            buffers = [array._shards(devices, equal=True).joined(ctx, to_donate=True) for array in arrays]
-            overwrite(buffers, ctx, program, *operands)
+            buffers = [array._to_donate(devices, in_slices) for array in arrays]
+            overwrite(buffers, arrays[0][0]._ctx, program, *operands)
 
     if devices.size > 1 or any(len(array) > 1 for array in arrays):
         exclusively(update)

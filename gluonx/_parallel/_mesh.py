@@ -17,6 +17,7 @@ from .._core import BaseArray, Kernel, Tracked, bounded_jit, execute, move, put,
 from .._dtypes import precision_for
 from .._errors import UsageError
 from ..context import Context
+from ._slicing import Slicing
 
 T = TypeVar("T")
 
@@ -44,9 +45,9 @@ class Devices:
             by_id = {device.id: device for device in jax.devices(self.local[0].platform)}
             devices = [by_id[number] for number in _processes.gather(*(device.id for device in self.local)).flat]
         self.size = len(devices)
+        self.positions = tuple(map(devices.index, self.local))  # of the local devices in the mesh
         self.mesh = Mesh(np.array(devices), (AXIS,))
         self.shardings = {spec: NamedSharding(self.mesh, spec) for spec in (SPLIT, WHOLE)}
-        self._all_reduce = bounded_jit(self.mapped(sum_over_devices, WHOLE, WHOLE))
 
     def join(self, parts: Sequence[jax.Array | np.ndarray], spec: PartitionSpec = SPLIT) -> jax.Array:
         """One array from a part per local device: concatenated along axis 0, or with ``WHOLE`` taken as replicas.
@@ -75,10 +76,13 @@ class Devices:
         """``value`` on every device."""
         return self.join([value] * len(self.local), WHOLE)
 
-    def sum(self, parts: Sequence[Sequence[BaseArray]], mean: bool = False) -> list[jax.Array]:
+    def sum(
+        self, parts: Sequence[Sequence[BaseArray]], mean: bool = False, slicings: Sequence[Slicing | None] = ()
+    ) -> list[jax.Array]:
         """For each list of arrays, their sum over all processes, on every device. A device without one adds nothing.
 
-        A mesh with one local device also takes arrays from other devices, and can take the ``mean`` of those.
+        A mesh with one local device also takes arrays from other devices, and can take the ``mean`` of those. With
+        ``slicings``, each sum that has one comes packed, with a slice on each device.
         """
         local: Sequence[Sequence[jax.Array | np.ndarray]]
         if len(self.local) == 1:
@@ -86,7 +90,7 @@ class Devices:
         else:
             local = [self._on_each(each) for each in parts]
         wholes = [self.join(each, WHOLE) for each in local]
-        return wholes if self.size == 1 else self._all_reduce(wholes)
+        return wholes if self.size == 1 else _reduced(wholes, self, tuple(slicings or [None] * len(wholes)))
 
     def _on_each(self, arrays: Sequence[BaseArray]) -> list[jax.Array | np.ndarray]:
         values, like = {array._ctx._device: array._value for array in arrays}, arrays[0]._type
@@ -119,7 +123,12 @@ def _add_parts(parts: list[list[jax.Array]], mean: bool) -> list[jax.Array]:
     return [functools.reduce(operator.add, [x / len(each) for x in each] if mean else each) for each in parts]
 
 
-_add = bounded_jit(_add_parts, static_argnums=(1,))
+def _all_reduce(wholes: list[jax.Array], devices: Devices, slicings: tuple[Slicing | None, ...]) -> list[jax.Array]:
+    specs = [slicing.spec if slicing else WHOLE for slicing in slicings]
+    return devices.mapped(functools.partial(sum_over_devices, slicings=slicings), WHOLE, specs)(wholes)
+
+
+_add, _reduced = bounded_jit(_add_parts, static_argnums=(1,)), bounded_jit(_all_reduce, static_argnums=(1, 2))
 _devices = functools.cache(Devices)
 
 
@@ -144,9 +153,13 @@ def _replica_devices(contexts: tuple[Context, ...], everywhere: bool) -> Devices
     return _devices(contexts if fits else contexts[:1], everywhere)
 
 
-def sum_over_devices(values: Sequence[jax.Array]) -> list[jax.Array]:
-    """Under a mapped function, each value summed over ``AXIS``. Small ones of a dtype travel as one vector."""
-    sums = jax.lax.psum({i: value for i, value in enumerate(values) if value.size >= _SENT_ALONE_FROM}, AXIS)
+def sum_over_devices(values: Sequence[jax.Array], slicings: Sequence[Slicing | None]) -> list[jax.Array]:
+    """Under a mapped function, each value summed over ``AXIS``, or this device's slice of that if it has a slicing.
+
+    Small ones of a dtype travel as one vector.
+    """
+    sums = {i: slicing.scatter(values[i]) for i, slicing in enumerate(slicings) if slicing}
+    sums |= jax.lax.psum({i: x for i, x in enumerate(values) if x.size >= _SENT_ALONE_FROM and i not in sums}, AXIS)
     small = {i: value for i, value in enumerate(values) if i not in sums}
     for dtype in dict.fromkeys(value.dtype for value in small.values()):
         group = {i: value for i, value in small.items() if value.dtype == dtype}

@@ -144,7 +144,9 @@ class NDArray(OperatorMethods, is_kind=True):
             computed(self._value)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self._concrete(), dtype, copy=copy)
+        # A view of a gathered value would keep all of that on a device.
+        is_gathered = not getattr(self._type, "is_kept", True)
+        return np.array(self._concrete(), dtype, copy=True if is_gathered and copy is None else copy)
 
     def __jax_array__(self) -> jax.Array:
         return for_jax(self)

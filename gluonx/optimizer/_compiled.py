@@ -95,15 +95,15 @@ class RuleOptimizer(Optimizer):
             key = STREAMS.take(weights[0].context, len(weights)) + steps
         return Operands(rows.T.astype(dtype, order="C"), np.array(shared, dtype), key)
 
-    def _apply(self, weights: Sequence[NDArray], states: Sequence[State]) -> Apply:
-        """The program that updates weights and states like these."""
+    def _apply(self, weights: Sequence[NDArray], states: Sequence[State], is_nested: bool = False) -> Apply:
+        """The program that updates weights and states like these. ``is_nested`` if another ``jit`` will call it."""
         options = tuple((name, getattr(self, name)) for name in self._options)
         names = ("lr", "wd", *self._derived, "rescale_grad", *self._numbers, *self._bounds)
         update_one = _update_of_one(self._rule, self._constrain, names, options)
         layout = tuple([(master is not None, len(buffers)) for master, buffers in states])
         kinds = tuple([(weight.shape, weight._type.dtype, each) for weight, each in zip(weights, layout, strict=True)])
         # Under a transformation, JAX takes no compiler options.
-        is_on_cpu = all(weight._ctx.device_type != "gpu" for weight in weights[:1]) and runs_at_once()
+        is_on_cpu = all(weight._ctx.device_type != "gpu" for weight in weights[:1]) and runs_at_once() and not is_nested
         key = update_one, kinds, is_on_cpu
         return _PROGRAMS.get(key) or _PROGRAMS.add(key, _update_in_groups(update_one, kinds, is_on_cpu))
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import lr_scheduler
-from .._core import upload
+from .._core import OnHost
 from .._errors import OperatorError
 from ..context import Context
 from ..formats import DeviceArray
@@ -68,7 +68,7 @@ def to_plain(tree: Any, what: str = "An optimizer's state") -> Any:
 
 def from_plain(tree: Any, ctx: Context) -> Any:
     """The reverse of ``to_plain``, with the arrays on ``ctx``."""
-    return map_leaves(lambda x: NDArray(upload(x.values, ctx), ctx) if isinstance(x, DeviceArray) else x, tree)
+    return map_leaves(lambda x: NDArray._wrap(OnHost(x.values), ctx) if isinstance(x, DeviceArray) else x, tree)
 
 
 def plain_attributes(owner: Any, skipped: Collection[str] = ()) -> dict[str, Any]:

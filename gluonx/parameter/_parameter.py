@@ -26,7 +26,7 @@ from .._core import (
 )
 from .._dtypes import FLOATS, as_dtype
 from .._errors import UsageError
-from .._parallel import GlobalArray
+from .._parallel import GlobalArray, replica_devices
 from ..context import Context, _as_context, cpu, current_context
 from ..nd import NDArray
 
@@ -76,6 +76,8 @@ class Parameter(Watched):
     _from_first_process = False
     _made_frozen = False
     _has_trainer = False
+    # Set by a Trainer that shards it: whether its slices span all processes.
+    _sliced_everywhere: bool | None = None
     # A weak reference to the highest block that has collected it, and that block's height.
     _collector: tuple[Any, int] = (None, -1)
 
@@ -223,7 +225,7 @@ class Parameter(Watched):
     def _init_impl(self, data: NDArray, ctx_list: Sequence[Context]) -> None:
         with self._lock, untraced():
             data = data.astype(self._dtype, copy=False)
-            self._place([data.copyto(ctx) for ctx in ctx_list])
+            self._place(GlobalArray.copies_of(data, ctx_list))
 
     def _place(self, replicas: list[NDArray]) -> None:
         # SyncBatchNorm is traced differently when it has peers.
@@ -236,6 +238,19 @@ class Parameter(Watched):
         self._data, self._deferred_init = GlobalArray(replicas), ()
         if self._from_first_process:
             self._take_first_processes_value()
+        self._slice()
+
+    def _slice(self, value: NDArray | None = None) -> bool:
+        """If a Trainer shards it, keep a slice on each device, of ``value`` or of its own. Returns whether it did."""
+        if self._sliced_everywhere is None or self._data is None:
+            return False
+        with untraced():
+            return self._data.slice(replica_devices(self._ctx_list, self._sliced_everywhere), value)
+
+    def _distinct_data(self) -> list[NDArray]:
+        """Its arrays, or one for all if they stand for one value that no device holds whole."""
+        common = self._data.common(cpu()) if isinstance(self._data, GlobalArray) else None
+        return list(self._data or ()) if common is None else [common]
 
     def _take_first_processes_value(self) -> None:
         """Give it the value that it has in process 0, now or when it is initialized. All processes must call this."""
@@ -368,12 +383,16 @@ class Parameter(Watched):
                 self._init_impl(data, self._deferred_init[1])
                 return
         with state_of(recording=False):
+            if active_trace() is None and self._slice(data.astype(self._dtype, copy=False)):
+                return
             for replica in self._data if active_trace() is None else [self._replica(data.context)]:
                 replica._write(data.astype(self._dtype, copy=False).as_in_context(replica.context)._value)
 
     def _reduce(self) -> NDArray:
         """The mean of its copies, on ``cpu(0)``. Running statistics differ between contexts."""
-        replicas = self.list_data()
+        replicas = self._distinct_data() or self.list_data()
+        if replicas[0] is not self._data[0]:
+            return replicas[0]
         with untraced():
             if len(replicas) == 1 or replicas[0]._type.dtype not in FLOATS:
                 return replicas[0].copyto(cpu())
@@ -399,11 +418,14 @@ class Parameter(Watched):
         if self._data is None or unchanged:
             return
         with untraced():
-            self._data = GlobalArray(data.astype(dtype) for data in self._data)
+            converted = [data.astype(dtype) for data in self._distinct_data()]
+            is_common = self._data.common(cpu()) is not None
+            self._data = GlobalArray.copies_of(converted[0], self._ctx_list) if is_common else GlobalArray(converted)
             if self._grad is not None:
                 pairs = zip(self._data, self._grad, strict=True)
                 self._grad = GlobalArray(x._zeros_like() if g._is_unallocated() else g.astype(dtype) for x, g in pairs)
             self._mark(self._data)
+        self._slice()
         self._compile_epoch += 1
 
     def _cast_with_block(self, dtype: Any) -> None:
@@ -470,7 +492,7 @@ class Parameter(Watched):
         return variable
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_trainer": None, "_var": None, "_collector": (None, -1)}
+        return vars(self) | {"_trainer": None, "_var": None, "_collector": (None, -1), "_sliced_everywhere": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -6,7 +6,7 @@ It donates nothing, since it may run out of memory. The Trainer's update follows
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -15,10 +15,20 @@ import numpy as np
 from jax import lax
 
 from .. import _processes
-from .._compiler import AXIS
+from .._compiler import AXIS, CPU_OPTIONS, with_gathered
 from .._core import BaseArray, Kernel, Program, Results, bounded_jit, fails_late, put, raise_if_flagged
 from .._dtypes import FLOATS, precision_for
-from .._parallel import SPLIT, WHOLE, Devices, GlobalArray, replica_devices, sum_over_devices
+from .._parallel import (
+    SPLIT,
+    WHOLE,
+    Devices,
+    GlobalArray,
+    Sliced,
+    Slicing,
+    replica_devices,
+    slicing_of,
+    sum_over_devices,
+)
 from .._streams import STREAMS
 from ..context import Context
 from ..nd import NDArray
@@ -29,12 +39,14 @@ if TYPE_CHECKING:
 
 # Values by their position among the operands of the traced function.
 ByPosition = dict[int, jax.Array]
+# Positions of operands, each with the way that it is cut up.
+Slicings = tuple[tuple[int, Slicing], ...]
 
 
 class _Results(NamedTuple):
     outputs: list[jax.Array]
     changed: ByPosition  # what the function wrote, such as running statistics
-    gradients: ByPosition  # each device's own
+    gradients: ByPosition  # each device's own, for the weights that are whole
     sums: ByPosition  # over all devices, if there are several
 
 
@@ -65,6 +77,7 @@ class GradientProgram:
     ) -> None:
         self.program, self.contexts = program, contexts
         self.micro_batches, self.batch_axis = micro_batches, batch_axis
+        self.shard = trainer._shard
         self.alone = len(contexts) * _processes.count() == 1
         self.undivided = self.alone and micro_batches == 1
         captures = dict(enumerate(program.captures, program.given))
@@ -82,10 +95,11 @@ class GradientProgram:
             and all(types[position].size for position in self.parameters)
             and all(types[position].dtype in FLOATS for position in self.trained.values())
         )
-        self.signature = _processes.digest((types, program.jaxpr.out_avals, self.trained, len(contexts)))
+        self.signature = _processes.digest((types, program.jaxpr.out_avals, self.trained, len(contexts), self.shard))
         self._dtypes = {each.dtype for each in types} | {np.dtype("float64" if program.wide else "float32")}
         self._jitted: Any = None
         self._operand_types: Any = None
+        self._made_for: object = None
 
     @property
     def arrays(self) -> dict[int, BaseArray]:
@@ -99,7 +113,7 @@ class GradientProgram:
         return replica_devices(self.contexts, everywhere=True)
 
     def __call__(
-        self, batch: Sequence[NDArray], joined: bool
+        self, batch: Sequence[NDArray], joined: bool, loss_scale: float | None = None
     ) -> tuple[list[list[NDArray]], list[GlobalArray[NDArray]]]:
         """Fill each context's gradients. Gives the function's outputs, and the summed gradients of ``trained``.
 
@@ -109,17 +123,23 @@ class GradientProgram:
         shards = {position: each._shards_on(contexts) for position, each in self.parameters.items()}
         trained = {position: self.parameters[position] for position in self.trained.values()}
         with precision_for(self._dtypes):
-            captured = {position: each.read(devices) for position, each in shards.items()}
+            sliced = self._sliced(shards, trained)
+            captured = {
+                i: each.operand(devices)[0] if i in sliced else each.read(devices) for i, each in shards.items()
+            }
             captured |= {position: devices.replicate(array._value) for position, array in arrays.items()}
             earlier = {
-                position: each._grad.read(devices) for position, each in trained.items() if each.grad_req == "add"
+                i: each._grad.sum(devices, sliced[i]) if i in sliced else each._grad.read(devices)
+                for i, each in trained.items()
+                if each.grad_req == "add"
             }
             for parameter in trained.values():
                 for shard in parameter._data:
                     shard._leaf.release()
             draws = self.program.draws * self.micro_batches
             key = devices.join([STREAMS.take(ctx, draws) for ctx in contexts]) if draws else None
-            results = self._run(self._dealt(batch), key, captured, earlier)
+            scale = None if loss_scale is None else np.float32(loss_scale)
+            results = self._run(tuple(sliced.items()), self._dealt(batch), key, captured, earlier, scale)
             if self.program.flag is not None:
                 raise_if_flagged(devices.split(results.changed.pop(self.program.flag), WHOLE)[0], self.program.faults)
             for position, whole in results.changed.items():
@@ -128,26 +148,54 @@ class GradientProgram:
                 else:
                     array = arrays[position]
                     array._write(put(devices.split(whole, WHOLE)[0], array._ctx._device))
-            for position, parameter in trained.items():
-                parameter._grad.write(devices, results.gradients[position])
+            for position, whole in results.gradients.items():
+                trained[position]._grad.write(devices, whole)
             outputs = self._collected(results.outputs, joined)
         if self.alone:
             return outputs, [parameter._grad for parameter in trained.values()]
-        return outputs, [GlobalArray.of(NDArray, contexts[0], devices, results.sums[position]) for position in trained]
+        scattered = dict(self._scattered(devices))
+        sums = {i: Sliced(devices, scattered[i], x) if i in scattered else x for i, x in results.sums.items()}
+        return outputs, [GlobalArray.of(NDArray, contexts[0], devices, sums[position]) for position in trained]
+
+    def _sliced(self, shards: dict[int, GlobalArray[NDArray]], trained: dict[int, Parameter]) -> dict[int, Slicing]:
+        """The parameters that the program takes in slices. It cannot write to those, or give them whole gradients."""
+        if self.alone:
+            return {}
+        devices, program, found = self._devices, self.program, {}
+        for position, array in shards.items():
+            if position not in program.assigned + program.updated and (
+                position not in trained or self.shard == "parameters"
+            ):
+                if position in trained:
+                    array.slice(devices)
+                if slicing := array.slicing_on(devices):
+                    found[position] = slicing
+        return found
+
+    def _scattered(self, devices: Devices) -> Slicings:
+        """The gradients of whose sum each device gets only a slice."""
+        types = self.program.jaxpr.in_avals if self.shard else ()
+        found = {i: slicing_of(types[i], devices.size) for i in self.trained.values() if types}
+        return tuple((position, slicing) for position, slicing in found.items() if slicing)
+
+    def step_on(self, devices: Devices | None, sliced: Slicings) -> _Step:
+        """The program's description for a mesh, or with None for one device."""
+        program = self.program
+        written, trained = (*program.assigned, *program.updated), tuple(self.trained.values())
+        scattered = () if devices is None else self._scattered(devices)
+        details = program.returned, written, program.flag, program.draws, trained, self.micro_batches
+        return _Step(*details, devices, sliced, scattered)
 
     def compiled(self) -> jax.stages.Compiled:
         """The program that has run, compiled."""
         with precision_for(self._dtypes):
             return self._jitted.lower(*self._operand_types).compile()
 
-    def _run(self, *operands: Any) -> _Results:
-        if self._jitted is None:
-            program = self.program
-            written, trained = (*program.assigned, *program.updated), tuple(self.trained.values())
-            devices = None if self.alone else self._devices
-            step = _Step(program.returned, written, program.flag, program.draws, trained, self.micro_batches, devices)
-            self._jitted = program.kernel.variant(step, lambda: step.compile(program.kernel))
-            self._operand_types = jax.tree.map(_type_of, operands)
+    def _run(self, sliced: Slicings, *operands: Any) -> _Results:
+        if self._made_for != (sliced, operands[-1] is None):
+            kernel, step = self.program.kernel, self.step_on(None if self.alone else self._devices, sliced)
+            self._jitted = kernel.variant(step, lambda: step.compile(kernel))
+            self._operand_types, self._made_for = jax.tree.map(_type_of, operands), (sliced, operands[-1] is None)
         results: _Results = self._jitted(*operands)
         if fails_late(self.contexts[0]) or self.program.kernel.calls_back:
             results.outputs[0].block_until_ready()  # so that a failure comes out before anything is written
@@ -173,7 +221,8 @@ class GradientProgram:
 class _Step(NamedTuple):
     """How a traced function's kernel becomes the gradients' program. It holds no parameter, so that it can be shared.
 
-    The function gives ``returned`` outputs, and then new values for the operands at ``written``.
+    The function gives ``returned`` outputs, and then new values for the operands at ``written``. The
+    operands in ``sliced`` come packed, and so do the sums of the gradients in ``scattered``.
     """
 
     returned: int
@@ -183,13 +232,24 @@ class _Step(NamedTuple):
     trained: tuple[int, ...]
     micro_batches: int
     devices: Devices | None
+    sliced: Slicings
+    scattered: Slicings
 
     def compile(self, kernel: Kernel) -> Any:
-        function: Callable[..., _Results] = functools.partial(self._on_each_device, kernel.function)
-        if self.devices is not None:
-            in_specs, out_specs = (SPLIT, SPLIT, WHOLE, WHOLE), _Results(SPLIT, WHOLE, WHOLE, WHOLE)  # type: ignore[arg-type]
-            function = self.devices.mapped(function, in_specs, out_specs)
-        return kernel.compile(function, "train_step")
+        on_each, devices = functools.partial(self._on_each_device, kernel.function), self.devices
+        if devices is None:
+            return kernel.compile(on_each, "train_step")
+
+        def train_step(batch: Any, key: Any, captured: ByPosition, earlier: ByPosition, scale: Any) -> _Results:
+            in_specs = (SPLIT, SPLIT, _specs(captured, self.sliced), _specs(earlier, self.sliced), WHOLE)
+            out_specs = _Results(SPLIT, WHOLE, WHOLE, _specs(self.trained, self.scattered))  # type: ignore[arg-type]
+            return devices.mapped(on_each, in_specs, out_specs)(batch, key, captured, earlier, scale)
+
+        if devices.local[0].platform != "cpu":
+            return jax.jit(train_step)
+        if self.sliced:  # these options keep the barriers that stop XLA from gathering every weight at once
+            kernel = Kernel(kernel.name, kernel.function, kernel.wide, CPU_OPTIONS, kernel.calls_back, kernel.is_quick)
+        return kernel.compile(train_step, "train_step")
 
     def _on_each_device(
         self,
@@ -198,21 +258,29 @@ class _Step(NamedTuple):
         key: jax.Array | None,
         captured: ByPosition,
         earlier: ByPosition,
+        scale: jax.Array | None,
     ) -> _Results:
-        trained = self.trained
+        trained, sliced = self.trained, dict(self.sliced)
         state = {position: captured[position] for position in self.written if position in captured}
 
         def micro_step(state: ByPosition, batch: list[jax.Array], key: jax.Array | None) -> tuple[Any, ...]:
-            def total_loss(weights: ByPosition) -> tuple[jax.Array, tuple[list[jax.Array], ByPosition]]:
-                values = captured | state | weights
+            def total_loss(weights: ByPosition, frozen: ByPosition) -> tuple[jax.Array, tuple[Any, ...]]:
+                values = captured | frozen | state | weights
                 keys = [] if key is None else [key]
                 outputs, updates = function(*batch, *(values[i] for i in sorted(values)), *keys)
                 written = zip(self.written, [*outputs[self.returned :], *updates], strict=True)
-                return outputs[0].sum(), (list(outputs[: self.returned]), {i: x for i, x in written if i in state})
+                total = outputs[0].sum() if scale is None else (outputs[0].astype(scale.dtype) * scale).sum()
+                return total, (list(outputs[: self.returned]), {i: x for i, x in written if i in state})
 
-            weights = {position: state.get(position, captured[position]) for position in trained}
-            grads, (outputs, new_state) = jax.grad(total_loss, has_aux=True)(weights)
-            return new_state, grads, outputs
+            def differentiated(wholes: ByPosition) -> tuple[ByPosition, tuple[Any, ...]]:
+                values = captured | wholes | state
+                grads, rest = jax.grad(total_loss, has_aux=True)({i: values[i] for i in trained}, wholes)
+                return {i: grads.pop(i) for i in trained if i in wholes}, (grads, *rest)
+
+            slices = {position: captured[position] for position in sliced}
+            summed, rest = with_gathered(differentiated, slices, sliced, batch) if slices else differentiated({})
+            grads, outputs, new_state = rest
+            return new_state, grads | summed, outputs
 
         def accumulate(carry: tuple[Any, ...], batch: list[jax.Array]) -> tuple[Any, list[jax.Array]]:
             state, totals, key = carry
@@ -234,8 +302,14 @@ class _Step(NamedTuple):
         if self.flag is not None:  # every process must raise, or the others would wait for it
             flags = lax.all_gather(state[self.flag], AXIS)
             state[self.flag] = flags[jnp.argmax(flags[:, 0] != 0)]
-        sums = dict(zip(trained, sum_over_devices([grads[i] for i in trained]), strict=True))
+        sums, scattered = {i: grads.pop(i) for i in trained if i in sliced}, dict(self.scattered)
+        sums |= zip(grads, sum_over_devices(list(grads.values()), list(map(scattered.get, grads))), strict=True)
         return _Results(outputs, state, grads, sums)
+
+
+def _specs(positions: Iterable[int], slicings: Slicings) -> dict[int, jax.sharding.PartitionSpec]:
+    packed = dict(slicings)
+    return {position: packed[position].spec if position in packed else WHOLE for position in positions}
 
 
 def _type_of(value: jax.Array) -> jax.ShapeDtypeStruct:

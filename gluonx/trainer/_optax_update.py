@@ -19,6 +19,7 @@ from ..formats import DeviceArray
 from ..nd import NDArray
 from ..optimizer import HALVES, Apply, MismatchError, as_number, widen, working_dtype
 from ..parameter import Parameter
+from ._sharding import ShardedUpdate
 from ._transformation import _RATE, Member, Transformation, _as_rate, _typed
 from ._update import Prepared
 
@@ -39,6 +40,11 @@ def _master_path(position: int) -> str:
 
 def _value_of(leaf: Any) -> Any:
     return leaf._value if isinstance(leaf, NDArray) else leaf
+
+
+def _on_host(leaf: Any) -> np.ndarray:
+    holds_key = is_key(leaf._type if isinstance(leaf, NDArray) else leaf)
+    return np.asarray(jax.random.key_data(_value_of(leaf)) if holds_key else leaf)
 
 
 def _owner(path: str) -> int | None:
@@ -96,7 +102,7 @@ class OptaxUpdate(Transformation):
             }
             stand_ins = self._seen_of(known)
             with precision_for(member.dtype for member in stand_ins):
-                leaves = self._initial(stand_ins)
+                leaves = self._by_path(jax.jit(functools.partial(self._state, stand_ins))(None))
             self._leaves = {path: leaf for path, leaf in leaves.items() if _RATE in path or _RATE_SCHEDULE in path}
         paths = [path for path in self._leaves if path.endswith(_RATE)]
         if len(paths) != 1:
@@ -123,38 +129,60 @@ class OptaxUpdate(Transformation):
         gathered = [path for path in self._leaves if _GATHERED.search(path) and _owner(path) in idle] if idle else []
         return sorted({_owner(path) or 0 for path in gathered if np.asarray(self._leaves[path]).any()})
 
-    def _initial(self, members: tuple[Member, ...], weights: list[Any] | None = None) -> dict[str, Any]:
-        return self._by_path(jax.jit(functools.partial(self._state, members))(weights))
-
     def _masters(self, members: tuple[Member, ...]) -> list[int]:
         return [member.position for member in members if self._multi_precision and member.dtype in HALVES]
 
-    def _arrange(self, members: tuple[Member, ...], ctx: Context) -> None:
+    def _arrange(self, members: tuple[Member, ...], ctx: Context, sharded: ShardedUpdate | None) -> None:
         """Give ``members`` a whole state on ``ctx``, from the leaves that exist and else from initial ones."""
-        weights = {member.position: self._params[member.position]._data[0]._value for member in members}
-        leaves = self._initial(members, list(weights.values()))
-        leaves |= {_master_path(position): weights[position].astype(FLOAT32) for position in self._masters(members)}
-        for path, initial in leaves.items():
-            kept = _value_of(self._leaves.get(path, initial))
-            if is_key(initial) and not is_key(kept):
-                kept = jax.random.wrap_key_data(kept, impl=jax.random.key_impl(initial))
-            if kept.shape != initial.shape:
-                owner = _owner(path)
-                raise UsageError(
-                    f"The optimizer's state for {path if owner is None else self._names[owner]!r} has shape "
-                    f"{kept.shape}, not {initial.shape}. Load states saved for this network, or make a new Trainer."
-                )
-            leaves[path] = kept if kept.dtype == initial.dtype else kept.astype(initial.dtype)
-        self._leaves |= {path: NDArray._wrap(put(leaf, ctx._device), ctx) for path, leaf in leaves.items()}
-        self._members, self._paths, self._ctx = members, list(leaves), ctx
+        masters, paths = self._masters(members), list[str]()
 
-    def prepare(self, indices: list[int], weights: list[NDArray], rescale_grad: float) -> Prepared:
+        def first_state(weights: list[jax.Array]) -> list[jax.Array]:
+            leaves = self._by_path(self._state(members, weights))
+            for member, weight in zip(members, weights, strict=True):
+                if member.position in masters:
+                    leaves[_master_path(member.position)] = weight.astype(FLOAT32)
+            paths[:] = leaves
+            return list(leaves.values())
+
+        weights = [self._params[member.position]._data for member in members]
+        if sharded:
+            arrays = sharded.first_state(first_state, weights)
+        else:
+            values = jax.jit(first_state)([weight[0]._value for weight in weights])
+            arrays = [NDArray._wrap(put(value, ctx._device), ctx) for value in values]
+        leaves = dict(zip(paths, arrays, strict=True))
+        del arrays
+        for path in [path for path in paths if path in self._leaves]:
+            leaves[path] = self._refitted(path, leaves[path]._type, ctx)
+            if sharded:
+                sharded.keep([leaves[path]])
+        self._leaves |= leaves
+        self._members, self._paths, self._ctx = members, paths, ctx
+
+    def _refitted(self, path: str, like: Any, ctx: Context) -> NDArray:
+        """The leaf at ``path`` as an array of this type."""
+        kept = _value_of(self._leaves[path])
+        if is_key(like) and not is_key(kept):
+            kept = jax.random.wrap_key_data(kept, dtype=like.dtype)
+        if kept.shape != like.shape:
+            owner = _owner(path)
+            raise UsageError(
+                f"The optimizer's state for {path if owner is None else self._names[owner]!r} has shape "
+                f"{kept.shape}, not {like.shape}. Load states saved for this network, or make a new Trainer."
+            )
+        return NDArray._wrap(put(kept if kept.dtype == like.dtype else kept.astype(like.dtype), ctx._device), ctx)
+
+    def prepare(
+        self, indices: list[int], weights: list[NDArray], rescale_grad: float, sharded: ShardedUpdate | None
+    ) -> Prepared:
         """Make missing state. Trainable parameters that are not at ``indices`` get zero gradients, and stay put."""
         ctx = weights[0].context
         members = self._present()
         multipliers = self._multipliers(members, indices)
         if members != self._members or ctx != self._ctx:
-            self._arrange(members, ctx)
+            self._arrange(members, ctx, sharded)
+        if sharded:
+            sharded.keep([self._leaves[path] for path in self._paths])
         updated = set(indices)
         idle = [member.position for member in members if member.position not in updated]
         key = (members, tuple(indices), self._multi_precision)
@@ -194,11 +222,9 @@ class OptaxUpdate(Transformation):
 
     def snapshot(self) -> dict[str, Any]:
         """All that a resumed run needs, as ``write_states`` takes it."""
-        values = {path: _value_of(leaf) for path, leaf in self._leaves.items()}
-        leaves = {path: jax.random.key_data(leaf) if is_key(leaf) else leaf for path, leaf in values.items()}
         return {
             "optimizer": _NAME,
-            "states": {path: DeviceArray(np.asarray(leaf)) for path, leaf in leaves.items()},
+            "states": {path: DeviceArray(_on_host(leaf)) for path, leaf in self._leaves.items()},
             "weights": {m.position: (m.shape, str(m.dtype), m.position in self._masters((m,))) for m in self._members},
             "hyperparameters": {"multi_precision": self._multi_precision},
         }

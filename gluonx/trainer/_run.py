@@ -57,7 +57,7 @@ def save_run(
     for each in trainers:
         each._finish_pending()
     plain = {name: to_plain(value, f"The extra '{name}'") for name, value in extras.items()}
-    copies = {key: [np.asarray(data) for data in each._data or ()] for key, each in parameters.items()}
+    copies = {key: [np.asarray(data) for data in each._distinct_data()] for key, each in parameters.items()}
     differing = _differing(copies)
     gathering = {key: each for key, each in parameters.items() if each.grad_req == "add" and each._data}
     own = {
@@ -233,7 +233,7 @@ def from_every_process(own: Any) -> list[Any]:
     write_states(stream, own)
     # A reader stops at the end of the states, so the padding does no harm.
     padded = stream.getvalue().ljust(_processes.gather(stream.tell()).max(), b"\0")
-    return [read_states(io.BytesIO(row)) for row in _processes._exchange(np.frombuffer(padded, np.uint8), False)]
+    return [read_states(io.BytesIO(row)) for row in _processes.rows(np.frombuffer(padded, np.uint8))]
 
 
 def _check_keys(parameters: dict[str, Parameter], keys: list[str]) -> None:
@@ -272,7 +272,8 @@ def _parameter_restorer(
         parameter.zero_grad()
         for position, data in enumerate(parameter.list_data()):
             data._fresh_grad = bool(own_fresh and own_fresh[position])
-            data._write(upload(own_values[position], data.context))
+            if any(value is not own_values[0] for value in own_values):
+                data._write(upload(own_values[position], data.context))
         for grad, value in zip(parameter._grad or (), own_gradients, strict=False):
             grad._write(upload(value, grad.context))
 

@@ -55,8 +55,6 @@ def check_compilable(trainer: Trainer) -> None:
         raise NeedsLoop("the trainer has code of its own")
     if not trainer._method.compiles:
         raise NeedsLoop("the optimizer has its own update method")
-    if trainer._amp_loss_scaler is not None:
-        raise NeedsLoop("a loss scale has to be checked on the host")
     if not have_own_devices(trainer._contexts):
         raise NeedsLoop("the contexts share a device, or are of different kinds")
 
@@ -111,7 +109,8 @@ class CompiledStep:
             return int(sizes.sum()), None
         trainer._end_step()
         self._last, indices = program, list(program.trained)
-        outputs, grads = program(arrays, joined)
+        scaler = trainer._amp_loss_scaler
+        outputs, grads = program(arrays, joined, scaler and scaler._take())
         trainer._apply(indices, grads, int(sizes.sum()), [each[0] for each in outputs])
         trainer._mark_updated(indices)
         program.program.replay(outputs[0], program.contexts[0])

@@ -10,10 +10,19 @@ import jax
 import numpy as np
 
 from .. import _processes, autograd
-from .._core import Leaf, Watched, computed, fails_late
+from .._core import Leaf, Watched, bounded_jit, computed, fails_late
 from .._dtypes import precision_for
 from .._errors import UsageError
-from .._parallel import Devices, GlobalArray, end_step, replica_devices, update_globally
+from .._parallel import (
+    Devices,
+    GlobalArray,
+    Sliced,
+    end_step,
+    have_own_devices,
+    replica_devices,
+    slicing_of,
+    update_globally,
+)
 from ..context import Context, current_context
 from ..formats import File, Pickled, name_of, read_states, write_states
 from ..kvstore import KVStore
@@ -23,6 +32,7 @@ from ..parameter import Forthcoming, Parameter, ParameterDict, merge_shapes
 from ._listing import common_contexts, distinct_parameters, passed_over, paths_of
 from ._matching import moved, positions_of
 from ._optax_update import OptaxUpdate
+from ._sharding import ShardedUpdate, check_shard, is_weight
 from ._step import CompiledStep
 from ._update import OptimizerUpdate
 
@@ -52,6 +62,8 @@ class Trainer(Watched):
             ``"dist_sync"`` the gradients of all processes are summed, and all start from the values of process 0.
         compression_params: Must be None, since gradients are never compressed.
         update_on_kvstore: Has no effect. ``allreduce_grads`` and ``update`` are always available.
+        shard: ``"states"`` splits the optimizer's state over the devices. ``"parameters"`` splits the weights and their
+            gradients too, and ``compile`` then gathers a layer's weights only while it runs. Results do not change.
     """
 
     _exposed = ("learning_rate", "optimizer", "_optimizer")
@@ -64,6 +76,8 @@ class Trainer(Watched):
     _paths: list[str] | None = None
     _passed_over: Sequence[tuple[str, Parameter]] = ()
     _plan: _Plan | None = None
+    _shard: str | None = None
+    _sharded_update: ShardedUpdate | None = None
 
     def __init__(
         self,
@@ -73,7 +87,11 @@ class Trainer(Watched):
         kvstore: str | KVStore | None = "device",
         compression_params: Mapping[str, Any] | None = None,
         update_on_kvstore: bool | None = None,
+        *,
+        shard: str | None = None,
     ) -> None:
+        check_shard(shard)
+        self._shard = shard
         distributed = _is_distributed(kvstore, compression_params)
         self._by_key = hasattr(params, "keys")
         self._params: list[Parameter] = []
@@ -99,8 +117,11 @@ class Trainer(Watched):
         self._summed = False
         self._ever_updated: set[int] = set()
         self._distributed = False
+        if shard:
+            self._check_shardable()
         if distributed:
             self._span_processes()
+        self._place_parameters(False)
 
     def _list(self, named: dict[str, Parameter]) -> None:
         common_contexts(param for param in named.values() if param.grad_req != "null" and param._has_contexts)
@@ -123,8 +144,32 @@ class Trainer(Watched):
         self._paths = None
         if isinstance(self._method, OptimizerUpdate):
             self.optimizer.param_dict = {index: self._params[index] for index in self._turns}
-        for param in self._params if self._distributed else ():
-            param._take_first_processes_value()
+        self._place_parameters(self._distributed)
+
+    def _check_shardable(self) -> None:
+        if not self._method.compiles:
+            raise UsageError(
+                f"shard={self._shard!r} needs a built-in optimizer or an Optax transformation, and "
+                f"{type(self.optimizer).__name__} has an update of its own. Use Optax, or leave shard out."
+            )
+        contexts = self._contexts
+        if len({ctx._device for ctx in contexts}) > 1 and not have_own_devices(contexts):
+            raise UsageError(f"shard={self._shard!r} needs different devices of one kind, and {contexts} are not.")
+
+    def _place_parameters(self, from_first_process: bool) -> None:
+        for param in self._params:
+            param._sliced_everywhere = self._distributed if self._shard == "parameters" and is_weight(param) else None
+            if from_first_process:
+                param._take_first_processes_value()
+            param._slice()
+
+    def _sharded_on(self, devices: Devices) -> ShardedUpdate | None:
+        if self._shard is None or devices.size == 1:
+            return None
+        if self._sharded_update is None or self._sharded_update.devices is not devices:
+            self._check_shardable()
+            self._sharded_update = ShardedUpdate(devices)
+        return self._sharded_update
 
     def _span_processes(self) -> None:
         if self._distributed or _processes.count() == 1:
@@ -134,8 +179,7 @@ class Trainer(Watched):
         self._distributed = True
         if isinstance(self._method, OptimizerUpdate):
             self._method.distributed = True
-        for param in self._params:
-            param._take_first_processes_value()
+        self._place_parameters(True)
 
     def compile(
         self, fn: Callable[..., Any], *, micro_batches: int = 1, batch_axis: int = 0, ignore_stale_grad: bool = False
@@ -274,9 +318,14 @@ class Trainer(Watched):
                 GlobalArray(_no_gradient(p) if i in owed else p._grad[:1]) for i, p in zip(indices, params, strict=True)
             ]
         devices = replica_devices(contexts if gradients == "sum" else contexts[:1], everywhere)
+        slicings = [slicing_of(param._data[0]._type, devices.size) if self._shard else None for param in params]
         with precision_for({param._data[0]._type.dtype for param in params}):
-            sums = devices.sum([_fresh_grads(param) or _no_gradient(param) for param in params], gradients == "mean")
-        return [GlobalArray.of(NDArray, contexts[0], devices, whole) for whole in sums]
+            parts = [_fresh_grads(param) or _no_gradient(param) for param in params]
+            sums = devices.sum(parts, gradients == "mean", slicings)
+        return [
+            GlobalArray.of(NDArray, contexts[0], devices, Sliced(devices, slicing, total) if slicing else total)
+            for total, slicing in zip(sums, slicings, strict=True)
+        ]
 
     def _total(self, loss: Any) -> float:
         """The sum of the losses of all contexts and processes."""
@@ -346,20 +395,26 @@ class Trainer(Watched):
         params = [self._params[index] for index in indices]
         weights = [param._data[0] for param in params]
         devices = replica_devices(params[0]._ctx_list, self._distributed)
+        sharded = self._sharded_on(devices)
         with precision_for({weight._type.dtype for weight in weights}):
+            if sharded and self._shard == "parameters":
+                grads = [_keep_sliced(param, grad, devices) for param, grad in zip(params, grads, strict=True)]
             values = self._computed(grads, devices)
             scaler = self._amp_loss_scaler
-            if scaler is not None and scaler._overflowed([grad[0] for grad in grads]):
+            if scaler is not None and scaler._overflowed(bool(_all_finite(values).addressable_data(0))):
                 return
             total = self._total(loss) * self._scale / batch_size if self._method.needs_loss() else None
             rescale_grad = self._scale / batch_size / (scaler._in_gradients if scaler else 1)
             if self._method.compiles:
-                apply, states, operands, idle = self._method.prepare(indices, weights, rescale_grad)
+                apply, states, operands, idle = self._method.prepare(indices, weights, rescale_grad, sharded)
                 if total is not None:
                     operands = operands._replace(loss=np.asarray(total, operands.numbers.dtype))
-                values += [GlobalArray(param._data[:1]).read(devices) for param in idle]
                 arrays = [*(param._data for param in params), *(GlobalArray([state]) for state in states)]
-                update_globally(devices, arrays, apply, values, operands)
+                if sharded:
+                    sharded.run(apply, arrays, [*grads, *(param._data for param in idle)], operands)
+                else:
+                    values += [GlobalArray(param._data[:1]).read(devices) for param in idle]
+                    update_globally(devices, arrays, apply, values, operands)
                 return
         del values  # an optimizer may write to its gradients
         self._optimizer.rescale_grad = rescale_grad
@@ -370,7 +425,7 @@ class Trainer(Watched):
 
     def _computed(self, grads: list[GlobalArray[NDArray]], devices: Devices) -> list[jax.Array]:
         """The gradients' values, once it is sure that they can be computed. An update cannot be taken back."""
-        values = [grad.read(devices) for grad in grads]
+        values = [grad.operand(devices)[0] for grad in grads]
         try:
             for value in values if fails_late(grads[0][0].context) else ():
                 computed(value)
@@ -452,6 +507,13 @@ class Trainer(Watched):
         return saved | {"parameters": shapes, "rescale_grad": self._scale}
 
 
+def _are_all_finite(values: list[jax.Array]) -> jax.Array:
+    return jax.numpy.stack([jax.numpy.isfinite(value).all() for value in values]).all()
+
+
+_all_finite = bounded_jit(_are_all_finite)
+
+
 def _divisor(batch_size: Any) -> float:
     size = as_number("batch_size", batch_size)
     if not size or not math.isfinite(size):
@@ -476,6 +538,16 @@ def _attach(optimizer: str | Optimizer, options: dict[str, Any], param_dict: dic
 
 def _fresh_grads(param: Any) -> list[NDArray]:
     return [grad for shard, grad in zip(param._data, param._grad, strict=True) if shard._fresh_grad]
+
+
+def _keep_sliced(param: Parameter, total: GlobalArray[NDArray], devices: Devices) -> GlobalArray[NDArray]:
+    """Leave only slices of a parameter, and of its gradients, whose sum is ``total``. Gives that sum."""
+    param._data.slice(devices)
+    if not total.slicing_on(devices):
+        total = GlobalArray([NDArray._wrap(total[0]._value, total[0].context)])
+        total.slice(devices)
+    param._grad.write_gradient(total, devices)
+    return total
 
 
 def _no_gradient(param: Parameter) -> list[NDArray]:

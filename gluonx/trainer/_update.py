@@ -10,6 +10,7 @@ from ..context import Context
 from ..nd import NDArray
 from ..optimizer import Apply, Optimizer, RuleOptimizer, State, Updater, arrays_of, leaves
 from ..parameter import Parameter
+from ._sharding import ShardedUpdate
 
 
 class Prepared(NamedTuple):
@@ -53,15 +54,21 @@ class OptimizerUpdate:
         """The parameters, besides these, that must take part because gradients of earlier steps wait for them."""
         return []
 
-    def prepare(self, indices: list[int], weights: list[NDArray], rescale_grad: float) -> Prepared:
+    def prepare(
+        self, indices: list[int], weights: list[NDArray], rescale_grad: float, sharded: ShardedUpdate | None
+    ) -> Prepared:
         """Make missing state, then advance the counts and the schedule, for the parameters at ``indices``."""
-        states = [self._state(index, weight) for index, weight in zip(indices, weights, strict=True)]
+        states = []
+        for index, weight in zip(indices, weights, strict=True):
+            states.append(self._state(index, weight))
+            if sharded:
+                sharded.keep(arrays_of(states[-1:]))
         self.optimizer.rescale_grad = rescale_grad
         operands = self.optimizer._advance(indices, weights)
         if self.distributed and operands.key is not None:
             # The processes' streams differ, and their weights must not.
             operands = operands._replace(key=_processes.from_first(operands.key))
-        return Prepared(self.optimizer._apply(weights, states), arrays_of(states), operands)
+        return Prepared(self.optimizer._apply(weights, states, sharded is not None), arrays_of(states), operands)
 
     def _state(self, index: int, weight: NDArray) -> State:
         updater = self.updater

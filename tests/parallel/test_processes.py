@@ -39,18 +39,19 @@ def test_two_processes_give_the_run_of_one_device(tmp_path):
         assert [process.wait(240) for process in processes] == [0, 0]
     results = [np.load(tmp_path / f"results{rank}.npz") for rank in range(2)]
     steps, final = reference(batches())
-    for route in ("loop", "hybridized", "compiled"):
+    for route in ("loop", "hybridized", "compiled", "sharded"):
         for number, (losses, slope) in enumerate(steps):
             close(np.concatenate([each[f"{route} losses {number}"] for each in results]), losses, 1e-4)
-            if route != "compiled":
+            if route in ("loop", "hybridized"):
                 close(np.concatenate([each[f"{route} slope {number}"] for each in results]), slope, 1e-4)
         for key, want in final.items():
             for each in results:
                 close(each[f"{route} {key}"], want, 1e-4)
     assert (results[0]["mask"] != results[1]["mask"]).any()
     assert sorted(path.name for path in tmp_path.glob("?.*")) == sorted(
-        ["1.names", *(f"{rank}.{kind}" for rank in "01" for kind in ("params", "run", "states"))]
+        ["1.names", *(f"{rank}.{kind}" for rank in "01" for kind in ("params", "run", "states", "error"))]
     )
+    assert all("sharded" in (tmp_path / f"{rank}.error").read_text() for rank in "01")
 
 
 @pytest.mark.parametrize("how", ["kill0", "kill1", "raise1"])

@@ -12,6 +12,7 @@ from tests.parallel.setups import LOSS, batches, build, cpus, loop_step, values
 
 # How each batch is divided between the processes: evenly, then unevenly, then all to one.
 SHARES = [4, 5, 8]
+ROUTES = {"loop": None, "hybridized": "states", "compiled": None, "sharded": "parameters"}
 
 
 def own_parts(rank):
@@ -22,12 +23,13 @@ def own_parts(rank):
 
 def train(rank, folder):
     results = {}
-    for route in ("loop", "hybridized", "compiled"):
+    for route in ROUTES:
         # Seeding by rank gives different first weights, which those of process 0 must replace.
-        net, trainer = build(cpus(2), hybridize=route == "hybridized", seed=rank, kvstore="dist_sync")
+        options = {"seed": rank, "kvstore": "dist_sync", "shard": ROUTES[route]}
+        net, trainer = build(cpus(2), hybridize=route == "hybridized", **options)
         step = trainer.compile(lambda x, y, net=net: LOSS(net(x), y))
         for number, (x, y) in enumerate(own_parts(rank)):
-            if route == "compiled":
+            if route in ("compiled", "sharded"):
                 results[f"{route} losses {number}"] = step(x, y).asnumpy()
             else:
                 losses, slope = loop_step(net, trainer, x, y, cpus(2), "shard by shard", batch_size=8)
@@ -40,6 +42,12 @@ def train(rank, folder):
     trainer.save_states(folder / f"{rank}.states")
     for name in (rank, "shared"):
         mx.save_run(folder / f"{name}.run", net, trainer)
+    # Both get the error, and neither waits for ever.
+    try:
+        mx.distributed.barrier() if rank else net.save_parameters(folder / "alone.params")
+    except ValueError as error:
+        (folder / f"{rank}.error").write_text(str(error))
+    mx.Trainer(net.collect_params(), "sgd", kvstore="dist_sync")  # which makes them whole again
     if rank:
         net.collect_params().save(folder / "1.names")
     mx.distributed.barrier()

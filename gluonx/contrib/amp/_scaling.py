@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from ... import nd
@@ -46,11 +46,11 @@ class LossScaler:
         self.loss_scale, self._calm_steps, self._in_gradients = max(state[0], _FLOOR), int(state[1]), state[2] or 1.0
         self._run = state[3:] or (0, 0, 0 if state[0] >= _FLOOR else 2.0**16)
 
-    def _overflowed(self, grads: Sequence[nd.NDArray]) -> bool:
-        """Whether this step's update must be skipped. It waits for the gradients."""
+    def _overflowed(self, are_finite: bool) -> bool:
+        """Whether this step's update must be skipped, given whether its gradients are finite."""
         length, at_floor, goal = self._run
         scale = self.loss_scale
-        if nd.multi_all_finite(*grads, num_arrays=len(grads)).asscalar():
+        if are_finite:
             self._calm_steps += 1
             recovering = scale < goal and not 0 < length < _LONG_RUN
             if recovering or self._calm_steps % _STEPS_TO_DOUBLE == 0:
@@ -67,9 +67,13 @@ class LossScaler:
             )
         return True
 
-    def _scaled(self, loss: nd.NDArray) -> nd.NDArray:
+    def _take(self) -> float:
+        """The factor for a loss whose gradients are about to be computed."""
         self._in_gradients = self.loss_scale
-        return loss.astype("float32", copy=False) * self.loss_scale
+        return self.loss_scale
+
+    def _scaled(self, loss: nd.NDArray) -> nd.NDArray:
+        return loss.astype("float32", copy=False) * self._take()
 
 
 def init_trainer(optimizer_or_trainer: Trainer) -> None:
