@@ -13,7 +13,7 @@
 """
 
 from ._chain import chain_of
-from ._checkpoint import checkpoint, is_checkpoint, is_tie, tied_at_intervals
+from ._checkpoint import checkpoint, is_checkpoint, is_tie, lean
 from ._costs import work_of
 from ._cpu import BASIC_OPTIONS, CPU_OPTIONS, DROPS_BARRIERS, QUICK_OPTIONS, CpuJit, has_called_onednn, has_cpu_rules
 from ._fingerprint import fingerprint

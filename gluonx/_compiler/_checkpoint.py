@@ -7,7 +7,8 @@ operands in the backward pass.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import jax
@@ -23,6 +24,8 @@ Policy: TypeAlias = Callable[..., bool] | None
 
 # In a program without checkpoints, the bytes of intermediate values from one tie to the next.
 _BYTES_BETWEEN_TIES = 128 * 2**20
+_NORMS = ("BatchNorm", "GroupNorm", "InstanceNorm", "LayerNorm", "_internal._normalize_shard")
+_LEAST_RECOMPUTED = 2**20
 
 
 @jax.custom_jvp
@@ -60,17 +63,49 @@ def tied(function: FlatFunction) -> FlatFunction:
     return lambda *values: function(*tie_gradients(*values))
 
 
-def tied_at_intervals(closed: core.ClosedJaxpr) -> FlatFunction | None:
-    """The function of a jaxpr with its gradients tied at intervals, or None if it is too small to gain from that."""
+def lean(closed: core.ClosedJaxpr, recomputes: bool) -> FlatFunction | None:
+    """The function of a jaxpr with its gradients tied at intervals, or None if it is too small to gain from that.
+
+    With ``recomputes``, backward also computes a large normalization's result again for the activation after it.
+    """
+    pairs = _norms_with_activations(closed.jaxpr.eqns) if recomputes else {}
+    inside = {position for start, stop in pairs.items() for position in range(start + 1, stop)}
     cuts, size = [], 0
     for position, eqn in enumerate(closed.jaxpr.eqns):
-        if size >= _BYTES_BETWEEN_TIES:
+        if size >= _BYTES_BETWEEN_TIES and position not in inside:
             cuts.append(position)
             size = 0
         size += sum(size_of(var.aval) for var in eqn.outvars)
     if len(cuts) < 2:
-        return None
-    return compose(closed, [(piece, tied(piece.function())) for piece in split(closed, cuts)])
+        return _recomputing_norms(closed) if pairs else None
+    run = _recomputing_norms if pairs else core.jaxpr_as_fun
+    return compose(closed, [(piece, tied(run(piece.jaxpr))) for piece in split(closed, cuts)])
+
+
+def _recomputing_norms(closed: core.ClosedJaxpr) -> FlatFunction:
+    cuts = [cut for pair in _norms_with_activations(closed.jaxpr.eqns).items() for cut in pair]
+    steps = [
+        (piece, jax.checkpoint(piece.function(), policy=_is_sum) if number % 2 else piece.function())
+        for number, piece in enumerate(split(closed, cuts))
+    ]
+    return compose(closed, steps)
+
+
+def _norms_with_activations(eqns: Sequence[core.JaxprEqn]) -> dict[int, int]:
+    """The start and stop of each such pair. Running statistics pass through ``stop_gradient`` in between."""
+    operators = [position for position, eqn in enumerate(eqns) if eqn.params.get("name") != "stop_gradient"]
+    return {i: j + 1 for i, j in itertools.pairwise(operators) if _is_norm_then_activation(eqns[i], eqns[j])}
+
+
+def _is_norm_then_activation(first: core.JaxprEqn, second: core.JaxprEqn) -> bool:
+    """These activations keep their input, unlike ReLU, and the normalization has kept its own anyway."""
+    if first.params.get("name") not in _NORMS or second.params.get("name") != "LeakyReLU":
+        return False
+    return second.invars[0] is first.outvars[0] and size_of(first.outvars[0].aval) >= _LEAST_RECOMPUTED
+
+
+def _is_sum(primitive: core.Primitive, *_: object, **__: object) -> bool:
+    return primitive is jax.lax.reduce_sum_p
 
 
 def _with_fresh_results(function: FlatFunction) -> FlatFunction:

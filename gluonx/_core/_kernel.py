@@ -70,7 +70,10 @@ class Kernel:
         """Jit one of its programs. XLA picks the layout of result ``any_layout``, which only backward reads."""
         function = renamed(function, name)
         is_for_cpu = self.options is not None or jax.default_backend() == "cpu"
-        return CpuJit(function, self.options, any_layout, self._hurries()) if is_for_cpu else jax.jit(function)
+        if is_for_cpu:
+            return CpuJit(function, self.options, any_layout, self._hurries())
+        # An operand of which only the shape is used must still decide the device.
+        return jax.jit(function, keep_unused=True)
 
     def _hurries(self) -> bool:
         return self.is_quick

@@ -19,10 +19,10 @@ from .._compiler import (
     cuts_at_repeats,
     has_cpu_rules,
     jax_interpreter,
+    lean,
     reaching,
     split,
     steady_first,
-    tied_at_intervals,
     with_parts,
 )
 from .._dtypes import WIDE
@@ -117,7 +117,7 @@ class Program:
         # As on the tape, what only a discarded result used gets no gradient, rather than one of zeros.
         self.unreached = {i for i in range(self.given + len(self.captures)) if not reached[i]} - set(self.updated)
         self.derived: dict[Hashable, Any] = {}  # what other parts have made of this very program
-        self._make_kernel(tied_at_intervals(self.jaxpr) if STATE.recording and outer is None else None)
+        self._make_kernel(lean(self.jaxpr, ctx.device_type != "gpu") if STATE.recording and outer is None else None)
 
     def share_code(self, changing: Collection[int], is_quick: bool) -> None:
         """Take the kernels of any living programs that compute the same, or a part of it.
@@ -137,7 +137,7 @@ class Program:
             self.stages = Stages(jaxpr, [(piece, self._kernel_of(piece)) for piece in split(jaxpr, cuts)])
 
     def _kernel_of(self, piece: Piece) -> Kernel:
-        tied = tied_at_intervals(piece.jaxpr) if STATE.recording else None
+        tied = lean(piece.jaxpr, True) if STATE.recording else None
         kernel = self.kernel.with_function(without_updates(tied or piece.function()))
         return shared(kernel, piece.jaxpr, "stage", tied is None)
 

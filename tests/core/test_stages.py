@@ -50,6 +50,22 @@ def test_repeated_layers_give_the_imperative_results_and_compile_once():
     assert not names
 
 
+def test_backward_does_not_keep_a_normalized_array_for_prelu():
+    def run(active):
+        mx.random.seed(0)
+        net, x = nn.HybridSequential(), nd.array(rand(0, 2**15, 8))
+        net.add(nn.Dense(8), nn.BatchNorm(), nn.PReLU(), nn.Dense(1))
+        net.initialize(mx.init.Xavier())
+        net.hybridize(active)
+        with autograd.record():
+            residuals = net(x)._entry[0].residuals
+        return step(net, x) / len(x), sum(getattr(each, "shape", ()) == x.shape for each in residuals)
+
+    (got, kept), (want, _) = run(True), run(False)
+    close(got, want)
+    assert kept == 3  # the inputs of the two Dense layers and of BatchNorm
+
+
 def test_blocks_that_are_hybridized_one_by_one_share_their_programs():
     net = nn.Sequential()
     net.add(*(nn.Dense(7, "softsign", in_units=7) for _ in range(5)))

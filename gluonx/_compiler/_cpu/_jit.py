@@ -56,8 +56,8 @@ class CpuJit(Generic[R]):
 
         outermost = function if options is None else rewritten(function, any_layout)
         chosen = {**(options or BASIC_OPTIONS), **(QUICK_OPTIONS if is_quick else {})}
-        self._outermost = jax.jit(outermost, compiler_options=chosen)
-        self._nested = jax.jit(function if options is None else as_written)
+        self._outermost = jax.jit(outermost, keep_unused=True, compiler_options=chosen)
+        self._nested = jax.jit(function if options is None else as_written, keep_unused=True)
         self.lower, self.eval_shape = self._outermost.lower, self._nested.eval_shape
 
     def __call__(self, *arguments: object) -> R:
