@@ -51,7 +51,9 @@ zoo: $(VENV)/.zoo $(MXNET_VENV)/.zoo
 
 bench: $(VENV)/.interop $(MXNET_VENV)/.installed
 	$(VENV)/bin/python -m benchmarks.speed --mxnet-python $(MXNET_VENV)/bin/python $(ARGS)
+	$(VENV)/bin/python -m benchmarks.whole_runs --mxnet-python $(MXNET_VENV)/bin/python
 	$(VENV)/bin/python -m benchmarks.overhead
+	$(VENV)/bin/python -m benchmarks.contexts
 
 bench-memory: $(VENV)/.examples $(VENV)/.hub
 	$(VENV)/bin/python -m benchmarks.memory $(ARGS)

@@ -15,8 +15,6 @@ from pathlib import Path
 
 import gluonx as mx
 from benchmarks.networks import face_resnet, sequence, thin_resnet
-from gluonx._compiler._chain import chain_of
-from gluonx._compiler._search import search
 
 NETWORKS = {"resnet100": face_resnet, "thin100": lambda: thin_resnet(100), "thin1000": lambda: thin_resnet(1000)}
 BY_HAND = ("square-root segments", "every unit")
@@ -40,6 +38,7 @@ def resident(field):
 def run_step(net, x):
     """The time of a step in the usual loop, and how far it raises resident memory, new gradients included."""
     trainer = mx.Trainer(net.collect_params(), "sgd", {"learning_rate": 1e-6})
+    highest = 0
     for _ in range(2):  # the first compiles the optimizer
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")
@@ -49,21 +48,22 @@ def run_step(net, x):
         loss.backward()
         trainer.step(1)
         mx.nd.waitall()
-    return {"seconds": time.perf_counter() - start, "resident": resident("VmHWM") - before}
+        highest = max(highest, resident("VmHWM"))
+    return {"seconds": time.perf_counter() - start, "resident": resident("VmHWM") - before, "highest": highest}
 
 
 def measure(network, case, batch_size, run):
     net, shape = build(network, case)
     x = mx.nd.random.normal(shape=(batch_size, *shape))
+    start = time.perf_counter()
     plan = mx.memory.plan(net, x, budget=None if case in ("plain", *BY_HAND) else case)
-    planner, start = plan._planner, time.perf_counter()
-    jaxpr = planner.program.jaxpr.jaxpr
-    search(chain_of(jaxpr, planner.tracked, len(jaxpr.eqns)))
-    found = {"choosing": time.perf_counter() - start, "peak": plan.peak_bytes}
-    found["flops"] = planner.chain.step_flops * (1 + plan.extra_flops)
+    planning = time.perf_counter() - start
+    found = {"planning": planning, "peak": plan.peak_bytes, "process": resident("VmHWM")}
+    found["flops"] = plan._planner.chain.step_flops * (1 + plan.extra_flops)
     if run:
         net.hybridize(memory_budget=plan)
         found |= run_step(net, x)
+        found["process"] = max(found["process"], found.pop("highest"))
     return found
 
 
@@ -82,10 +82,8 @@ def report(network, options):
         found = json.loads(subprocess.check_output(command + ["--compile-only"] * options.compile_only))
         extra = found["flops"] / rows.setdefault("plain", found)["flops"] - 1
         ran = "- | -" if options.compile_only else f"{found['resident'] / 2**20:,.0f} | {found['seconds']:.1f}"
-        print(
-            f"| {network} | {label} | {found['peak'] / 2**20:,.0f} | {extra:.1%} | {ran} | {found['choosing']:.1f} |",
-            flush=True,
-        )
+        totals = f"{found['planning']:.0f} | {found['process'] / 2**20:,.0f}"
+        print(f"| {network} | {label} | {found['peak'] / 2**20:,.0f} | {extra:.1%} | {ran} | {totals} |", flush=True)
         return found
 
     rows = {}
@@ -105,9 +103,8 @@ def main():
     if options.case:
         print(json.dumps(measure(options.networks[0], options.case, options.batch_size, not options.compile_only)))
         return
-    print(
-        "| Network | Plan | Compiler, MiB | Extra FLOPs | Resident, MiB | Step, s | Choosing, s |\n" + "|---" * 7 + "|"
-    )
+    print("| Network | Plan | Compiler, MiB | Extra FLOPs | Resident, MiB | Step, s | Planning, s | Process, MiB |")
+    print("|---" * 8 + "|")
     for network in options.networks:
         report(network, options)
 

@@ -66,7 +66,7 @@ def tied(function: FlatFunction) -> FlatFunction:
 def lean(closed: core.ClosedJaxpr, recomputes: bool) -> FlatFunction | None:
     """The function of a jaxpr with its gradients tied at intervals, or None if it is too small to gain from that.
 
-    With ``recomputes``, backward also computes a large normalization's result again for the activation after it.
+    With ``recomputes``, it also applies ``recomputing_norms``.
     """
     pairs = _norms_with_activations(closed.jaxpr.eqns) if recomputes else {}
     inside = {position for start, stop in pairs.items() for position in range(start + 1, stop)}
@@ -77,12 +77,13 @@ def lean(closed: core.ClosedJaxpr, recomputes: bool) -> FlatFunction | None:
             size = 0
         size += sum(size_of(var.aval) for var in eqn.outvars)
     if len(cuts) < 2:
-        return _recomputing_norms(closed) if pairs else None
-    run = _recomputing_norms if pairs else core.jaxpr_as_fun
+        return recomputing_norms(closed) if pairs else None
+    run = recomputing_norms if pairs else core.jaxpr_as_fun
     return compose(closed, [(piece, tied(run(piece.jaxpr))) for piece in split(closed, cuts)])
 
 
-def _recomputing_norms(closed: core.ClosedJaxpr) -> FlatFunction:
+def recomputing_norms(closed: core.ClosedJaxpr) -> FlatFunction:
+    """The function of a jaxpr, which does not keep a large normalization's result for the activation after it."""
     cuts = [cut for pair in _norms_with_activations(closed.jaxpr.eqns).items() for cut in pair]
     steps = [
         (piece, jax.checkpoint(piece.function(), policy=_is_sum) if number % 2 else piece.function())

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import jax
 from jax.extend import core
 
-from ._checkpoint import checkpoint, tied
+from ._checkpoint import checkpoint, recomputing_norms, tied
 from ._jaxprs import FlatFunction
 from ._search import Segment
 from ._split import Piece, compose, split
@@ -32,17 +32,20 @@ def _shifted(segment: Segment, by: int) -> Segment:
 def checkpointed(closed: core.ClosedJaxpr, schedule: Sequence[Segment], in_cond: bool = False) -> FlatFunction:
     """The function of a closed jaxpr, with each recomputed segment under ``checkpoint(..., in_cond)``."""
 
+    is_on_cpu = jax.default_backend() == "cpu"
+    plain = recomputing_norms if is_on_cpu else core.jaxpr_as_fun
+
     def scheduled(closed: core.ClosedJaxpr, schedule: Sequence[Segment], in_cond_here: bool) -> FlatFunction:
         steps = []
         for piece, segment in split_by(closed, schedule):
-            function = scheduled(piece.jaxpr, segment.inner, in_cond) if segment.inner else piece.function()
+            function = scheduled(piece.jaxpr, segment.inner, in_cond) if segment.inner else plain(piece.jaxpr)
             if segment.kind == "keep":
                 steps.append((piece, tied(function)))
             else:
                 steps.append((piece, checkpoint(function, _POLICIES[segment.kind], in_cond_here)))
         return compose(closed, steps)
 
-    is_long = len(closed.jaxpr.eqns) > LONG_PROGRAM and jax.default_backend() == "cpu"
+    is_long = len(closed.jaxpr.eqns) > LONG_PROGRAM and is_on_cpu
     return scheduled(closed, schedule, in_cond or is_long)
 
 
