@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import jax
 import numpy as np
@@ -47,9 +47,12 @@ class _Shards(Lazy):
         self._held: Buffer | list[jax.Array] = Buffer(values[0]) if is_joined else values
 
     def resolve(self, ctx: Context) -> jax.Array:
-        with DONATING, jax.core.eval_context():
-            parts, local = self._parts(ctx), self.devices.local
-            return parts[local.index(ctx._device)] if ctx._device in local else put(parts[0], ctx._device)
+        position = self.devices.local_index.get(ctx._device)
+        with DONATING:
+            if position is not None and isinstance(self._held, list):
+                return self._held[position]
+            with jax.core.eval_context():
+                return put(self._parts(ctx)[position or 0], ctx._device)
 
     def joined(self, ctx: Context, to_donate: bool) -> Buffer:
         """The buffer of the joined array. If that is ``to_donate``, parts that have other holders are copied first."""
@@ -170,8 +173,9 @@ class GlobalArray(list[A]):
         return devices.sum([self], slicings=[slicing])[0]
 
     def _to_donate(self, devices: Devices, in_slices: bool) -> Buffer:
-        ctx, held = self[0]._ctx, self[0]._type
-        if in_slices and isinstance(held, Sliced) and self.slicing_on(devices):
+        ctx = self[0]._ctx
+        if in_slices and self.slicing_on(devices):
+            held = cast(Sliced, self[0]._type)  # a variable that held a plain value would keep that from being donated
             self._hold(held)  # for the views to see a new version
             return held.to_donate(ctx)
         return self._shards(devices, equal=True).joined(ctx, to_donate=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -45,6 +46,7 @@ class Devices:
             by_id = {device.id: device for device in jax.devices(self.local[0].platform)}
             devices = [by_id[number] for number in _processes.gather(*(device.id for device in self.local)).flat]
         self.size = len(devices)
+        self.local_index = {device: index for index, device in enumerate(self.local)}
         self.positions = tuple(map(devices.index, self.local))  # of the local devices in the mesh
         self.mesh = Mesh(np.array(devices), (AXIS,))
         self.shardings = {spec: NamedSharding(self.mesh, spec) for spec in (SPLIT, WHOLE)}
@@ -54,6 +56,10 @@ class Devices:
 
         A part that is on its device already is not copied.
         """
+        if self.size > 1 and spec is WHOLE and all(isinstance(part, jax.Array) for part in parts):
+            # JAX checks the devices itself, and sooner than `put` would.
+            with contextlib.suppress(ValueError), precision_for([parts[0].dtype]):
+                return jax.make_array_from_single_device_arrays(parts[0].shape, self.shardings[spec], list(parts))
         placed = [put(part, device) for part, device in zip(parts, self.local, strict=True)]
         if self.size == 1:
             return placed[0]

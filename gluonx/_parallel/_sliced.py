@@ -71,7 +71,7 @@ class Sliced(Lazy):
 
     def resolve(self, ctx: Context) -> jax.Array:
         devices = self.devices
-        own = devices.local.index(ctx._device) if ctx._device in devices.local else 0
+        own = devices.local_index.get(ctx._device, 0)
         with DONATING, jax.core.eval_context(), precision_for([self.dtype]):
             if self.is_gradient:
                 [part] = [
