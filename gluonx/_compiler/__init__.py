@@ -7,7 +7,7 @@
 - ``checkpoint`` is ``jax.checkpoint`` with what XLA needs to really save memory.
 - ``chain_of`` and ``search`` find *schedules*, which say for each run of equations whether backward recomputes it.
   ``checkpointed`` applies one.
-- ``with_gathered`` runs a differentiated function on sliced weights, and gathers each only while it is needed.
+- ``overlapped`` runs a differentiated function with the collectives for its weights and gradients in their places.
 - ``CpuJit`` rewrites a finished program into forms that XLA runs faster on CPU.
 - ``evaluate`` runs a jaxpr in NumPy, or raises ``Inexact`` if compiled code might give other bits.
 """
@@ -17,7 +17,6 @@ from ._checkpoint import checkpoint, is_checkpoint, is_tie, lean
 from ._costs import work_of
 from ._cpu import BASIC_OPTIONS, CPU_OPTIONS, DROPS_BARRIERS, QUICK_OPTIONS, CpuJit, has_called_onednn, has_cpu_rules
 from ._fingerprint import fingerprint
-from ._gathering import with_gathered
 from ._jaxprs import (
     AXIS,
     AXIS_ENV,
@@ -30,6 +29,7 @@ from ._jaxprs import (
     with_parts,
 )
 from ._numpy import Inexact, evaluate, largest_array
+from ._overlap import BUCKET_BYTES, overlapped
 from ._repeats import cuts_at_repeats, steady_first
 from ._rewrite import LONG_PROGRAM, carry_over, checkpointed, split_by
 from ._search import Candidate, Segment, Step, search

@@ -72,7 +72,7 @@ _ADVICE = {
     "test_utils": "Use test_utils.assert_almost_equal, numpy.testing and numpy.random.",
     # Training, and the library itself
     r"kvstore\.(?:kvstore|base)\.(KVStore|create)$": r"Use mx.kvstore.\1.",
-    r"(kvstore|KVStore)": "gluon.Trainer sums gradients over contexts by itself.",
+    r"(kvstore|KVStore)": "There are no servers or other kinds of store. Use mx.kv.create('device') or 'dist_sync'.",
     r"optimizer\..*NDabs": "Use nd.abs.",
     r"contrib\.tensorboard": "Write the metrics with tensorboardX's SummaryWriter.",
     "notebook": "Plot the metrics with Matplotlib.",

@@ -51,8 +51,10 @@ class Updater:
 
     def set_states(self, states: bytes) -> None:
         """Take over what ``get_states`` gave, here or in MXNet, for an optimizer of the same class."""
-        saved = read_states(io.BytesIO(states))
-        with checking("the states"):
+        self._load(read_states(io.BytesIO(states)), "the states")
+
+    def _load(self, saved: Any, source: str) -> None:
+        with checking(source):
             saved = translate(saved.content, self.optimizer) if isinstance(saved, Pickled) else saved
             restore = self._restorer(saved, current_context())
         restore()

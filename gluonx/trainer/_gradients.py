@@ -5,9 +5,8 @@ It donates nothing, since it may run out of memory. The Trainer's update follows
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +14,9 @@ import numpy as np
 from jax import lax
 
 from .. import _processes
-from .._compiler import AXIS, CPU_OPTIONS, with_gathered
-from .._core import BaseArray, Kernel, Program, Results, bounded_jit, fails_late, put, raise_if_flagged
+from .._core import BaseArray, Program, bounded_jit, fails_late, put, raise_if_flagged
 from .._dtypes import FLOATS, precision_for
 from .._parallel import (
-    SPLIT,
     WHOLE,
     Devices,
     GlobalArray,
@@ -27,27 +24,15 @@ from .._parallel import (
     Slicing,
     replica_devices,
     slicing_of,
-    sum_over_devices,
 )
 from .._streams import STREAMS
 from ..context import Context
 from ..nd import NDArray
 from ..parameter import Parameter
+from ._device_step import DeviceStep, Slicings, StepResults
 
 if TYPE_CHECKING:
     from ._trainer import Trainer
-
-# Values by their position among the operands of the traced function.
-ByPosition = dict[int, jax.Array]
-# Positions of operands, each with the way that it is cut up.
-Slicings = tuple[tuple[int, Slicing], ...]
-
-
-class _Results(NamedTuple):
-    outputs: list[jax.Array]
-    changed: ByPosition  # what the function wrote, such as running statistics
-    gradients: ByPosition  # each device's own, for the weights that are whole
-    sums: ByPosition  # over all devices, if there are several
 
 
 def _deal_batch(batch: list[jax.Array], devices: int, micro_batches: int, axis: int) -> list[list[jax.Array]]:
@@ -178,25 +163,25 @@ class GradientProgram:
         found = {i: slicing_of(types[i], devices.size) for i in self.trained.values() if types}
         return tuple((position, slicing) for position, slicing in found.items() if slicing)
 
-    def step_on(self, devices: Devices | None, sliced: Slicings) -> _Step:
+    def step_on(self, devices: Devices | None, sliced: Slicings) -> DeviceStep:
         """The program's description for a mesh, or with None for one device."""
         program = self.program
         written, trained = (*program.assigned, *program.updated), tuple(self.trained.values())
         scattered = () if devices is None else self._scattered(devices)
         details = program.returned, written, program.flag, program.draws, trained, self.micro_batches
-        return _Step(*details, devices, sliced, scattered)
+        return DeviceStep(*details, devices, sliced, scattered)
 
     def compiled(self) -> jax.stages.Compiled:
         """The program that has run, compiled."""
         with precision_for(self._dtypes):
             return self._jitted.lower(*self._operand_types).compile()
 
-    def _run(self, sliced: Slicings, *operands: Any) -> _Results:
+    def _run(self, sliced: Slicings, *operands: Any) -> StepResults:
         if self._made_for != (sliced, operands[-1] is None):
             kernel, step = self.program.kernel, self.step_on(None if self.alone else self._devices, sliced)
             self._jitted = kernel.variant(step, lambda: step.compile(kernel))
             self._operand_types, self._made_for = jax.tree.map(_type_of, operands), (sliced, operands[-1] is None)
-        results: _Results = self._jitted(*operands)
+        results: StepResults = self._jitted(*operands)
         if fails_late(self.contexts[0]) or self.program.kernel.calls_back:
             results.outputs[0].block_until_ready()  # so that a failure comes out before anything is written
         return results
@@ -216,100 +201,6 @@ class GradientProgram:
             else:
                 found = [_collect([[part] for part in parts]) for parts in zip(*by_output, strict=True)]
         return [[NDArray._wrap(y, ctx) for y in ys] for ys, ctx in zip(found, contexts, strict=False)]
-
-
-class _Step(NamedTuple):
-    """How a traced function's kernel becomes the gradients' program. It holds no parameter, so that it can be shared.
-
-    The function gives ``returned`` outputs, and then new values for the operands at ``written``. The
-    operands in ``sliced`` come packed, and so do the sums of the gradients in ``scattered``.
-    """
-
-    returned: int
-    written: tuple[int, ...]
-    flag: int | None
-    draws: int
-    trained: tuple[int, ...]
-    micro_batches: int
-    devices: Devices | None
-    sliced: Slicings
-    scattered: Slicings
-
-    def compile(self, kernel: Kernel) -> Any:
-        on_each, devices = functools.partial(self._on_each_device, kernel.function), self.devices
-        if devices is None:
-            return kernel.compile(on_each, "train_step")
-
-        def train_step(batch: Any, key: Any, captured: ByPosition, earlier: ByPosition, scale: Any) -> _Results:
-            in_specs = (SPLIT, SPLIT, _specs(captured, self.sliced), _specs(earlier, self.sliced), WHOLE)
-            out_specs = _Results(SPLIT, WHOLE, WHOLE, _specs(self.trained, self.scattered))  # type: ignore[arg-type]
-            return devices.mapped(on_each, in_specs, out_specs)(batch, key, captured, earlier, scale)
-
-        if devices.local[0].platform != "cpu":
-            return jax.jit(train_step)
-        if self.sliced:  # these options keep the barriers that stop XLA from gathering every weight at once
-            kernel = Kernel(kernel.name, kernel.function, kernel.wide, CPU_OPTIONS, kernel.calls_back, kernel.is_quick)
-        return kernel.compile(train_step, "train_step")
-
-    def _on_each_device(
-        self,
-        function: Callable[..., Results],
-        batch: list[jax.Array],
-        key: jax.Array | None,
-        captured: ByPosition,
-        earlier: ByPosition,
-        scale: jax.Array | None,
-    ) -> _Results:
-        trained, sliced = self.trained, dict(self.sliced)
-        state = {position: captured[position] for position in self.written if position in captured}
-
-        def micro_step(state: ByPosition, batch: list[jax.Array], key: jax.Array | None) -> tuple[Any, ...]:
-            def total_loss(weights: ByPosition, frozen: ByPosition) -> tuple[jax.Array, tuple[Any, ...]]:
-                values = captured | frozen | state | weights
-                keys = [] if key is None else [key]
-                outputs, updates = function(*batch, *(values[i] for i in sorted(values)), *keys)
-                written = zip(self.written, [*outputs[self.returned :], *updates], strict=True)
-                total = outputs[0].sum() if scale is None else (outputs[0].astype(scale.dtype) * scale).sum()
-                return total, (list(outputs[: self.returned]), {i: x for i, x in written if i in state})
-
-            def differentiated(wholes: ByPosition) -> tuple[ByPosition, tuple[Any, ...]]:
-                values = captured | wholes | state
-                grads, rest = jax.grad(total_loss, has_aux=True)({i: values[i] for i in trained}, wholes)
-                return {i: grads.pop(i) for i in trained if i in wholes}, (grads, *rest)
-
-            slices = {position: captured[position] for position in sliced}
-            summed, rest = with_gathered(differentiated, slices, sliced, batch) if slices else differentiated({})
-            grads, outputs, new_state = rest
-            return new_state, grads | summed, outputs
-
-        def accumulate(carry: tuple[Any, ...], batch: list[jax.Array]) -> tuple[Any, list[jax.Array]]:
-            state, totals, key = carry
-            state, grads, outputs = micro_step(state, batch, key)
-            key = None if key is None else key + np.array((0, self.draws), np.uint32)
-            return (state, jax.tree.map(jnp.add, totals, grads), key), outputs
-
-        if self.devices is None and self.micro_batches == 1:
-            state, grads, outputs = micro_step(state, batch, key)
-        elif self.micro_batches == 1:
-            state, grads, outputs = micro_step(state, [x[0] for x in batch], key)
-            outputs = [y[None] for y in outputs]
-        else:
-            zeros = {position: jnp.zeros_like(captured[position]) for position in trained}
-            (state, grads, _), outputs = lax.scan(accumulate, (state, zeros, key), batch)
-        grads |= {position: before + grads[position] for position, before in earlier.items()}
-        if self.devices is None:
-            return _Results(outputs, state, grads, {})
-        if self.flag is not None:  # every process must raise, or the others would wait for it
-            flags = lax.all_gather(state[self.flag], AXIS)
-            state[self.flag] = flags[jnp.argmax(flags[:, 0] != 0)]
-        sums, scattered = {i: grads.pop(i) for i in trained if i in sliced}, dict(self.scattered)
-        sums |= zip(grads, sum_over_devices(list(grads.values()), list(map(scattered.get, grads))), strict=True)
-        return _Results(outputs, state, grads, sums)
-
-
-def _specs(positions: Iterable[int], slicings: Slicings) -> dict[int, jax.sharding.PartitionSpec]:
-    packed = dict(slicings)
-    return {position: packed[position].spec if position in packed else WHOLE for position in positions}
 
 
 def _type_of(value: jax.Array) -> jax.ShapeDtypeStruct:

@@ -25,7 +25,7 @@ from .._parallel import (
 )
 from ..context import Context, current_context
 from ..formats import File, Pickled, name_of, read_states, write_states
-from ..kvstore import KVStore
+from ..kvstore import KVStore, refuse_compression
 from ..nd import NDArray
 from ..optimizer import MismatchError, Optimizer, Updater, as_number, checking, create, is_before_1_6, translate
 from ..parameter import Forthcoming, Parameter, ParameterDict, merge_shapes
@@ -522,8 +522,7 @@ def _divisor(batch_size: Any) -> float:
 
 
 def _is_distributed(kvstore: Any, compression_params: Any) -> bool:
-    if compression_params and dict(compression_params) != {"type": "none"}:
-        raise NotImplementedError("gluonx does not compress gradients. Leave compression_params out.")
+    refuse_compression(compression_params)
     return bool(kvstore) and (kvstore if isinstance(kvstore, KVStore) else KVStore(kvstore))._is_distributed
 
 

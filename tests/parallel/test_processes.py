@@ -47,6 +47,8 @@ def test_two_processes_give_the_run_of_one_device(tmp_path):
         for key, want in final.items():
             for each in results:
                 close(each[f"{route} {key}"], want, 1e-4)
+    for each in results:
+        close(each["store"], [[1, 1], [6, 6], [6, 6]])
     assert (results[0]["mask"] != results[1]["mask"]).any()
     assert sorted(path.name for path in tmp_path.glob("?.*")) == sorted(
         ["1.names", *(f"{rank}.{kind}" for rank in "01" for kind in ("params", "run", "states", "error"))]

@@ -241,6 +241,24 @@ def test_a_sliced_parameter_is_read_written_and_copied_as_any_other():
         same(*pair)
 
 
+@pytest.mark.parametrize("shard", [None, "states"])
+def test_sums_in_buckets_as_on_a_gpu_give_the_same_gradients(shard, monkeypatch):
+    monkeypatch.setattr("gluonx._compiler._overlap.BUCKET_BYTES", 100)
+    monkeypatch.setattr("gluonx.trainer._device_step._gains_from_overlap", lambda *_: True)
+    nets = []
+    for route in ("compiled", "loop"):
+        net, trainer, step = stack(FOUR, "sgd", widths=(6, 11, 13, 2), shard=shard)
+        net[1].weight.grad_req = "add"
+        for seed in range(2):
+            step(*batch(seed)) if route == "compiled" else loop_step(net, trainer, *batch(seed), FOUR)
+        nets.append([np.stack(each.list_grad() + each.list_data()) for each in net.collect_params().values()])
+        if route == "compiled" and not shard:
+            program = step._last
+            assert program._jitted.lower(*program._operand_types).as_text().count("all_reduce") == 4
+    for got, want in zip(*nets, strict=True):
+        close(got, want)
+
+
 def test_what_cannot_be_sharded_is_refused():
     class Own(mx.optimizer.Optimizer):
         def update(self, index, weight, grad, state):

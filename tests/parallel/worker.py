@@ -35,6 +35,10 @@ def train(rank, folder):
                 losses, slope = loop_step(net, trainer, x, y, cpus(2), "shard by shard", batch_size=8)
                 results |= {f"{route} losses {number}": losses, f"{route} slope {number}": slope}
         results |= {f"{route} {key}": value for key, value in values(net, mx.cpu(1)).items()}
+    store, parts = mx.kv.create("dist_sync"), [mx.nd.ones(2, ctx) * (rank + 1) for ctx in cpus(2)]
+    store.broadcast("w", parts[0], first := mx.nd.zeros(2))
+    store.pushpull("w", parts)
+    results["store"] = np.stack([first, *parts])
     mx.random.seed(0)
     results["mask"] = mx.nd.Dropout(mx.nd.ones(64), mode="always").asnumpy()
     np.savez(folder / f"results{rank}.npz", **results)
