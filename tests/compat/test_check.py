@@ -116,7 +116,7 @@ PROGRAMS = {
         gluon.Trainer(p, "sgd", kvstore="device", compression_params={"type": "none"})
         gluon.Trainer(p, "sgd", {"lazy_update": False})  # without effect mxnet.gluon.Trainer(lazy_update=False)
         store = kv.create("dist_sync")  # different mxnet.kv.create(name='dist_sync')
-        store.rank, store.push(1, x)  # lacking KVStore.push
+        store.rank, store.push(1, x, priority=-1)  # without effect KVStore.push(priority=-1)
         nd.zeros(3, stype="row_sparse"), nd.zeros(3, stype="default")  # lacking mxnet.nd.zeros(stype='row_sparse')
         nd.relu(x, name="a", out=x, fast=True)  # lacking mxnet.nd.relu(fast=...)
         rnn.LSTMCell(num_hidden=3)  # lacking mxnet.rnn.LSTMCell(num_hidden=3)

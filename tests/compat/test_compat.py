@@ -126,6 +126,6 @@ def test_mxnets_main_classes_have_each_member_or_say_what_to_use():
     }
     members = [(path, name) for path, names in mxnet_names()[1].items() for name in names]
     assert [(path, name) for path, name in members if name not in dir(examples[path])] == []
-    with pytest.raises(NotImplementedError, match=r"^KVStore\.push is part of MXNet, .* gluon\.Trainer sums"):
-        examples["kvstore.KVStore"].push(0, mx.nd.ones(1))
+    with pytest.raises(NotImplementedError, match=r"^HybridBlock\.optimize_for is part of MXNet, "):
+        examples["gluon.HybridBlock"].optimize_for(mx.nd.ones(1))
     assert not hasattr(mx.Block, "save")

@@ -63,6 +63,7 @@ _refused, _differs, _hint = (functools.partial(Rule, kind) for kind in (Kind.LAC
 _DENSE = "Storage is always dense, and so are gradients."
 _TUNING = "It only tuned MXNet's speed or storage, and can stay."
 _STORES = "gluon.Trainer kvstore.create"
+_STORE_METHODS = " ".join(f"kvstore.KVStore.{x}" for x in ("push", "pull", "pushpull", "broadcast", "row_sparse_pull"))
 _ITERATORS = "io.CSVIter io.MNISTIter io.ImageRecordIter io.ImageRecordUInt8Iter io.ImageRecordInt8Iter"
 
 RULES = [
@@ -105,7 +106,6 @@ RULES = [
     _differs(
         "F.contrib.MultiBoxTarget", "minimum_negative_samples", "It applies on a CPU too, unlike MXNet's.", _may_be_set
     ),
-    _differs("F.take", "mode", "Compiled code cannot raise, and clips a bad index.", lambda value: value == "raise"),
     _differs("F.Custom", "", "In a compiled block it calls back into Python, with arrays on cpu(0)."),
     _differs(
         "F.contrib.foreach F.contrib.while_loop F.contrib.cond",
@@ -135,6 +135,7 @@ RULES = [
     ),
     _hint("gluon.Trainer", "update_on_kvstore", _TUNING, lambda value: value is not None),
     _hint("gluon.Trainer optimizer.Optimizer optimizer.create", "lazy_update aggregate_num", _TUNING),
+    _hint(_STORE_METHODS, "priority ignore_sparse", _TUNING),
     _hint("optimizer.LBSGD", "num_epochs", _TUNING),
     _hint(_ITERATORS, "verbose silent ctx device_id shuffle_chunk_size", _TUNING),
     _hint("io.CSVIter io.MNISTIter", "prefetch_buffer", _TUNING),
