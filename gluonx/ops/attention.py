@@ -7,16 +7,16 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ._axes import positive
+from ._blockwise_attention import blockwise_attention
+from ._cuda_kernels import with_cuda_kernel
+from ._cudnn_attention import cudnn_attention, suits_cudnn
 from ._faults import Complaint, Fault, comparable
-from ._layer_inputs import need_axes, need_float, need_shape, whole, widened
-from ._numbers import finite_part
+from ._layer_inputs import need_axes, need_float, need_shape, whole
 from ._registry import Array, Key, operator, same_dtype
-from .dropout import Dropout
 
 
 def _parts(packed: Array, heads: int, count: int) -> list[Array]:
@@ -94,59 +94,23 @@ def _mask_of(mask: Array, scores: tuple[int, ...]) -> Array:
             f"(batch, heads, queries, keys) = {scores}, and {mask.shape} does not. "
             "For padding, give a mask of (batch, 1, keys), or valid_length."
         )
-    return mask.reshape(shape) > 0
+    return mask.reshape(shape)
 
 
-def _allowed(scores: tuple[int, ...], mask: Array | None, valid_length: Array | None, causal: bool) -> Array | None:
-    """Which of the scores ``(batch, heads, q, k)`` count, in a shape that broadcasts to them. None if all do."""
-    batch, _, q, k = scores
-    parts = [] if mask is None else [_mask_of(mask, scores)]
-    if valid_length is not None:
-        if valid_length.shape not in ((batch,), (batch, q)):
-            raise ValueError(
-                f"valid_length must have shape (batch,) = {(batch,)} or (batch, queries) = {(batch, q)}, "
-                f"not {valid_length.shape}."
-            )
-        ends = valid_length[:, None] if valid_length.ndim == 1 else valid_length
-        parts.append(jnp.arange(k)[None, None, None] < ends.astype("int32")[:, None, :, None])
-    if causal:
-        parts.append(jnp.tri(q, k, dtype=bool)[None, None])
-    return functools.reduce(jnp.logical_and, parts) if parts else None
+def _lengths_of(valid_length: Array, batch: int, q: int) -> Array:
+    if valid_length.shape not in ((batch,), (batch, q)):
+        raise ValueError(
+            f"valid_length must have shape (batch,) = {(batch,)} or (batch, queries) = {(batch, q)}, "
+            f"not {valid_length.shape}."
+        )
+    return valid_length.astype("int32")
 
 
-@jax.custom_jvp
-def _weights(scores: Array, allowed: Array) -> Array:
-    return jnp.where(allowed, jax.nn.softmax(jnp.where(allowed, scores, -jnp.inf)), 0)
-
-
-@functools.partial(jax.checkpoint, prevent_cse=False)  # so that backward keeps only the weights
-def _weights_tangent(tangent: Array, weights: Array) -> Array:
-    # The gradient of a hidden weight overflows if its value is huge, so multiplying by 0 would not remove it.
-    change = weights * jnp.where(weights == 0, 0, tangent)
-    return jnp.where(weights == 0, 0, change - weights * change.sum(-1, keepdims=True))
-
-
-_weights.defjvps(lambda tangent, weights, *_: _weights_tangent(tangent, weights), None)
-
-
-def _mixed(queries: Array, keys: Array, values: Array, allowed: Array, drop: float, key: Key) -> Array:
-    """The attention of arrays that are ``(batch, length, heads, width)``."""
-    batch, q, heads, width = queries.shape
-    groups = keys.shape[2], heads // keys.shape[2]
-    grouped = (queries / math.sqrt(width)).reshape(batch, q, *groups, width)
-    allowed = allowed.reshape(allowed.shape[0], *(groups if allowed.shape[1] > 1 else (1, 1)), *allowed.shape[2:])
-    weights = _weights(jnp.einsum("bqsgw,bksw->bsgqk", grouped, keys), allowed)
-    return jnp.einsum("bsgqk,bksw->bqsgw", Dropout(weights, drop, key=key, training=True), values).reshape(
-        queries.shape
-    )
-
-
-def _spoilt(queries: Array, keys: Array, values: Array, allowed: Array) -> Array:
-    """Where a query meets a NaN or an infinity, its own or in what it may see: ``(batch, q, heads, 1)``."""
-    own, theirs = ~jnp.isfinite(queries).all(3), ~(jnp.isfinite(keys) & jnp.isfinite(values)).all(3)
-    theirs = jnp.repeat(theirs, queries.shape[2] // keys.shape[2], 2).swapaxes(1, 2)
-    met = (allowed & theirs[:, :, None]).any(3) | (allowed.any(3) & own.swapaxes(1, 2))
-    return met.swapaxes(1, 2)[..., None]
+# The same functions each time, so that equal equations compare equal.
+_WAYS = {
+    causal: (functools.partial(cudnn_attention, causal), functools.partial(blockwise_attention, causal))
+    for causal in (False, True)
+}
 
 
 def _drops(static: Mapping[str, Any]) -> bool:
@@ -187,7 +151,10 @@ def dot_product_attention(
     those, and broadcasts to ``(q, k)``, ``(batch, q, k)`` or ``(batch, num_heads, q, k)``. ``valid_length``,
     ``(batch,)`` or ``(batch, q)``, counts the leading keys. With ``causal``, query ``i`` sees keys 0 to ``i``.
     What a query does not see has no effect on it, even if that is NaN or infinite. If it sees one, it gives NaN.
-    In training, each weight is dropped with probability ``dropout``. The arithmetic is in at least float32.
+    In training, each weight is dropped with probability ``dropout``.
+
+    Memory is linear in the lengths. The arithmetic is in at least float32, except that cuDNN, where a GPU uses it,
+    multiplies in 16 bits and adds in float32.
     """
     need_axes("queries", queries, "batch", "length", "units")
     batch, q, units = queries.shape
@@ -199,16 +166,15 @@ def dot_product_attention(
     for each in (queries, keys, values):
         need_float(each)
     dtype = jnp.result_type(queries, keys, values)
-    allowed = _allowed((batch, heads, q, keys.shape[1]), mask, valid_length, causal)
+    mask = None if mask is None else _mask_of(mask, (batch, heads, q, keys.shape[1]))
+    lengths = None if valid_length is None else _lengths_of(valid_length, batch, q)
     if 0 in (queries.size, keys.size):
         return jnp.zeros(queries.shape, dtype)
     queries, keys, values = (
-        widened(x.astype(dtype)).reshape(*x.shape[:2], x.shape[2] // width, width) for x in (queries, keys, values)
+        x.astype(dtype).reshape(*x.shape[:2], x.shape[2] // width, width) for x in (queries, keys, values)
     )
-    if allowed is None:
-        result = _mixed(queries, keys, values, jnp.ones((1,) * 4, bool), drop, key)
+    if mask is None and not drop and suits_cudnn(queries, keys, lengths, causal):
+        result = with_cuda_kernel(*_WAYS[bool(causal)], (queries, keys, values), () if lengths is None else (lengths,))
     else:
-        result = _mixed(finite_part(queries), finite_part(keys), finite_part(values), allowed, drop, key)
-        spoilt = _spoilt(queries, keys, values, allowed)
-        result = jax.checkpoint(jnp.where, prevent_cse=False)(spoilt, jnp.nan, result)
-    return result.astype(dtype).reshape(batch, q, units)
+        result = blockwise_attention(causal, queries, keys, values, lengths, mask, drop, key)
+    return result.reshape(batch, q, units)

@@ -34,6 +34,11 @@ def _random_words(key: Key, shape: Sequence[int]) -> Array:
     return _mix(_mix(jax.lax.iota(np.uint32, math.prod(shape)).reshape(shape) ^ first) + second)
 
 
+def split_key(key: Key, count: int) -> Key:
+    """``count`` unrelated keys, for the parts of one array."""
+    return jax.random.wrap_key_data(_random_words(key, (count, 2)), impl="threefry2x32")
+
+
 @operator(draws=_drops)
 def Dropout(
     data: Array,
