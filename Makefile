@@ -3,6 +3,7 @@ VENV ?= .venv
 # MXNet 1.9.1 needs NumPy 1.23, which has wheels up to Python 3.11.
 MXNET_PYTHON ?= python3.11
 MXNET_VENV ?= .venv-mxnet
+GPU_VENV ?= .venv-gpu
 LOWEST_VENV ?= .venv-lowest
 LOWEST_TESTS = tests/test_requirements.py tests/nd/test_ndarray.py tests/contrib/test_flax.py \
 	tests/trainer/test_optax.py tests/image tests/test_recordio.py tests/formats/test_other_formats.py \
@@ -11,7 +12,7 @@ LOWEST_TESTS = tests/test_requirements.py tests/nd/test_ndarray.py tests/contrib
 	tests/block/test_stablehlo.py::test_inputs_are_given_in_plain_containers \
 	tests/test_examples.py::test_the_demo_learns_the_digits_and_reloads
 
-.PHONY: bench bench-memory demo differential docs test lowest lint parity zoo interop wheel-check
+.PHONY: bench bench-memory demo differential docs gpu-compile test lowest lint parity zoo interop wheel-check
 
 demo: $(VENV)/.examples
 	$(VENV)/bin/python examples/train_classifier.py $(ARGS)
@@ -49,6 +50,14 @@ differential: $(VENV)/.test
 zoo: $(VENV)/.zoo $(MXNET_VENV)/.zoo
 	$(VENV)/bin/python -m scripts.zoo --mxnet $(abspath $(MXNET_VENV))/bin/python $(ARGS)
 
+# Compile for H100s, which need not be present. Nothing runs on them.
+gpu-compile: export JAX_PLATFORMS = cpu
+gpu-compile: export JAX_SKIP_CUDA_CONSTRAINTS_CHECK = 1
+gpu-compile: export TF_CPP_MIN_LOG_LEVEL = 2
+gpu-compile: $(GPU_VENV)/.installed
+	XLA_FLAGS="$(XLA_FLAGS)" $(GPU_VENV)/bin/python -m pytest tests/gpu $(ARGS)
+	$(GPU_VENV)/bin/python -m benchmarks.big_models
+
 bench: $(VENV)/.interop $(MXNET_VENV)/.installed
 	$(VENV)/bin/python -m benchmarks.speed --mxnet-python $(MXNET_VENV)/bin/python $(ARGS)
 	$(VENV)/bin/python -m benchmarks.whole_runs --mxnet-python $(MXNET_VENV)/bin/python
@@ -78,6 +87,14 @@ $(LOWEST_VENV)/.installed: pyproject.toml scripts/lowest_versions.py
 	$(PYTHON) -m venv $(LOWEST_VENV)
 	$(PYTHON) scripts/lowest_versions.py > $(LOWEST_VENV)/pins.txt
 	$(LOWEST_VENV)/bin/python -m pip install --quiet --constraint $(LOWEST_VENV)/pins.txt --editable ".[test,docs]"
+	touch $@
+
+# JAX's CUDA plugin at jaxlib's version, and NVIDIA's compiler without its libraries.
+$(GPU_VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(GPU_VENV)
+	$(GPU_VENV)/bin/python -m pip install --quiet --editable . pytest pytest-timeout
+	version=$$($(GPU_VENV)/bin/python -c "import jaxlib; print(jaxlib.__version__)") && \
+		$(GPU_VENV)/bin/python -m pip install --quiet jax-cuda12-plugin==$$version nvidia-cuda-nvcc-cu12
 	touch $@
 
 $(MXNET_VENV)/.installed:
