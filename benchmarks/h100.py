@@ -34,7 +34,7 @@ _DEVICE = {
     "threads_per_core_limit": 2048,
     "threads_per_warp": 32,
 }
-_COLLECTIVE = r" (all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute)(?:-start)?\("
+_COLLECTIVE = r" (all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute)(-start)?\("
 
 
 @functools.cache
@@ -56,9 +56,9 @@ def compiled(function, *arguments):
 def collectives(program):
     """For each kind of collective in a compiled program, the bytes of each one's result on a device."""
     found = collections.defaultdict(list)
-    for result, kind in re.findall(rf"= (.*?){_COLLECTIVE}", program.as_text()):
+    for result, kind, start in re.findall(rf"= (.*?){_COLLECTIVE}", program.as_text()):
         arrays = re.findall(r"[a-z]+(\d+)\[([\d,]*)\]", result)
-        if kind == "all-gather" and result.startswith("("):  # an asynchronous one lists its operands first
-            arrays = arrays[len(arrays) // 2 :] if len(arrays) % 2 == 0 else arrays
+        if start and kind != "all-reduce":  # its type lists the operands first
+            arrays = arrays[len(arrays) // 2 :]
         found[kind].append(sum(int(bits) // 8 * math.prod(map(int, re.findall(r"\d+", dims))) for bits, dims in arrays))
     return dict(found)
