@@ -4,12 +4,15 @@ from . import (
     attribute,
     autograd,
     base,
+    callback,
     compat,
     context,
     contrib,
     data,
     distributed,
     engine,
+    executor,
+    executor_manager,
     gluon,
     image,
     initializer,
@@ -21,6 +24,8 @@ from . import (
     metric,
     model,
     model_zoo,
+    module,
+    monitor,
     name,
     nd,
     nn,
@@ -37,6 +42,8 @@ from . import (
     visualization,
 )
 from . import initializer as init
+from . import kvstore as kv
+from . import module as mod
 from . import nd as ndarray
 from . import symbol as sym
 from ._compilation_cache import enable_compilation_cache
@@ -63,6 +70,7 @@ __all__ = [
     "attribute",
     "autograd",
     "base",
+    "callback",
     "compat",
     "context",
     "contrib",
@@ -73,6 +81,7 @@ __all__ = [
     "distributed",
     "enable_compilation_cache",
     "engine",
+    "executor",
     "export_stablehlo",
     "functional",
     "gluon",
@@ -81,14 +90,18 @@ __all__ = [
     "init",
     "initializer",
     "io",
+    "kv",
     "kvstore",
     "load_run",
     "loss",
     "lr_scheduler",
     "memory",
     "metric",
+    "mod",
     "model",
     "model_zoo",
+    "module",
+    "monitor",
     "name",
     "nd",
     "ndarray",

@@ -10,7 +10,7 @@ import sys
 
 import jax
 
-from . import __version__, compat, distributed, enable_compilation_cache
+from . import __version__, block, compat, distributed, enable_compilation_cache
 
 
 def main() -> None:
@@ -24,6 +24,11 @@ def main() -> None:
     cache.add_argument("--cache", metavar="FOLDER", help="keep compiled programs there, and not in ~/.cache/gluonx")
     cache.add_argument("--no-cache", action="store_true", help="neither keep compiled programs nor load any")
     parser.add_argument(
+        "--memory-budget",
+        metavar="SIZE",
+        help="such as 2GiB or min, for the activations of each outermost hybridized Block and each Module that has none",
+    )
+    parser.add_argument(
         "--check",
         nargs="+",
         action="extend",
@@ -33,7 +38,7 @@ def main() -> None:
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="script.py [args]", help="what to run")
     options = parser.parse_args()
     if options.check:
-        if options.command or options.is_module or options.cache or options.no_cache:
+        if options.command or options.is_module or options.cache or options.no_cache or options.memory_budget:
             parser.error("--check takes only files and folders, and runs nothing")
         try:
             status = compat.report_on(options.check)
@@ -45,6 +50,10 @@ def main() -> None:
     program = options.command[0]
     if not options.is_module and not os.path.exists(program):
         parser.error(f"there is no file {program}")
+    try:
+        block.set_default_budget(options.memory_budget)
+    except ValueError as error:
+        parser.error(str(error))
     if "GLUONX_COORDINATOR" in os.environ:
         distributed.initialize()
     if options.no_cache:

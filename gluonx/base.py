@@ -11,6 +11,10 @@ integer_types = (int, np.int32, np.int64)
 numeric_types = (float, int, np.generic)
 
 
+def _as_list(obj: object) -> list | tuple:
+    return obj if isinstance(obj, list | tuple) else [obj]
+
+
 class MXNetError(RuntimeError):
     """An operator, the tape or a file could not do what was asked."""
 

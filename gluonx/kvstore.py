@@ -163,8 +163,14 @@ class KVStore:
         refuse_compression(compression_params)
 
     def save_optimizer_states(self, fname: File, dump_optimizer: bool = False) -> None:
-        """Save the optimizer's states and, with ``dump_optimizer``, its hyperparameters, counts and schedule."""
-        write_states(fname, self._with_states()._snapshot(dump_optimizer))
+        """Save the optimizer's states for gluonx and MXNet.
+
+        With ``dump_optimizer`` the file also has its hyperparameters, counts and schedule, and is for gluonx alone.
+        """
+        if dump_optimizer:
+            write_states(fname, self._with_states()._snapshot(True))
+        else:
+            self._with_states()._save(fname)
 
     def load_optimizer_states(self, fname: File) -> None:
         """Continue from what ``save_optimizer_states`` wrote, here or in MXNet."""

@@ -31,7 +31,7 @@ from ._jaxprs import (
 from ._numpy import Inexact, evaluate, largest_array
 from ._overlap import BUCKET_BYTES, overlapped
 from ._repeats import cuts_at_repeats, steady_first
-from ._rewrite import LONG_PROGRAM, carry_over, checkpointed, split_by
+from ._rewrite import KEPT, LONG_PROGRAM, carry_over, checkpointed, split_by
 from ._search import Candidate, Segment, Step, search
 from ._split import Environment, Piece, split
 from ._vjp import Mask, forward_pass, scatter

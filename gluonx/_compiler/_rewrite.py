@@ -12,7 +12,13 @@ from ._jaxprs import FlatFunction
 from ._search import Segment
 from ._split import Piece, compose, split
 
-_POLICIES = {"cheap": jax.checkpoint_policies.dots_saveable, "full": None}
+# The `checkpoint_name` of the results that a "marked" segment keeps.
+KEPT = "gluonx_kept"
+_POLICIES = {
+    "cheap": jax.checkpoint_policies.dots_saveable,
+    "full": None,
+    "marked": jax.checkpoint_policies.save_only_these_names(KEPT),
+}
 # XLA's CPU runtime takes cubic time to order a sequence of kernels. In a program of more equations than this, each
 # checkpoint goes in a `lax.cond`, whose branches are sequences of their own.
 LONG_PROGRAM = 1000

@@ -15,8 +15,8 @@ import numpy as np
 
 from ._chain import Chain, Option
 
-# The names of a chain's three options.
-Kind: TypeAlias = Literal["keep", "cheap", "full"]
+# The names of a chain's three options, and one for segments in which the user has said what to keep.
+Kind: TypeAlias = Literal["keep", "cheap", "full", "marked"]
 
 
 class Segment(NamedTuple):

@@ -198,6 +198,12 @@ class BaseArray:
         self._view = View(offset + (outer.offset if outer else 0), value, self._buffer.version, base)
         return self
 
+    def _twin(self) -> Self:
+        """Another array of the same memory, with no place on the tape yet."""
+        twin = self._wrap(self._type, self._ctx)
+        twin._buffer, twin._view = self._buffer, self._view
+        return twin
+
     def _detached(self) -> Self:
         """A view through which no gradient passes."""
         return self._wrap(self._local()._read(), self._ctx)._as_view_of(self, detached=True)

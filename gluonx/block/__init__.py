@@ -3,6 +3,8 @@
 from .._public_paths import publish as _publish
 from ._block import Block
 from ._block import indented as indented
+from ._call_plan import has_default_budget as has_default_budget
+from ._call_plan import set_default_budget as set_default_budget
 from ._calls import Call as Call
 from ._calls import Prediction as Prediction
 from ._calls import Watcher as Watcher
@@ -19,13 +21,15 @@ from ._hooks import HookHandle as HookHandle
 from ._hybrid import HINTS as HINTS
 from ._hybrid import HybridBlock
 from ._naming import NameScope as NameScope
+from ._op_hooks import SYNC as SYNC
+from ._op_hooks import Compute as Compute
+from ._op_hooks import watching_nodes as watching_nodes
 from ._saving import deduplicated as deduplicated
 from ._saving import to_save as to_save
 from ._stablehlo import export_stablehlo
 from ._summary import Summary as Summary
 from ._summary import SummaryRow as SummaryRow
 from ._summary import printable as printable
-from ._symbol_block import SYNC as SYNC
 from ._symbol_block import SymbolBlock
 
 __all__ = ["Block", "HybridBlock", "SymbolBlock", "export_stablehlo", "functional"]

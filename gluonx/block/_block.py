@@ -67,12 +67,12 @@ class Block(Watched):
     _remat_setting: SimpleNamespace | None = None
     _budget_setting: SimpleNamespace | None = None
     _resting_budget: SimpleNamespace | None = None  # after hybridize(False)
+    _op_hook: tuple[Callable[..., Any], bool] | None = None
     _call_plan: CallPlan | None = None
 
     # Typed as Any, since subclasses often have a `save` and a `load` of their own.
     save: Any = UnsupportedMember("Use save_parameters, or export and SymbolBlock.imports to keep the graph too.")
     load: Any = UnsupportedMember("Use load_parameters, or export and SymbolBlock.imports to keep the graph too.")
-    register_op_hook = UnsupportedMember("Use register_forward_hook on the blocks, before you hybridize them.")
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         if not isinstance(prefix, str | None) or not isinstance(params, ParameterDict | None):
@@ -170,6 +170,13 @@ class Block(Watched):
     def register_forward_hook(self, hook: Callable[..., Any]) -> HookHandle:
         """Call ``hook(block, inputs, output)`` after each forward. A hybridized parent compiles it too."""
         return HookHandle._of(self._forward_hooks, hook)
+
+    def register_op_hook(self, callback: Callable[[str, str, NDArray], Any] | None, monitor_all: bool = False) -> None:
+        """Call ``callback(array's name, operator, array)`` for each result in the hybridized blocks of this tree.
+
+        With ``monitor_all`` it gets the inputs too. Those blocks then run as graphs, node by node, until you pass None.
+        """
+        self.apply(lambda block: setattr(block, "_op_hook", callback and (callback, monitor_all)))
 
     def apply(self, fn: Callable[[Block], Any]) -> Self:
         """Call ``fn`` on every block of the tree, children first, and return this one."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 import jax
 from jax.extend import core
@@ -38,9 +40,10 @@ from .._errors import UsageError
 from .._parallel import RendezvousQueue, run_program
 from ..base import MXNetError
 from ..context import Context, current_context
-from ..memory import Plan, parse_budget, plan_program, scopes_of, tracked_operands
+from ..memory import MARKS, Plan, descendants, follow_marks, parse_budget, plan_program, scopes_of, tracked_operands
 from ..nd import NDArray
 from ._export import Example
+from ._op_hooks import run_watched, watching_nodes
 
 if TYPE_CHECKING:
     from ._block import Block
@@ -51,7 +54,7 @@ Kwargs: TypeAlias = dict[str, Any]
 Route: TypeAlias = Callable[["CallPlan", "Block", Args, Kwargs], Any]
 
 # The attributes of a block that determine its plan. They are plain data, so a pickle keeps them instead of the plan.
-SETTINGS = frozenset({"_active", "_remat_setting", "_budget_setting"})
+SETTINGS = frozenset({"_active", "_remat_setting", "_budget_setting", "_op_hook"})
 
 
 class _Keep:
@@ -61,6 +64,21 @@ class _Keep:
 
 # The default of `memory_budget`, since None takes a budget off.
 KEEP: Any = _Keep()
+
+
+_DEFAULT = SimpleNamespace(setting=None)
+# Whether the running trace is inside a block that has a budget, its own or the default one.
+_IS_BUDGETED = ContextVar("is_budgeted", default=False)
+
+
+def set_default_budget(budget: int | str | None) -> None:
+    """Give every outermost hybridized block this budget, unless it or a block inside has one of its own."""
+    _DEFAULT.setting = None if budget is None else SimpleNamespace(budget=parse_budget(budget), until=None)
+
+
+def has_default_budget() -> bool:
+    """Whether ``set_default_budget`` has given one."""
+    return _DEFAULT.setting is not None
 
 
 def remat_setting(policy: str | Callable[..., bool] | None) -> SimpleNamespace:
@@ -83,6 +101,24 @@ def budget_setting(block: Block, budget: int | str | Plan) -> SimpleNamespace:
     if budget._until is not None and budget._until is not block and id(budget._until) not in scopes_of(block):
         raise UsageError(f"This plan was made for another network than '{block.name}'. Pass a size instead.")
     return SimpleNamespace(budget=budget._budget, until=budget._until)
+
+
+class _Planned(NamedTuple):
+    """The part of a call that is to fit a budget, its key among the programs, and the methods that run around it."""
+
+    entry: str
+    forward: Callable[..., object]
+    around: tuple[str, ...]
+    setting: SimpleNamespace
+
+
+@contextlib.contextmanager
+def _budgeted() -> Iterator[None]:
+    token = _IS_BUDGETED.set(True)
+    try:
+        yield
+    finally:
+        _IS_BUDGETED.reset(token)
 
 
 class CallPlan:
@@ -112,6 +148,9 @@ class CallPlan:
             self._recorded = CallPlan._within_budget
         elif self._remat is not None:
             self._recorded = CallPlan._recomputed
+        self._op_hook = block._op_hook if self.compiled_method else None
+        if self._op_hook is not None:
+            self._recorded = self._unrecorded = CallPlan._hooked
         if self.compiled_method is None and self._recorded is CallPlan._imperative:
             self.programs.clear()
 
@@ -125,9 +164,19 @@ class CallPlan:
         trace = active_trace()
         if trace is None:
             return (self._recorded if is_recording() else self._unrecorded)(self, block, args, kwargs)
-        if self._budget is not None and is_recording() and not trace.shapes_only:
-            return self._within_budget_in(trace, block, args, kwargs)
+        if self._op_hook is not None and not trace.shapes_only:
+            raise UsageError(
+                f"{self.label} has an op hook, so it cannot be compiled. Call register_op_hook(None) first."
+            )
+        setting = self._budget or self._default_budget(block)
+        if setting is not None and is_recording() and not trace.shapes_only:
+            return self._within_budget_in(trace, block, setting, args, kwargs)
         return self.unplanned(block, *args, **kwargs)
+
+    def _default_budget(self, block: Block) -> SimpleNamespace | None:
+        if _DEFAULT.setting is None or self.compiled_method is None or _IS_BUDGETED.get():
+            return None
+        return None if any(inner._budget_setting for _, inner in descendants(block)) else _DEFAULT.setting
 
     def unplanned(self, block: Block, /, *args: Any, **kwargs: Any) -> Any:
         """The forward pass in the running trace, with ``remat`` but no memory plan of its own."""
@@ -150,6 +199,8 @@ class CallPlan:
             return forward(*args, **kwargs)
 
         around = ("__call__", "forward") if self.compiled_method == "hybrid_forward" else ("__call__",)
+        if _DEFAULT.setting is not None and is_recording() and (setting := self._default_budget(block)):
+            return self._run_planned(block, _Planned("planned method", watched, around, setting), args, kwargs)
         return self._run_program("method", watched, args, kwargs, lambda: {"outside": methods_of(block, *around)})
 
     def _imperative(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
@@ -162,7 +213,14 @@ class CallPlan:
             block._settle_own_shapes(args)
         return self.run_compiled(block, block.forward, args, kwargs)
 
+    def _hooked(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
+        if not block._has_run:
+            block._settle_own_shapes(args)
+        return run_watched(block.forward, (args, kwargs), watching_nodes(*cast(Any, self._op_hook)))
+
     def _recomputed(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
+        if setting := self._default_budget(block):
+            return self._run_planned(block, self._whole_call(block, setting), args, kwargs)
         forward = functools.partial(self.unplanned, block)
         return self._run_program("call", forward, args, kwargs, lambda: {"outside": methods_of(block, "__call__")})
 
@@ -179,13 +237,21 @@ class CallPlan:
         program = self.programs.find(entry, forward, structure, types_of(arrays), ctx, None, settings)
         return run_program(self.label, self.rendezvous[None], program, arrays, Call(ctx, (args, kwargs)))
 
+    def _whole_call(self, block: Block, setting: Any) -> _Planned:
+        return _Planned("planned", functools.partial(self.unplanned, block), ("__call__",), setting)
+
     def _within_budget(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
+        return self._run_planned(block, self._whole_call(block, self._budget), args, kwargs)
+
+    def _run_planned(self, block: Block, planned: _Planned, args: Args, kwargs: Kwargs) -> Any:
         arrays, structure = take_arrays(NDArray, (args, kwargs))
         ctx = context_of(arrays) or current_context()
-        program = self._choose(block, arrays, structure, ctx, None)[1]
+        program = self._choose(block, planned, arrays, structure, ctx, None)[1]
         return run_program(self.label, self.rendezvous[None], program, arrays, Call(ctx, (args, kwargs)))
 
-    def _within_budget_in(self, trace: Trace, block: Block, args: Args, kwargs: Kwargs) -> Any:
+    def _within_budget_in(
+        self, trace: Trace, block: Block, setting: SimpleNamespace, args: Args, kwargs: Kwargs
+    ) -> Any:
         """Plan for the block alone, and apply that to a trace of it in the place where it runs.
 
         The two traces differ, since only the second has the axes and the tracers of the user's own transformations.
@@ -196,16 +262,17 @@ class CallPlan:
 
         def choose() -> tuple[Program, Program, list[Segment]]:
             with untraced(), state_of(recording=True, training=training, policy=policy), jax.enable_x64(wide):
-                return self._choose(block, arrays, structure, ctx, trace.pooling)
+                return self._choose(block, self._whole_call(block, setting), arrays, structure, ctx, trace.pooling)
 
         if jax.sharding.get_abstract_mesh().empty:
             plain, chosen, schedule = choose()
         else:  # JAX has no public way to leave the user's shard_map, but another thread was never in it
             with ThreadPoolExecutor(1) as pool:
                 plain, chosen, schedule = pool.submit(choose).result()
-        if chosen.kernel is plain.kernel:
-            return self.unplanned(block, *args, **kwargs)
-        program = _trace_inside(trace, block, (args, kwargs), lambda: self.unplanned(block, *args, **kwargs))
+        with _budgeted():
+            if chosen.kernel is plain.kernel:
+                return self.unplanned(block, *args, **kwargs)
+            program = _trace_inside(trace, block, (args, kwargs), lambda: self.unplanned(block, *args, **kwargs))
         carried = carry_over(schedule, plain.jaxpr.jaxpr, program.jaxpr.jaxpr)
         if carried is None:
             raise MXNetError(
@@ -215,20 +282,28 @@ class CallPlan:
         return program.run_inline(checkpointed(program.jaxpr, carried, _needs_fence(trace)), (args, kwargs))
 
     def _choose(
-        self, block: Block, arrays: Sequence[BaseArray], structure: Structure, ctx: Context, pooling: bool | None
+        self,
+        block: Block,
+        planned: _Planned,
+        arrays: Sequence[BaseArray],
+        structure: Structure,
+        ctx: Context,
+        pooling: bool | None,
     ) -> tuple[Program, Program, list[Segment]]:
         """The block's plain program for these arguments, the one that fits the budget, and the schedule of that."""
-        forward, setting = functools.partial(self.unplanned, block), self._budget
-        if setting is None:
-            raise RuntimeError("Only a block with a memory budget has a schedule to choose.")
+        entry, forward, around, setting = planned
 
         def settings() -> TraceSettings:
-            return {"scopes": scopes_of(block), "outside": methods_of(block, "__call__")}
+            return {"scopes": scopes_of(block), "outside": methods_of(block, *around)}
 
-        plain = self.programs.find("planned", forward, structure, types_of(arrays), ctx, pooling, settings)
+        with _budgeted():
+            plain = self.programs.find(entry, forward, structure, types_of(arrays), ctx, pooling, settings)
         tracked = tracked_operands(plain, arrays, ctx)
 
         def plan() -> tuple[Code | None, list[Segment]]:
+            if setting.budget == MARKS:
+                program, schedule = follow_marks(plain)
+                return program.code, schedule
             trial = plan_program(block, plain, tracked, ctx, setting.budget, setting.until)._chosen
             return None if trial.program is plain else trial.program.code, trial.schedule
 

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import initializer, nd, symbol
@@ -20,17 +20,20 @@ from ..nd import NDArray
 from ..parameter import TRAINED, Parameter, ParameterDict, read_named, without_roles
 from ..symbol import (
     BATCH_NORMS,
-    LOSS_HEADS,
+    absent_labels,
+    activated,
     declared_shape,
     entry_of,
     evaluate,
     form_of,
     from_text,
     infer_dtypes,
+    label_sources,
     options_for,
     options_of,
     rebuilt,
     refuse_unsupported,
+    run_node,
     states_of,
     usual_initializer,
     with_subgraphs,
@@ -38,9 +41,9 @@ from ..symbol import (
 from ._checkpoints import check_pair
 from ._export import Example, is_symbolic
 from ._hybrid import HybridBlock
+from ._op_hooks import SYNC, Compute
 
-# Marks a BatchNorm node that pools. MXNet's own operator for that knows only axis 1, and MXNet ignores the mark.
-SYNC = "__sync__"
+_LEARNED = ("weight", "bias", "gamma", "beta", "moving_mean", "moving_var", "parameters")
 
 
 def _is_symbol(leaf: Any) -> bool:
@@ -93,13 +96,15 @@ class SymbolBlock(HybridBlock):
         dtypes = infer_dtypes(nodes, {node: declared[node.name] for node in variables if node.name in declared})
         offered = {id(parameter): key for key, parameter in (shared or {}).items()}
         sources: dict[Node, int | str | None] = {}
+        learned = [node for node in variables if any(role in _LEARNED for _, role in uses.get(node, ()))]
+        absent = absent_labels(self._graph._heads, self._input_names, learned)
         for node in sorted(variables, key=states.__contains__):
             key = offered.get(id(node.origin), node.name)
             if node.name in self._input_names:
                 sources[node] = self._input_names.index(node.name)
             elif self._params._get_impl(key) is not None:
                 sources[node] = key
-            elif node in uses and all(user.op in LOSS_HEADS and role == "label" for user, role in uses[node]):
+            elif node in absent:
                 sources[node] = None
             else:
                 sources[node] = key
@@ -194,15 +199,11 @@ class SymbolBlock(HybridBlock):
         }
         return [symbol.Symbol([head]) for head in rebuilt(self._graph._heads, lambda node, _: given.get(node))]
 
-    def _evaluate(self, inputs: list[Any]) -> list[Any]:
+    def _evaluate(self, inputs: list[Any], around: Callable[[Compute], Compute] = lambda compute: compute) -> list[Any]:
+        """The outputs, as a list. ``around`` may add to what is done for each node."""
         ctx = context_of(take_arrays(NDArray, inputs)[0]) or current_context()
         nodes = nodes_of(self._graph._heads)
         positions, parameters = {node: position for position, node in enumerate(nodes)}, self._parameters()
-
-        def value(node: Node, source: int | str | None) -> Any:
-            if source is None:
-                return self._absent_label(node)
-            return inputs[source] if isinstance(source, int) else self._params[source]._operand(ctx)
 
         def synchronized(node: Node, arrays: list[Any]) -> Any:
             if not is_training() or not (node.op == "_contrib_SyncBatchNorm" or SYNC in node.labels):
@@ -219,10 +220,20 @@ class SymbolBlock(HybridBlock):
             queue = self._plan_calls().rendezvous[positions[node]]
             return normalize_pooled(f"SyncBatchNorm '{node.name}'", queue, owners, arrays, options)
 
-        variables = [node for node in nodes if node.op == VARIABLE]
+        def compute(node: Node, arrays: list[Any]) -> list[Any]:
+            pooled = synchronized(node, arrays)
+            return run_node(node, arrays) if pooled is None else activated(node, [pooled])
+
+        sources = dict(zip((node for node in nodes if node.op == VARIABLE), self._sources, strict=True))
         with ctx:
-            values = {node: value(node, source) for node, source in zip(variables, self._sources, strict=True)}
-            return evaluate(self._graph._heads, values, synchronized)
+            values = {
+                node: inputs[source] if isinstance(source, int) else self._params[source]._operand(ctx)
+                for node, source in sources.items()
+                if source is not None
+            }
+            labels = label_sources(nodes, sources.keys() - values.keys())
+            values |= {source: self._absent_label(variable) for source, variable in labels.items()}
+            return evaluate(self._graph._heads, values, around(compute))
 
     def _absent_label(self, node: Node) -> Deferred:
         if is_recording():

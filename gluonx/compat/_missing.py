@@ -15,14 +15,12 @@ from typing import Any, NoReturn
 
 from .._errors import UnsupportedError, UnsupportedMember, unsupported_message
 
-_GLUON_WAY = "Write the model as a gluon.HybridBlock, and train it with autograd.record() and gluon.Trainer."
 _DENSE = "Storage is always dense: use nd.array and the ordinary operators."
 _BOXES = "Read the file with gluon.data.vision.ImageRecordDataset, whose labels hold the boxes."
 _OPERATOR = r"(?:ndarray|symbol)\.(?:\w+\.)?"
 # The first pattern that matches the start of a path gives its advice, which may use the pattern's groups.
 _ADVICE = {
-    r"(module|executor|model\.FeedForward)": _GLUON_WAY,
-    r"(callback|model\.BatchEndParam)": "Log and save in your training loop, with a metric and save_parameters().",
+    r"executor_manager|model\.FeedForward": "Use mx.mod.Module.",
     r"(ndarray|symbol)\.sparse": _DENSE,
     r"(?:util\.)?(is_np_\w+)": r"Use mx.util.\1(), which is always False.",
     r"(util\.)?(use_np|np_|set_np|reset_np|wrap_np)": "There is no NumPy mode. Leave it out, and use the nd operators.",
@@ -45,7 +43,6 @@ _ADVICE = {
     r".*(quantiz|calibrate_)": "There is no int8 inference. For 16 bits, use cast() or contrib.amp.",
     r".*(to_dlpack_for_write|\.DL[A-Z])": "Values are read-only outside. Use to_dlpack_for_read or from_dlpack.",
     # Blocks and graphs
-    "monitor": "Use register_forward_hook on the blocks, before you hybridize them.",
     r"autograd\.get_symbol": "Call the block on sym.var('data'), or export it.",
     r"contrib\.autograd": "Use mx.autograd.",
     r"contrib\.amp\..*convert_": "Make a gluon.SymbolBlock, and give it to amp.convert_hybrid_block.",

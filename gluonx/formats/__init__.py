@@ -34,6 +34,7 @@ from ._kinds import kind_of as kind_of
 from ._mnist import read_mnist as read_mnist
 from ._pickles import Named as Named
 from ._pickles import Record as Record
+from ._pickling import write_pickle as write_pickle
 from ._records import RecordFile as RecordFile
 from ._records import append as append
 from ._records import create as create

@@ -34,13 +34,14 @@ def write_mxnet(file: File, arrays: Sequence[np.ndarray], names: Sequence[str]) 
     with writing(file) as stream:
         stream.write(ARRAYS_MAGIC + struct.pack("<QQ", 0, len(arrays)))
         for array in arrays:
-            _write_array(stream, array, layout)
+            put_array(stream, array, layout)
         stream.write(struct.pack("<Q", len(names)))
         for name in names:
             write_text(stream, name)
 
 
-def _write_array(stream: IO[bytes], array: np.ndarray, layout: int) -> None:
+def put_array(stream: IO[bytes], array: np.ndarray, layout: int = _STORAGE_TYPES) -> None:
+    """Write one array as it stands in a file or a pickle."""
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
     if dtype not in CODE_BY_DTYPE:
         raise TypeError(f"MXNet's file format cannot hold an array of dtype {array.dtype}.")

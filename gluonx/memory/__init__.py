@@ -4,6 +4,10 @@ from .._public_paths import publish as _publish
 from ._api import plan
 from ._api import plan_program as plan_program
 from ._api import tracked_operands as tracked_operands
+from ._marks import MARKS as MARKS
+from ._marks import follow_marks as follow_marks
+from ._marks import in_stretch as in_stretch
+from ._marks import kept as kept
 from ._plan import Plan
 from ._planner import BudgetError
 from ._planner import Trial as Trial

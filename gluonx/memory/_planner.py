@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax
 
 from .._compiler import LONG_PROGRAM, Candidate, Mask, Segment, chain_of, checkpointed, search, split_by
-from .._core import Kernel, Program, Stages, shared, without_updates
+from .._core import Program, Stages, shared, without_updates
 from ..base import MXNetError
 from ..context import Context
 from ._measure import peak_bytes
@@ -39,6 +39,18 @@ class Trial(NamedTuple):
     peak: int
 
 
+def following(plain: Program, schedule: Sequence[Segment]) -> Program:
+    """The program that recomputes as ``schedule`` says. A long one has a kernel for each kind of segment."""
+    program = plain.rewritten(checkpointed(plain.jaxpr, schedule))
+    if len(plain.jaxpr.jaxpr.eqns) > LONG_PROGRAM and not program.pooled:
+        steps = []
+        for piece, segment in split_by(plain.jaxpr, schedule):
+            kernel = program.kernel.with_function(without_updates(checkpointed(piece.jaxpr, [segment])))
+            steps.append((piece, shared(kernel, piece.jaxpr, segment)))
+        program.stages = Stages(plain.jaxpr, steps)
+    return program
+
+
 class Planner:
     """The schedules and trials of one traced forward pass. Only equations before ``limit`` may be recomputed."""
 
@@ -56,22 +68,10 @@ class Planner:
         if position not in self.trials:
             candidate = self.pareto_front[position]
             schedule = [step.segment for step in candidate.steps()]
-            program = self.program
-            if position:
-                program = program.rewritten(checkpointed(program.jaxpr, schedule))
-                if self.chain.cuts[-1] > LONG_PROGRAM and not program.pooled:
-                    program.stages = self._stages(program.kernel, schedule)
+            program = following(self.program, schedule) if position else self.program
             peak = peak_bytes(program, self.tracked, self.ctx) if any(self.tracked) else 0
             self.trials[position] = Trial(candidate, schedule, program, peak)
         return self.trials[position]
-
-    def _stages(self, whole: Kernel, schedule: Sequence[Segment]) -> Stages:
-        """A kernel for each segment. Segments that compute the same share one, and so compile once."""
-        steps = []
-        for piece, segment in split_by(self.program.jaxpr, schedule):
-            kernel = whole.with_function(without_updates(checkpointed(piece.jaxpr, [segment])))
-            steps.append((piece, shared(kernel, piece.jaxpr, segment)))
-        return Stages(self.program.jaxpr, steps)
 
     def choose(self, budget: Budget | None) -> Trial:
         """The trial with the least recomputation that fits ``budget``."""

@@ -1,4 +1,4 @@
-"""The states that MXNet pickled, as the snapshot that gluonx would have saved."""
+"""The states that MXNet pickled, as the snapshot that gluonx would have saved, and the way back."""
 
 from __future__ import annotations
 
@@ -51,7 +51,9 @@ def translate(content: Any, optimizer: Optimizer, positions: Mapping[Any, int] |
             return by_index
         if unknown := [index for index in by_index if index not in positions]:
             count = len(set(positions.values()))
-            raise MismatchError(f"it has a state for parameter {unknown[0]!r}, and this Trainer has {count} parameters")
+            raise MismatchError(
+                f"it has a state for parameter {unknown[0]!r}, and only {count} parameters are trained here"
+            )
         return {positions[index]: value for index, value in by_index.items()}
 
     attributes = {} if record is None else record.state
@@ -94,6 +96,25 @@ def translate(content: Any, optimizer: Optimizer, positions: Mapping[Any, int] |
             )
         _check_arrays(arrays, optimizer)
     return saved | {"states": _plain(converted), "weights": weights}
+
+
+def for_mxnet(states: Mapping[Any, Any], optimizer: Optimizer) -> dict[Any, Any] | None:
+    """The states as MXNet arranges them, in NumPy arrays, or None if it has no place for a part of them."""
+    if isinstance(optimizer, LBSGD) and optimizer._accumulates:
+        return None
+    is_builtin = _has_builtin_states(optimizer)
+    plain = _outline(optimizer.create_state(0, nd.zeros((1, 1)))) if is_builtin else None
+
+    def arranged(state: Any) -> Any:
+        if is_builtin and _outline(state) != plain:
+            master, rest = state
+            return (rest, master) if isinstance(optimizer, SGD | NAG | LARS) else (master, arranged(rest))
+        return (state[1], state[0], state[2]) if is_builtin and getattr(optimizer, "centered", False) else state
+
+    def on_host(leaf: Any) -> Any:
+        return leaf.asnumpy() if isinstance(leaf, nd.NDArray) else leaf
+
+    return {index: map_leaves(on_host, arranged(state)) for index, state in states.items()}
 
 
 def _as_saved(optimizer: Optimizer, saved: dict[str, Any]) -> Optimizer:

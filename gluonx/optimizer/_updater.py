@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ import numpy as np
 from .._dtypes import FLOAT32, as_dtype
 from .._errors import UsageError
 from ..context import Context, current_context
-from ..formats import Pickled, read_states, write_states
+from ..formats import File, Pickled, read_states, write_pickle, write_states
 from ..nd import NDArray
 from ._base import Optimizer
-from ._from_mxnet import translate
+from ._from_mxnet import for_mxnet, translate
 from ._snapshot import MismatchError, checking, from_plain, map_leaves, restorer, snapshot, to_plain
 
 
@@ -53,9 +53,16 @@ class Updater:
         """Take over what ``get_states`` gave, here or in MXNet, for an optimizer of the same class."""
         self._load(read_states(io.BytesIO(states)), "the states")
 
-    def _load(self, saved: Any, source: str) -> None:
+    def _save(self, fname: File, keys: Mapping[Any, Sequence[Any]] | None = None) -> None:
+        """Write the states alone, as MXNet's pickle if that can hold them. ``keys`` gives each index others."""
+        if (states := for_mxnet(self.states, self.optimizer)) is None:
+            write_states(fname, self._snapshot(False))
+        else:
+            write_pickle(fname, {key: x for index, x in states.items() for key in (keys[index] if keys else [index])})
+
+    def _load(self, saved: Any, source: str, indices: Mapping[Any, Any] | None = None) -> None:
         with checking(source):
-            saved = translate(saved.content, self.optimizer) if isinstance(saved, Pickled) else saved
+            saved = translate(saved.content, self.optimizer, indices) if isinstance(saved, Pickled) else saved
             restore = self._restorer(saved, current_context())
         restore()
 

@@ -240,6 +240,13 @@ class Parameter(Watched):
             self._take_first_processes_value()
         self._slice()
 
+    def _adopt(self, data: NDArray, grad: NDArray | None) -> None:
+        """Live in the memory of an array that is the user's, and have backward fill ``grad``."""
+        self._place([data._twin()])
+        if grad is not None and self._grad is not None:
+            self._grad = GlobalArray([grad])
+            self._mark(self._data)
+
     def _slice(self, value: NDArray | None = None) -> bool:
         """If a Trainer shards it, keep a slice on each device, of ``value`` or of its own. Returns whether it did."""
         if self._sliced_everywhere is None or self._data is None:

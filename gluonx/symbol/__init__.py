@@ -1,4 +1,4 @@
-"""Graphs as data, over the operators of ``nd``. A ``gluon.SymbolBlock`` runs and trains them."""
+"""Graphs as data, over the operators of ``nd``. An Executor, a Module or a ``gluon.SymbolBlock`` runs them."""
 
 from __future__ import annotations
 
@@ -17,6 +17,9 @@ from ._forms import form_of as form_of
 from ._forms import options_for as options_for
 from ._infer import infer_dtypes as infer_dtypes
 from ._infer import infer_types as infer_types
+from ._labels import absent_labels as absent_labels
+from ._labels import label_sources as label_sources
+from ._labels import label_variables as label_variables
 from ._namespace import export as _export
 from ._nodes import rebuilt as rebuilt
 from ._nodes import refuse_unsupported as refuse_unsupported
@@ -27,6 +30,7 @@ from ._symbol import Group, Symbol, load, load_json, var
 from ._text import declared_shape as declared_shape
 from ._text import from_text as from_text
 from ._text import options_of as options_of
+from ._walk import activated as activated
 from ._walk import run_node as run_node
 
 Variable = var

@@ -8,23 +8,20 @@ from typing import Any
 
 from .. import nd
 from .._core import Deferred
-from ..formats import VARIABLE, Entry, Node, nodes_of
+from ..formats import Entry, Node, nodes_of
 from ._infer import infer_dtypes
-from ._walk import Walk, activated, run_node
+from ._walk import Walk, run_node
 
 
 def evaluate(
-    heads: Sequence[Entry],
-    variables: Mapping[Node, Any],
-    special: Callable[[Node, list[Any]], Any] = lambda node, arrays: None,
+    heads: Sequence[Entry], given: Mapping[Node, Any], compute: Callable[[Node, list[Any]], list[Any]] = run_node
 ) -> list[Any]:
-    """The graph's outputs. ``special(node, arrays)`` may give a node's one output in place of its operator."""
-    nodes = nodes_of(heads)
+    """The graph's outputs. ``given`` has each variable's array, and may have one for all outputs of another node."""
+    nodes = nodes_of(heads, given)
     uses = Counter(source for entries in (heads, *(node.inputs for node in nodes)) for source, _ in entries)
 
     def run(node: Node, arrays: list[Any]) -> list[Any]:
-        output = special(node, arrays)
-        outputs = run_node(node, arrays) if output is None else activated(node, [output])
+        outputs = compute(node, arrays)
         for source, _ in node.inputs:
             uses[source] -= 1
             if not uses[source]:
@@ -32,14 +29,12 @@ def evaluate(
         return outputs
 
     def dtypes() -> dict[Node, Any]:
-        return infer_dtypes(nodes, {node: x._type.dtype for node, x in variables.items() if isinstance(x, nd.NDArray)})
+        return infer_dtypes(nodes, {node: x._type.dtype for node, x in given.items() if isinstance(x, nd.NDArray)})
 
     walk = Walk(run, dtypes, partial=False)
+    walk.values.update({node: [array] * len(node.outputs) for node, array in given.items()})
     for node in nodes:
-        if node.op == VARIABLE:
-            walk.values[node] = [variables[node]]
-        else:
-            walk.step(node)
+        walk.step(node)
     walk.finish()
     return [settled(walk.values[node][index]) for node, index in heads]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from .._errors import OperatorError
 from ..context import cpu
 from ..formats import VARIABLE, Entry, Node, nodes_of
 from ._forms import BATCH_NORMS, Declared, form_of
+from ._labels import label_sources
 from ._nodes import refuse_unsupported
 from ._text import declared_dtype, declared_shape, options_of
 from ._walk import Walk, run_node
@@ -50,15 +51,26 @@ def infer_dtypes(nodes: Sequence[Node], given: Mapping[Node, np.dtype]) -> dict[
     return found
 
 
-def infer_types(heads: Sequence[Entry], shapes: Mapping[Node, Any], known: dict[Node, list[ArrayType]]) -> None:
-    """Add to ``known`` the shapes and dtypes of each node for which they follow from it and from ``shapes``."""
+def infer_types(
+    heads: Sequence[Entry],
+    shapes: Mapping[Node, Any],
+    known: dict[Node, list[ArrayType]],
+    given_dtypes: Mapping[Node, np.dtype] | None = None,
+    absent: Collection[Node] = (),
+) -> None:
+    """Add to ``known`` the shapes and dtypes of each node for which they follow from it and from those given.
+
+    The ``absent`` variables are labels that the graph is to run without.
+    """
     nodes = nodes_of(heads, known)
     if not nodes:
         return
     if not known:
         refuse_unsupported(heads)
     borders = {source: known[source] for node in nodes for source, _ in node.inputs if source in known}
-    dtypes = infer_dtypes(nodes, {node: types[0][1] for node, types in borders.items()})
+    dtypes = infer_dtypes(nodes, {**(given_dtypes or {}), **{node: types[0][1] for node, types in borders.items()}})
+
+    unlabelled = label_sources(nodes, absent)
 
     def variable(node: Node) -> Any:
         declared = shapes.get(node) or declared_shape(node)
@@ -77,7 +89,9 @@ def infer_types(heads: Sequence[Entry], shapes: Mapping[Node, Any], known: dict[
         walk = Walk(run_node, lambda: dtypes, partial=True)
         walk.values = {node: [nd.zeros(size, dtype=kind) for size, kind in types] for node, types in borders.items()}
         for node in nodes:
-            if node.op == VARIABLE:
+            if node in unlabelled:
+                walk.values[node] = [Deferred(node.name, None, nd.zeros, nd.NDArray)] * len(node.outputs)
+            elif node.op == VARIABLE:
                 walk.values[node] = [variable(node)]
             else:
                 walk.step(node)
@@ -85,7 +99,7 @@ def infer_types(heads: Sequence[Entry], shapes: Mapping[Node, Any], known: dict[
         for node, outputs in walk.values.items():
             arrays = [output.array if isinstance(output, Deferred) else output for output in outputs]
             settled = [array for array in arrays if array is not None]
-            if len(settled) == len(arrays):
+            if len(settled) == len(arrays) and node not in unlabelled:
                 known[node] = types_of(settled)
 
     with state_of(export=None, recording=False, training=False):

@@ -7,13 +7,24 @@ from typing import Any
 
 from .._core import described
 from ..ops import OPERATORS
-from ._catalogue import catalogue, graph_name
-from ._compose import compose
+from ._catalogue import canonical, catalogue, graph_name
+from ._compose import compose, make
+from ._forms import form_of
 from ._symbol import Symbol
 
 
 def _function(path: str, module: str) -> Callable[..., Any]:
     return described(lambda *args, **kwargs: compose(Symbol, path, args, kwargs), OPERATORS[path], path, module)
+
+
+def _as_in_files(name: str, module: str) -> Callable[..., Any]:
+    def function(*inputs: Symbol, **attributes: Any) -> Any:
+        given = {key: value for key, value in attributes.items() if value is not None}
+        return make(Symbol, canonical(name), name.lower(), inputs, given)
+
+    function.__name__ = function.__qualname__ = name
+    function.__module__, function.__doc__ = module, f"A node of the operator that files call ``{canonical(name)}``."
+    return function
 
 
 def export(namespace: dict[str, Any], prefix: str, module: str) -> list[str]:
@@ -22,5 +33,10 @@ def export(namespace: dict[str, Any], prefix: str, module: str) -> list[str]:
     if prefix == "_internal":  # MXNet also has these under older names, such as `_Plus`
         known = {graph_name(path): path for path in paths.values()}
         paths |= {name: known[each.name] for name, each in catalogue().items() if each.name in known and name[0] == "_"}
-    namespace.update({name: _function(path, module) for name, path in paths.items()})
-    return sorted(paths)
+    found = {name: _function(path, module) for name, path in paths.items()}
+    if prefix == "_internal":  # programs rebuild a graph by calling each node's operator, as its file names it
+        found = {
+            name: _as_in_files(name, module) for name in catalogue() if name[0] == "_" and form_of(canonical(name))
+        } | found
+    namespace.update(found)
+    return sorted(found)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
 from .._core import active_export
 from .._dtypes import as_dtype
-from .._errors import OperatorError, UnsupportedError, UnsupportedMember, UsageError
+from .._errors import OperatorError, UnsupportedMember, UsageError
 from ..context import Context, _as_context
 from ..formats import (
     BARE_LABELS,
@@ -44,7 +45,7 @@ def _attributes(node: Node) -> dict[str, str]:
 
 
 class Symbol(ArrayMethods):
-    """One or more outputs of a graph. Make them with ``var`` and the operators, and run them in a ``SymbolBlock``."""
+    """One or more outputs of a graph. Make them with ``var`` and the operators, and ``bind`` them."""
 
     __slots__ = ("_heads",)
 
@@ -97,6 +98,14 @@ class Symbol(ArrayMethods):
         if name is not None and heads[0][0].op != VARIABLE:
             heads[0][0].name = name
         return Symbol(heads)
+
+    def __copy__(self) -> Symbol:
+        """The same graph of new nodes, so that attributes set on one do not reach the other."""
+
+        def variable(node: Node, _: object) -> list[Entry] | None:
+            return [(dataclasses.replace(node, labels=dict(node.labels)), 0)] if node.op == VARIABLE else None
+
+        return Symbol(rebuilt(self._heads, variable))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_json, (self.tojson(),)
@@ -215,14 +224,20 @@ class Symbol(ArrayMethods):
         """Write the graph in MXNet's JSON. The file appears whole or not at all."""
         write_graph(fname, without_amp_casts(self._heads) if remove_amp_cast else self._heads)
 
-    def bind(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """Executors are not supported."""
-        raise UnsupportedError("gluonx has no Executor. Run the graph as gluon.SymbolBlock(outputs, inputs).")
+    def debug_str(self) -> str:
+        """A line for each node, with its inputs and attributes."""
+        lines = [f"Symbol outputs: {', '.join(self.list_outputs())}"]
+        for node in nodes_of(self._heads):
+            inputs = [_output_name(*entry) for entry in node.inputs]
+            details = ", ".join([*inputs, *(f"{key}={text}" for key, text in _attributes(node).items())])
+            lines.append(f"{'Variable' if node.op == VARIABLE else node.op} {node.name}({details})")
+        return "\n".join(lines) + "\n"
 
-    simple_bind = bind
+    # The package `executor`, which builds on blocks, adds these.
+    bind: ClassVar[Callable[..., Any]]
+    simple_bind: ClassVar[Callable[..., Any]]
 
     as_np_ndarray = UnsupportedMember("Use the nd operators, or jax.numpy inside a hybridized block.")
-    debug_str = UnsupportedMember("Use viz.print_summary or tojson().")
     get_backend_symbol = UnsupportedMember("XLA optimizes every compiled block: call hybridize() instead.")
     optimize_for = UnsupportedMember(get_backend_symbol.advice)
     gradient = UnsupportedMember("Run the graph as a gluon.SymbolBlock under autograd.record().")

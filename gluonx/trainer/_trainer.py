@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
 
-from .. import _processes, autograd
+from .. import _processes
 from .._core import Leaf, Watched, bounded_jit, computed, fails_late
 from .._dtypes import precision_for
 from .._errors import UsageError
@@ -417,9 +417,7 @@ class Trainer(Watched):
                     update_globally(devices, arrays, apply, values, operands)
                 return
         del values  # an optimizer may write to its gradients
-        self._optimizer.rescale_grad = rescale_grad
-        with autograd.pause():
-            self._updaters[0](indices, [grad[0] for grad in grads], weights)
+        cast(OptimizerUpdate, self._method).run(indices, [grad[0] for grad in grads], weights, rescale_grad)
         for param in params:
             param._data.equalize(devices)
 

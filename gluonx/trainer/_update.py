@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .. import _processes
+from .. import _processes, autograd
 from ..context import Context
 from ..nd import NDArray
 from ..optimizer import Apply, Optimizer, RuleOptimizer, State, Updater, arrays_of, leaves
@@ -23,7 +23,9 @@ class Prepared(NamedTuple):
 
 
 class OptimizerUpdate:
-    """Updates by an ``Optimizer``. ``OptaxUpdate`` has the same methods."""
+    """Updates by an ``Optimizer``. ``OptaxUpdate`` has the same methods, and always compiles."""
+
+    keys: Sequence[int | str] | None = None  # what the optimizer calls each parameter, if not by its position
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.updater = Updater(optimizer)
@@ -35,7 +37,7 @@ class OptimizerUpdate:
 
     @property
     def compiles(self) -> bool:
-        """Whether ``prepare`` applies. If not, the optimizer has its own code, which ``updater`` calls."""
+        """Whether ``prepare`` applies. If not, the optimizer has its own code, which ``run`` calls."""
         methods = ("update", "update_multi_precision", "create_state_multi_precision")
         optimizer = self.optimizer
         return isinstance(optimizer, RuleOptimizer) and not any(optimizer._overrides(m, RuleOptimizer) for m in methods)
@@ -58,19 +60,28 @@ class OptimizerUpdate:
         self, indices: list[int], weights: list[NDArray], rescale_grad: float, sharded: ShardedUpdate | None
     ) -> Prepared:
         """Make missing state, then advance the counts and the schedule, for the parameters at ``indices``."""
-        states = []
-        for index, weight in zip(indices, weights, strict=True):
-            states.append(self._state(index, weight))
+        states, keys = [], self._keys_of(indices)
+        for key, weight in zip(keys, weights, strict=True):
+            states.append(self._state(key, weight))
             if sharded:
                 sharded.keep(arrays_of(states[-1:]))
         self.optimizer.rescale_grad = rescale_grad
-        operands = self.optimizer._advance(indices, weights)
+        operands = self.optimizer._advance(keys, weights)
         if self.distributed and operands.key is not None:
             # The processes' streams differ, and their weights must not.
             operands = operands._replace(key=_processes.from_first(operands.key))
         return Prepared(self.optimizer._apply(weights, states, sharded is not None), arrays_of(states), operands)
 
-    def _state(self, index: int, weight: NDArray) -> State:
+    def run(self, indices: list[int], grads: list[NDArray], weights: list[NDArray], rescale_grad: float) -> None:
+        """Update by the optimizer's own code."""
+        self.optimizer.rescale_grad = rescale_grad
+        with autograd.pause():
+            self.updater(self._keys_of(indices), grads, weights)
+
+    def _keys_of(self, indices: list[int]) -> list[Any]:
+        return indices if self.keys is None else [self.keys[index] for index in indices]
+
+    def _state(self, index: int | str, weight: NDArray) -> State:
         updater = self.updater
         state = updater._state_for(index, weight)
         master, state = state if updater.optimizer._keeps_master(weight._type.dtype) else (None, state)
