@@ -38,6 +38,7 @@ parity: $(VENV)/.test $(MXNET_VENV)/.installed
 	$(MXNET_VENV)/bin/python -m tests.parity.record
 	$(MXNET_VENV)/bin/python -m tests.parity.graphs
 	$(MXNET_VENV)/bin/python -m tests.formats.record
+	MXNET_MKLDNN_ENABLED=0 $(MXNET_VENV)/bin/python -m tests.parity.modules
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_names
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_operators
 	XLA_FLAGS="$(XLA_FLAGS)" GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
@@ -66,6 +67,7 @@ bench: $(VENV)/.interop $(MXNET_VENV)/.installed
 
 bench-memory: $(VENV)/.examples $(VENV)/.hub
 	$(VENV)/bin/python -m benchmarks.memory $(ARGS)
+	$(VENV)/bin/python -m benchmarks.symbols
 	$(VENV)/bin/python -m benchmarks.files
 	$(VENV)/bin/python -m benchmarks.ownership
 

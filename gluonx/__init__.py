@@ -82,6 +82,7 @@ __all__ = [
     "enable_compilation_cache",
     "engine",
     "executor",
+    "executor_manager",
     "export_stablehlo",
     "functional",
     "gluon",

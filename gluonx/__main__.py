@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument(
         "--memory-budget",
         metavar="SIZE",
-        help="such as 2GiB or min, for the activations of each outermost hybridized Block and each Module that has none",
+        help="such as 2GiB or min, for each outermost hybridized Block and each Module that has none",
     )
     parser.add_argument(
         "--check",

@@ -42,7 +42,7 @@ def do_checkpoint(prefix: Any, period: int = 1) -> Callable[..., None]:
 
 
 def log_train_metric(period: int, auto_reset: bool = False) -> Callable[[BatchEndParam], None]:
-    """A ``batch_end_callback`` that logs the metric every ``period`` batches, and with ``auto_reset`` starts it anew."""
+    """A ``batch_end_callback`` that logs the metric every ``period`` batches. ``auto_reset`` then clears it."""
 
     def callback(param: BatchEndParam) -> None:
         if param.eval_metric is not None and param.nbatch % period == 0:

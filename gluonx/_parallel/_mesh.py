@@ -59,7 +59,7 @@ class Devices:
         if self.size > 1 and spec is WHOLE and all(isinstance(part, jax.Array) for part in parts):
             # JAX checks the devices itself, and sooner than `put` would.
             with contextlib.suppress(ValueError), precision_for([parts[0].dtype]):
-                return jax.make_array_from_single_device_arrays(parts[0].shape, self.shardings[spec], list(parts))
+                return jax.make_array_from_single_device_arrays(parts[0].shape, self.shardings[spec], list(parts))  # type: ignore[arg-type]
         placed = [put(part, device) for part, device in zip(parts, self.local, strict=True)]
         if self.size == 1:
             return placed[0]

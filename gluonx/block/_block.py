@@ -15,7 +15,7 @@ import jax
 
 from .._core import Watched, active_trace, context_of, fork_safe_lock
 from .._dtypes import SUPPORTED
-from .._errors import UnsupportedMember, UsageError
+from .._errors import UsageError
 from ..formats import name_of
 from ..memory import descendants
 from ..nd import NDArray
@@ -29,7 +29,7 @@ from ..parameter import (
     without_roles,
     write_named,
 )
-from . import _saving
+from . import _model_files, _saving
 from ._call_plan import KEEP, SETTINGS, CallPlan, budget_setting, remat_setting
 from ._calls import WATCHER
 from ._export import is_symbolic
@@ -69,10 +69,6 @@ class Block(Watched):
     _resting_budget: SimpleNamespace | None = None  # after hybridize(False)
     _op_hook: tuple[Callable[..., Any], bool] | None = None
     _call_plan: CallPlan | None = None
-
-    # Typed as Any, since subclasses often have a `save` and a `load` of their own.
-    save: Any = UnsupportedMember("Use save_parameters, or export and SymbolBlock.imports to keep the graph too.")
-    load: Any = UnsupportedMember("Use load_parameters, or export and SymbolBlock.imports to keep the graph too.")
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         if not isinstance(prefix, str | None) or not isinstance(params, ParameterDict | None):
@@ -338,6 +334,14 @@ class Block(Watched):
         with _saving.expecting(self, values):
             parameters = _saving.keyed_like(self, values, source, allow_missing)
             load_into(parameters, values, source, ctx, allow_missing, *options)
+
+    def save(self, prefix: Any) -> Any:
+        """Write ``prefix-model.params``, and ``prefix-model.json`` with the blocks' names and which are hybridized."""
+        _model_files.save(self, prefix)
+
+    def load(self, prefix: Any) -> Any:
+        """Take over what ``save`` wrote, here or in MXNet, for a network of the same structure."""
+        _model_files.load(self, prefix)
 
     def save_params(self, filename: Any) -> None:
         """The older form of ``save_parameters``, whose keys are names without this block's prefix."""

@@ -33,8 +33,8 @@ def watching_nodes(callback: Callable[[str, str, NDArray], object], with_inputs:
             named += [(f"{node.name}_{key}", array) for key, array in zip(node.outputs, outputs, strict=False)]
             with autograd.pause():
                 for key, array in named:
-                    if not isinstance(array, Deferred):
-                        callback(key, node.op, NDArray._wrap(array._read(), array.context))
+                    if (known := array.array if isinstance(array, Deferred) else array) is not None:
+                        callback(key, node.op, NDArray._wrap(known._read(), known._ctx))
             return outputs
 
         return run

@@ -77,7 +77,8 @@ def bind(
     """An Executor that works on your arrays.
 
     Args:
-        args, aux_states: An array for each of ``list_arguments()`` and ``list_auxiliary_states()``, in a list or a dict.
+        args, aux_states: An array for each of ``list_arguments()`` and ``list_auxiliary_states()``, as a list or
+            a dict.
         args_grad: Arrays for the gradients that are wanted, likewise.
         grad_req: ``"write"``, ``"add"`` or ``"null"``, or those in a list or a dict.
         group2ctx: Refused if it names another context.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import autograd, nd
-from .._core import ArrayType, mark
+from .._core import ArrayType, Leaf, mark
 from .._dtypes import FLOATS
 from .._errors import OperatorError, UsageError
 from ..base import MXNetError, _as_list
@@ -70,7 +70,7 @@ class Executor:
         # The latest pass: whether it trained, its outputs if they are on the tape, and the leaves that it read.
         self._was_training: bool | None = None
         self._recorded: list[NDArray] | None = None
-        self._leaves: list[NDArray] = []
+        self._leaves: list[Leaf] = []
 
     def _parameter(self, name: str, array: NDArray) -> Parameter:
         grad, req = self._grads.get(name, (None, "null"))
@@ -106,7 +106,10 @@ class Executor:
         self._was_training = is_training
         if records:
             self._recorded = results
-            self._leaves = [*inputs, *(each._replica(self._ctx) for each in graph.params.values())]
+            arrays = (*inputs, *(each._replica(self._ctx) for each in graph.params.values()))
+            self._leaves = [leaf for array in arrays if (leaf := array._leaf) is not None]
+            for leaf in self._leaves:
+                leaf.fresh = False
 
     def _release(self) -> None:
         """Let go of what backward needs, so that its memory is free and the weights can be updated in place."""
@@ -136,12 +139,12 @@ class Executor:
             for x, grad, is_loss in heads
             if (grad is not None or is_loss) and x._entry is not None and x._type.dtype in FLOATS
         ]
-        leaves = [leaf for array in self._leaves if (leaf := array._leaf) is not None]
-        for leaf in leaves:
-            if leaf.grad_req == "write":  # backward passes over those that the outputs do not depend on
-                leaf.grad._write_zeros()
         if seeds:
-            autograd.backward(*map(list, zip(*seeds, strict=True)), retain_graph=True, train_mode=is_train)
+            outputs, grads = map(list, zip(*seeds, strict=True))
+            autograd.backward(outputs, grads, retain_graph=True, train_mode=is_train)
+        for leaf in self._leaves:
+            if leaf.grad_req == "write" and not leaf.fresh:  # the outputs do not depend on it
+                leaf.grad._write_zeros()
 
     def _by_output(self, out_grads: Any) -> list[NDArray | None]:
         if isinstance(out_grads, Mapping):

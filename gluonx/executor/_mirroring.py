@@ -1,4 +1,4 @@
-"""What a graph's ``force_mirroring`` marks mean: which nodes are recomputed together, and the memory that then takes."""
+"""A graph's ``force_mirroring`` marks: which nodes are recomputed together, and the memory that then takes."""
 
 from __future__ import annotations
 

@@ -171,14 +171,14 @@ class BucketingModule(BaseModule):
     @classmethod
     def load_dict(
         cls,
-        sym_dict: Mapping[Hashable, Symbol] | None = None,
+        sym_dict: Mapping[Any, Symbol] | None = None,
         sym_gen: Any = None,
         default_bucket_key: Any = None,
         arg_params: Arrays = None,
         aux_params: Arrays = None,
         **kwargs: Any,
     ) -> Self:
-        """``load`` from graphs by key and parameters by name. ``sym_gen`` gives the inputs' names, and other keys' graphs."""
+        """``load`` from graphs by key and parameters by name. ``sym_gen`` gives the inputs' names, and other graphs."""
         if sym_gen is None or arg_params is None:
             raise UsageError("Loading a BucketingModule needs sym_gen, default_bucket_key and the parameters.")
 

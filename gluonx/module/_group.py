@@ -228,7 +228,7 @@ class DataParallelExecutorGroup:
                     copy_into(executor.arg_dict[name], array if is_sliced else self._part(array, axis, position), name)
 
     def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
-        """Run a batch of the bound shapes, or a list of one for each context. Labels that it lacks stay as they were."""
+        """Run a batch of the bound shapes, or a list with one for each context. Absent labels stay as they were."""
         self._load(data_batch, "data", self.data_names, self.data_layouts)
         self._load(data_batch, "label", self.label_names, self.label_layouts)
         self._release()

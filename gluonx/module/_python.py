@@ -13,7 +13,7 @@ from ._base import BaseModule
 
 
 class PythonModule(BaseModule):
-    """A subclass defines ``_compute_output_shapes``, ``forward``, ``backward`` and the two methods that give results."""
+    """A subclass defines ``_compute_output_shapes``, ``forward``, ``backward`` and the ``get`` methods."""
 
     def __init__(
         self,

@@ -26,6 +26,7 @@ class Updates:
         names, count = group.param_names, len(group.contexts)
         self._parameters = [group._parameters[name] for name in names]
         self.store, self.is_on_store = _create_kvstore(kvstore, count, {p.name: p._data[0] for p in self._parameters})
+        self._device_id = group.contexts[0].device_id
         copies = 1 if self.is_on_store else count
         by_index = {position * copies + k: name for position, name in enumerate(names) for k in range(copies)}
         rescale_grad = 1 / (group.batch_size * (self.store.num_workers if self.store else 1))
@@ -42,10 +43,10 @@ class Updates:
             )
         optimizer.idx2name = optimizer.idx2name or by_index
         self.optimizer, own = optimizer, optimizer.param_dict
-        self._trainer: Any = Trainer(self._parameters, optimizer, kvstore=self.store)
+        trainer: Any = Trainer(self._parameters, optimizer, kvstore=self.store)
         optimizer.param_dict = own
-        self._keys = self._trainer._method.keys = names if self.is_on_store else list(by_index)[::copies]
-        self._copies, self.updater = copies, self._trainer._method.updater
+        self._keys = trainer._method.keys = names if self.is_on_store else list(by_index)[::copies]
+        self._trainer, self._copies, self.updater = trainer, copies, trainer._method.updater
 
     def covers(self, parameters: Collection[Parameter]) -> bool:
         """Whether it can update all of these."""
@@ -56,6 +57,8 @@ class Updates:
         for parameter in self._parameters:
             for shard in parameter._data if parameter.grad_req != "null" else ():
                 shard._fresh_grad = parameter in trained
+        # Modules on different contexts count their updates apart, even with one optimizer.
+        self.optimizer._set_current_context(self._device_id)
         self._trainer._scale = self.optimizer.rescale_grad
         self._trainer.step(1, ignore_stale_grad=True)
 

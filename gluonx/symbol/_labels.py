@@ -32,5 +32,7 @@ def label_sources(nodes: Sequence[Node], absent: Collection[Node]) -> dict[Node,
     found = {node: node for node in absent}
     for node in nodes if found else ():
         inputs = node.inputs[:-1] if node.op in LOSS_HEADS else node.inputs
-        found |= {node: found[source] for source, _ in inputs if source in found}
+        for source, _ in inputs:
+            if source in found:
+                found[node] = found[source]
     return found

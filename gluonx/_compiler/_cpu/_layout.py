@@ -136,8 +136,8 @@ def _reshape(eqn: core.JaxprEqn, value: Permuted) -> Sequence[Operand] | None:
 
 _ELEMENTWISE = """
     abs add add_any and ceil clamp convert_element_type copy cos div eq erf erfc exp expm1 floor ge gt integer_pow
-    is_finite le log log1p logistic lt max min mul name ne neg not one_minus_square or pow reduce_precision round rounded
-    rsqrt select_n sign sin sqrt square stop_gradient sub tanh xor
+    is_finite le log log1p logistic lt max min mul name ne neg not one_minus_square or pow reduce_precision round
+    rounded rsqrt select_n sign sin sqrt square stop_gradient sub tanh xor
 """.split()
 _WINDOW = ("window_dimensions", "window_strides", "padding", "base_dilation", "window_dilation")
 
