@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import hashlib
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, get_abstract_mesh
 
 from ._errors import UsageError
 
@@ -51,7 +52,7 @@ def _exchangers() -> tuple[NamedSharding, Callable[..., Any], Callable[..., Any]
 
 def _exchange(own: np.ndarray, only_first: bool) -> np.ndarray:
     by_row, gather, first = _exchangers()
-    with jax.core.eval_context():
+    with jax.core.eval_context(), nullcontext() if get_abstract_mesh().empty else jax.set_mesh(None):
         whole = jax.make_array_from_process_local_data(by_row, np.ascontiguousarray(own).reshape(1, -1).view(np.uint8))
         return np.array((first if only_first else gather)(whole).addressable_data(0)).view(own.dtype)
 

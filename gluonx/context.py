@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import warnings
 from contextvars import ContextVar
 from typing import Any, ClassVar
 
@@ -84,10 +85,24 @@ _entered: ContextVar[tuple[Context, ...]] = ContextVar("contexts", default=(Cont
 
 
 def _local_devices(backend: str) -> list[Any]:
+    # JAX raises only once for a backend that fails to start, and then carries on with the CPUs. So that must come out.
+    jax.devices()
     try:
         return jax.local_devices(backend=backend)
     except RuntimeError:
+        _report_quiet_failure()
         return []
+
+
+@functools.cache
+def _report_quiet_failure() -> None:
+    """Warn of a GPU backend whose failure JAX has only noted."""
+    for name in ("cuda", "rocm"):
+        try:
+            jax.devices(name)
+        except RuntimeError as error:
+            if "failed to initialize" in str(error):
+                warnings.warn(f"The GPUs cannot be used. {error}", RuntimeWarning, stacklevel=4)
 
 
 @functools.cache
@@ -139,7 +154,7 @@ def gpu(device_id: int = 0) -> Context:
 
 
 def num_gpus() -> int:
-    """How many GPUs this process can use."""
+    """How many GPUs this process can use. If they fail to start, that is raised, or given as a warning."""
     return len(_local_devices("gpu"))
 
 

@@ -64,7 +64,9 @@ def split_and_load(
     """
     if isinstance(ctx_list, Context) or not ctx_list:
         raise UsageError(f"ctx_list must be a list of contexts, such as [cpu()], not {ctx_list!r}.")
-    if not isinstance(data, NDArray):
+    if isinstance(data, jax.Array):
+        data = NDArray(data)
+    elif not isinstance(data, NDArray):
         data = nd.keeping_ids(data, ctx_list[0])
     parts = [data] if len(ctx_list) == 1 else split_data(data, len(ctx_list), batch_axis, even_split)
     return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list, strict=True)]

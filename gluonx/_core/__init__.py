@@ -13,6 +13,8 @@
 - A ``Pending`` value waits for other contexts' calls, and a ``Task`` computes it when they have come.
 - The thread's modes are read by ``is_recording``, ``active_trace`` and the like, and changed by ``state_of``.
 - ``for_jax`` hands an array to the user's JAX code, and keeps that code on the tape.
+- Arrays keep to their contexts under the user's ``jax.set_mesh``, because whatever runs a program is ``off_mesh``.
+  In the user's own traces, ``AutoAxes`` leaves the operators' shardings to XLA.
 - A forked child ``is_cut_off`` from XLA's threads. So wait with ``computed`` and lock with ``fork_safe_lock``.
 """
 
@@ -29,6 +31,7 @@ from ._function import call_custom
 from ._guards import Watched, methods_of
 from ._host import call_on_host, from_host, is_on_host, preferring_host
 from ._kernel import Kernel, SharedKernel, simple_kernel, without_updates
+from ._meshes import AutoAxes, mesh_of, off_mesh, without_mesh
 from ._mixed import Policy
 from ._modes import Modes, set_recording, set_training
 from ._nests import Structure, leaves_of, map_leaves, take_arrays, unwrapped

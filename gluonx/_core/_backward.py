@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from ..base import MXNetError
 from ._kernel import simple_kernel
+from ._meshes import off_mesh
 from ._ownership import is_large, write_in_place
 from ._pending import LOCK, Value
 from ._tape import Entry, Leaf, Node, RendezvousNode, Replayed, Tracked, execute_tracked
@@ -55,6 +56,7 @@ def _latest_first(entries: Sequence[Entry], uses: dict[Node, int]) -> list[Node]
         released = order[-1].parents
 
 
+@off_mesh
 def gradients(
     heads: Sequence[tuple[Entry, Tracked]],
     retain_graph: bool,

@@ -13,6 +13,7 @@ import jax
 import jax.extend.backend
 
 from ._forks import fork_safe_lock
+from ._meshes import off_mesh
 
 T = TypeVar("T")
 
@@ -140,6 +141,7 @@ def bounded_jit(function: Callable[..., T], static_argnums: tuple[int, ...] = ()
     """``jax.jit``, but with its executables in a ``Cache``. It takes arguments by position."""
     cache: Cache[Callable[..., T]] = Cache()
 
+    @off_mesh
     @functools.wraps(function)
     def run(*arguments: object) -> T:
         leaves, tree = jax.tree.flatten(arguments)

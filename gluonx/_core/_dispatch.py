@@ -13,6 +13,7 @@ from .._streams import STREAMS
 from ..context import Context
 from ._array import A, BaseArray, without_gradient
 from ._kernel import Kernel
+from ._meshes import off_mesh
 from ._ownership import is_large, overwrite, runs_at_once, write_in_place
 from ._pending import Operand, Value
 from ._state import STATE
@@ -72,6 +73,7 @@ def apply_in_place(kernel: Kernel, target: BaseArray, others: Sequence[BaseArray
     return write_in_place(target._buffer, target._ctx, kernel, [value for value, _ in given])
 
 
+@off_mesh
 def update_in_place(
     arrays: Sequence[BaseArray], program: Callable[..., Sequence[jax.Array]], *operands: object
 ) -> None:

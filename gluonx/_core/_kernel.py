@@ -11,6 +11,7 @@ import jax
 
 from .._compiler import CpuJit, Mask, forward_pass, scatter
 from ._cache import Cache, renamed
+from ._meshes import off_mesh
 from ._pending import Operand
 from ._types import Compiled, Results, ResultTypes, Shaped
 from ._warming import Warming
@@ -99,6 +100,7 @@ class Kernel:
         program = self.variant("alone", self._compile_alone, operands)
         return isinstance(program, Warming) and program.is_cold(*operands)
 
+    @off_mesh
     def result_types(self, operands: Sequence[Shaped | Operand]) -> ResultTypes:
         """The shapes and dtypes of the outputs and updates. The operands' values are not read."""
         types = list(map(_abstract, operands))

@@ -26,6 +26,7 @@ from ..context import Context
 from ._buffer import Buffer, Lazy
 from ._forks import fork_error, fork_safe_lock, is_cut_off
 from ._kernel import Kernel
+from ._meshes import off_mesh
 from ._pending import Operand, Pending, Value, settled
 from ._state import STATE
 
@@ -167,6 +168,7 @@ class _Donated(Lazy):
             return self._donation.outcome()[self._position]
 
 
+@off_mesh
 def overwrite(
     buffers: Sequence[Buffer], ctx: Context, program: Callable[..., Sequence[jax.Array]], *operands: object
 ) -> None:
@@ -203,6 +205,7 @@ def owned_copies(values: list[jax.Array]) -> list[jax.Array]:
     return [value if own else next(copies) for value, own in zip(values, owned, strict=True)]
 
 
+@off_mesh
 def write_in_place(buffer: Buffer, ctx: Context, kernel: Kernel, others: Sequence[Operand]) -> bool:
     """Replace a large buffer's value by ``kernel(value, *others)``, in its own memory. Returns whether it could."""
     like = jax.ShapeDtypeStruct(buffer.value.shape, buffer.value.dtype)

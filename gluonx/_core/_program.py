@@ -33,6 +33,7 @@ from ._dispatch import apply, draw_keys, tracked_on
 from ._faults import clear_flag, raise_if_flagged
 from ._guards import Outcome, Source, Watched
 from ._kernel import InlineKernel, Kernel, without_updates
+from ._meshes import off_mesh
 from ._nests import Structure, leaves_of, take_arrays
 from ._ownership import runs_at_once
 from ._pending import Pending, Value
@@ -88,6 +89,7 @@ class Program:
 
     kernel: Kernel
 
+    @off_mesh
     def __init__(
         self,
         kind: type[BaseArray],
@@ -119,6 +121,7 @@ class Program:
         self.derived: dict[Hashable, Any] = {}  # what other parts have made of this very program
         self._make_kernel(lean(self.jaxpr, ctx.device_type != "gpu") if STATE.recording and outer is None else None)
 
+    @off_mesh
     def share_code(self, changing: Collection[int], is_quick: bool) -> None:
         """Take the kernels of any living programs that compute the same, or a part of it.
 
@@ -154,6 +157,7 @@ class Program:
         waits = any(map(calls_back, self.jaxpr.jaxpr.eqns))
         self.kernel = Kernel(self.name, run, self.wide, options, waits)
 
+    @off_mesh
     def rewritten(self, function: Callable[..., Sequence[jax.Array]]) -> Program:
         """A program that gets the same results from ``function``, which recomputes some of them in backward."""
         twin = copy.copy(self)

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import jax
 import numpy as np
+from jax.sharding import get_abstract_mesh
 
 from .._dtypes import FLOATS, WIDE
 from .._errors import OperatorError
 from ._forks import adoptable, is_cut_off
 from ._kernel import Backward, Kernel, simple_kernel
+from ._meshes import AutoAxes, without_mesh
 from ._pending import Operand, Pending, Task, Value, current, linking, settled
 from ._state import STATE
 from ._types import Results, Shaped
@@ -302,6 +304,18 @@ def execute(
 
 
 def _run(kernel: Kernel, operands: Sequence[Operand], node: KernelNode | None, wide: bool) -> Results:
+    if get_abstract_mesh().empty:
+        return _run_as_typed(kernel, operands, node, wide)
+    with without_mesh():
+        if node is not None or not (mesh := get_abstract_mesh()).explicit_axes:
+            return _run_as_typed(kernel, operands, node, wide)
+        axes = AutoAxes(mesh, operands)
+        with axes.scope():
+            outputs, updates = _run_as_typed(kernel, list(map(axes.enter, operands)), None, wide)
+        return list(map(axes.leave, outputs)), list(map(axes.leave, updates))
+
+
+def _run_as_typed(kernel: Kernel, operands: Sequence[Operand], node: KernelNode | None, wide: bool) -> Results:
     if not wide:
         return kernel.run(operands) if node is None else node.forward(operands, wide)
     require_wide_types(kernel.name, operands)

@@ -23,6 +23,7 @@ from ._array import BaseArray, without_gradient
 from ._cache import Cache
 from ._dispatch import apply
 from ._kernel import InlineKernel, Kernel
+from ._meshes import off_mesh
 from ._ownership import share
 from ._pending import Pending, settled
 from ._state import STATE, state_of
@@ -111,6 +112,7 @@ class _Step(NamedTuple):
     results: Sequence[Shaped]
 
 
+@off_mesh
 def _step(name: str, function: Callable[..., object], types: Sequence[Shaped], kind: type[Kernel]) -> _Step:
     """Trace ``function`` into a kernel of class ``kind``, whose operands and results are converted by ``_to_real``."""
     jaxpr = jax.make_jaxpr(function)(*types)

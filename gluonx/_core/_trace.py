@@ -21,6 +21,7 @@ from ..ops import Complaint
 from ._array import A, BaseArray
 from ._buffer import Buffer
 from ._guards import Outcome, Survey, Watched
+from ._meshes import without_mesh
 from ._pending import Value
 from ._state import STATE, Changes, state_of
 
@@ -155,5 +156,9 @@ class Trace:
 @contextmanager
 def untraced() -> Iterator[None]:
     """Compute real values, off the tape, even in the middle of a trace."""
-    with state_of(trace=None, recording=False, paused_in_trace=False, export=None), jax.core.eval_context():
+    with (
+        state_of(trace=None, recording=False, paused_in_trace=False, export=None),
+        jax.core.eval_context(),
+        without_mesh(),
+    ):
         yield

@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 
 import jax
+import jax.extend.backend
 
 from ._forks import check_readable, is_cut_off
 
@@ -20,14 +21,14 @@ def computed(value: jax.Array) -> jax.Array:
         return value.block_until_ready()
     except jax.errors.JaxRuntimeError as error:
         if _is_out_of_memory(error):
-            _excused.update({id(each): each for each in jax.live_arrays()})
+            _excused.update({id(each): each for each in _live_arrays()})
         raise
 
 
 def wait_for_all() -> None:
     """Wait for every value, and raise if there was no memory for one, unless that has been raised before."""
     failures = []
-    for value in jax.live_arrays():
+    for value in _live_arrays():
         is_new = id(value) not in _excused
         try:
             computed(value)
@@ -36,6 +37,11 @@ def wait_for_all() -> None:
                 failures.append(error)
     if failures:
         raise failures.pop()
+
+
+def _live_arrays() -> list[jax.Array]:
+    # Without a name, JAX lists the default backend alone.
+    return [value for name in jax.extend.backend.backends() for value in jax.live_arrays(name)]
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -19,6 +19,7 @@ from .._core import (
     are_owned,
     exclusively,
     is_owned,
+    off_mesh,
     overwrite,
     owned_copies,
     put,
@@ -213,6 +214,7 @@ class GlobalArray(list[A]):
         return shards  # type: ignore[return-value]
 
 
+@off_mesh
 def update_globally(
     devices: Devices,
     arrays: Sequence[GlobalArray[A]],

@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .. import _processes
 from .._compiler import AXIS
-from .._core import BaseArray, Kernel, Tracked, bounded_jit, execute, move, put, settled, share
+from .._core import BaseArray, Kernel, Tracked, bounded_jit, execute, move, off_mesh, put, settled, share, untraced
 from .._dtypes import precision_for
 from .._errors import UsageError
 from ..context import Context
@@ -50,6 +50,19 @@ class Devices:
         self.positions = tuple(map(devices.index, self.local))  # of the local devices in the mesh
         self.mesh = Mesh(np.array(devices), (AXIS,))
         self.shardings = {spec: NamedSharding(self.mesh, spec) for spec in (SPLIT, WHOLE)}
+        if everywhere:
+            self._connect()
+
+    def _connect(self) -> None:
+        """Run a first collective now that all processes are here.
+
+        Devices connect at their first one, and soon give up on a process that is still compiling its step.
+        """
+        with untraced():
+            ones = self.join([np.ones(1, np.float32)] * len(self.local), WHOLE)
+            program = jax.jit(self.mapped(lambda x: jax.lax.psum(x, AXIS), WHOLE, WHOLE)).lower(ones).compile()
+            _processes.gather(0)
+            program(ones).block_until_ready()
 
     def join(self, parts: Sequence[jax.Array | np.ndarray], spec: PartitionSpec = SPLIT) -> jax.Array:
         """One array from a part per local device: concatenated along axis 0, or with ``WHOLE`` taken as replicas.
@@ -68,6 +81,7 @@ class Devices:
         with precision_for([placed[0].dtype]):
             return jax.make_array_from_single_device_arrays(whole, self.shardings[spec], placed)
 
+    @off_mesh
     def split(self, whole: jax.Array, spec: PartitionSpec = SPLIT) -> list[jax.Array]:
         """The reverse of ``join``."""
         if self.size == 1:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _processes
-from .._core import BaseArray, Call, Program, Tracked, transfer
+from .._core import BaseArray, Call, Program, Tracked, off_mesh, transfer
 from ..base import MXNetError
 from ..context import Context
 from ._lockstep import CutProgram, run_in_lockstep
@@ -26,6 +26,7 @@ def run_program(label: str, queue: RendezvousQueue, program: Program, arrays: Se
     return program.deliver(operands, *results, call)
 
 
+@off_mesh
 def _resolve(members: list[Member], group: list[Context], everywhere: bool) -> Sequence[Resolved]:
     """Run the members' programs as one ``shard_map`` if they are alike, and else in lockstep."""
     programs: list[Program] = [member.detail for member in members]

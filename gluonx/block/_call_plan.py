@@ -28,6 +28,7 @@ from .._core import (
     is_recording,
     is_training,
     methods_of,
+    off_mesh,
     state_of,
     take_arrays,
     types_of,
@@ -120,6 +121,7 @@ class CallPlan:
         """Whether a recorded call runs the whole of ``forward`` as a program."""
         return self._recorded is not CallPlan._imperative
 
+    @off_mesh
     def call(self, block: Block, args: Args, kwargs: Kwargs) -> Any:
         """Run the block's forward pass."""
         trace = active_trace()
@@ -141,6 +143,7 @@ class CallPlan:
         function = checkpoint(core.jaxpr_as_fun(program.jaxpr), _policy_for(self._remat.policy), _needs_fence(trace))
         return program.run_inline(function, (args, kwargs))
 
+    @off_mesh
     def run_compiled(self, block: Block, forward: Callable[..., object], args: Args, kwargs: Kwargs) -> Any:
         """Run ``forward``, which is one of the block's methods, as a program."""
 

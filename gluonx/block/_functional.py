@@ -10,9 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core import (
+    AutoAxes,
     Trace,
     clear_flag,
+    leaves_of,
     map_leaves,
+    mesh_of,
     owners_of,
     raise_if_flagged,
     require_wide_types,
@@ -24,6 +27,7 @@ from .._core import (
     untraced,
     unwrapped,
     watch_call,
+    without_mesh,
 )
 from .._dtypes import WIDE, as_dtype, precision_for
 from .._errors import UsageError
@@ -84,32 +88,39 @@ def as_pure(
         _check(parameters, given)
         given, inputs, kwargs = unwrapped((given, inputs, kwargs))
 
+        batch = leaves_of((inputs, kwargs))
+        mesh = mesh_of([*batch, *given.values()])
+        axes = AutoAxes(mesh, batch)
+
         def supply(array: Any, owner: Any) -> jax.Array:
             if id(owner) in keys:
-                return _as_value(given[keys[id(owner)]])
+                return entered[keys[id(owner)]] if mesh.explicit_axes else _as_value(given[keys[id(owner)]])
             with untraced():
-                return share(array._value)
+                # A value that is tied to one device cannot meet those on a mesh.
+                return share(array._value) if mesh.empty else _untied(array.asnumpy())
 
         def run(*args: Any, **kwargs: Any) -> Any:
             watch_call(net)
             return forward(*args, **kwargs)
 
         ctx = current_context()
-        trace = Trace(ctx, supply, lambda: _first_key(net, key))
+        trace = Trace(ctx, supply, lambda: _first_key(net, axes.enter(key)))
         trace.axis_name, trace.pooling, trace.owners = axis_name, axis_name is not None, owners_of(parameters.values())
         trace.faults = [] if checks else None
-        with trace.running(training=bool(training), recording=bool(training)):
-            args, kwargs = map_leaves(_as_input, (inputs, kwargs))
+        with axes.scope(), trace.running(training=bool(training), recording=bool(training)):
+            # Not on demand, as that may be inside a loop's body.
+            entered = {name: axes.enter(_as_value(value)) for name, value in given.items() if mesh.explicit_axes}
+            args, kwargs = map_leaves(lambda leaf: _as_input(axes.enter(leaf)), (inputs, kwargs))
             arrays, call = take_arrays(NDArray, (args, kwargs))
             try:
                 outputs, structure = take_arrays(NDArray, run(*args, **kwargs))
             finally:
                 outcome = trace.outcome()
-            output = structure.rebuild([array._value for array in outputs])
+            results = [array._value for array in outputs]
             written = {key: each.proxy._value for key, each in trace.captures.items() if each.proxy._buffer.version}
             owners, faults = trace.owners, trace.faults
         if faults and (flag := written.pop(id(clear_flag(NDArray, ctx)), None)) is not None:
-            raise_if_flagged(flag, faults)
+            raise_if_flagged(axes.leave(flag, like=np.zeros(2)), faults)
         if outcome.carried or outcome.spent:
             with state_of(training=bool(training), recording=bool(training)):
                 program = trace_call("functional", run, call, types_of(arrays), ctx, pooling=False)
@@ -122,7 +133,8 @@ def as_pure(
         changed = {keys[id(owners[array])]: value for array, value in written.items()}
         if lost := changed.keys() - state.keys():
             raise UsageError(f"The forward pass changes {', '.join(sorted(lost))}. Pass these in state, not params.")
-        return output, {**state, **changed}
+        changed = {name: axes.leave(value, like=given[name]) for name, value in changed.items()}
+        return structure.rebuild(list(map(axes.leave, results))), {**state, **changed}
 
     params = {key: value for key, value in values.items() if key in trained}
     return apply, params, {key: value for key, value in values.items() if key not in trained}
@@ -138,8 +150,12 @@ def parameters_of(net: Block) -> dict[str, Parameter]:
 
 def _own_copy(parameter: Parameter) -> jax.Array:
     """Its value on its first device but not tied to it, so that ``jit`` may place it with the other arguments."""
-    host = parameter._reduce().asnumpy()
-    with jax.default_device(parameter.list_ctx()[0]._device), precision_for([host.dtype]):
+    with without_mesh(), jax.default_device(parameter.list_ctx()[0]._device):
+        return _untied(parameter._reduce().asnumpy())
+
+
+def _untied(host: np.ndarray) -> jax.Array:
+    with precision_for([host.dtype]):
         return jax.device_put(host)
 
 

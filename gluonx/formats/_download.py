@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import http.client
 import os
-import ssl
-import string
 import time
-import urllib.error
 import urllib.parse
 import urllib.request
 import warnings
@@ -18,6 +14,7 @@ from .._errors import UsageError
 from ._atomic import atomic_write
 from ._files import Path
 
+_CHUNK_BYTES = 2**20
 _SILENCE_SECONDS = 60.0
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 8.0
@@ -106,29 +103,29 @@ def _fetch(url: str, target: str, sha1_hash: str | None, verify_ssl: bool) -> No
 
 
 def _chunks(url: str, verify_ssl: bool) -> Iterator[bytes]:
-    """The body of ``url``. Only the network's errors become DownloadErrors, so a full disk is not tried again."""
-    context = None
-    if not verify_ssl:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    # Some hosts refuse urllib's own name.
-    request = urllib.request.Request(urllib.parse.quote(url, string.punctuation), headers={"User-Agent": "gluonx"})
-    received = 0
+    """The body of ``url``. Only the source's errors become DownloadErrors, so a full disk is not tried again."""
+    import requests  # here, since most programs download nothing
+
+    address = urllib.parse.urlsplit(url)
     try:
-        with urllib.request.urlopen(request, timeout=_SILENCE_SECONDS, context=context) as response:
-            promised = response.headers.get("Content-Length", "")
-            while chunk := response.read(1 << 20):
-                received += len(chunk)
-                yield chunk
-    except (OSError, http.client.HTTPException) as error:
-        cause = getattr(error, "reason", error)
-        failure = DownloadError(f"Cannot download {url}: {cause}.")
-        failure.lasting = isinstance(cause, (ssl.SSLCertVerificationError, FileNotFoundError))
-        if isinstance(error, urllib.error.HTTPError):
-            error.close()
-            failure = DownloadError(f"Cannot download {url}: the server answered {error.code} {cause}.")
-            failure.lasting = error.code < 500 and error.code not in (408, 429)
+        if address.scheme == "file":
+            with open(urllib.request.url2pathname(address.path), "rb") as file:
+                yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
+        else:
+            with requests.get(url, stream=True, timeout=_SILENCE_SECONDS, verify=verify_ssl) as response:
+                response.raise_for_status()
+                yield from response.iter_content(_CHUNK_BYTES)
+    except requests.HTTPError as error:
+        code = response.status_code
+        failure = DownloadError(f"Cannot download {url}: the server answered {code} {response.reason}.")
+        failure.lasting = code < 500 and code not in (408, 429)
         raise failure from error
-    if promised.isdigit() and received != int(promised):
-        raise DownloadError(f"Cannot download {url}: only {received} of its {promised} bytes arrived.")
+    except OSError as error:
+        is_untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+        cure = " To trust its issuer, name their certificate's file in REQUESTS_CA_BUNDLE." if is_untrusted else ""
+        failure = DownloadError(f"Cannot download {url}: {error}.{cure}")
+        # The ValueErrors are bad addresses, and the errors that are not the library's own are missing files.
+        failure.lasting = (
+            is_untrusted or isinstance(error, ValueError) or not isinstance(error, requests.RequestException)
+        )
+        raise failure from error

@@ -12,7 +12,7 @@ from jax.extend import core
 from jax.sharding import Mesh
 
 from .._compiler import AXIS, Mask, size_of
-from .._core import Kernel, Program, Stages
+from .._core import Kernel, Program, Stages, off_mesh
 from .._parallel import WHOLE
 from ..context import Context
 
@@ -67,6 +67,7 @@ def _staged_peak(stages: Stages, types: Sequence[Example], tracked: Mask, ctx: C
     return held + working
 
 
+@off_mesh
 def peak_bytes(program: Program, tracked: Mask, ctx: Context) -> int:
     """The peak of a step on ``ctx``. This compiles the step and runs nothing. Training reuses the executables."""
     kernel, types = program.kernel, list(program.jaxpr.in_avals)

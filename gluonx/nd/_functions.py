@@ -24,9 +24,9 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
 
     The dtype is float32 unless it is given, or the source is an NDArray or a ``jax.Array``, which keep theirs.
     """
-    ctx = _as_context(ctx)
+    named, ctx = ctx is not None, _as_context(ctx)
     if isinstance(source_array, jax.Array):
-        source_array = NDArray(source_array, ctx)
+        source_array = NDArray(source_array, ctx if named else None)  # which gathers shards only on request
     if isinstance(source_array, NDArray):
         return source_array.astype(source_array.dtype if dtype is None else dtype, copy=False).copyto(ctx)
     dtype = as_dtype(dtype)

@@ -19,6 +19,7 @@ from .._core import (
     active_trace,
     is_recording,
     map_leaves,
+    off_mesh,
     owners_of,
     state_of,
     take_arrays,
@@ -96,6 +97,7 @@ class CompiledStep:
             raise UsageError("The batch is empty.")
         return self._loop(arrays, structure, contexts, size, total) if results is None else results[0]
 
+    @off_mesh
     def _run(
         self, program: GradientProgram | None, arrays: Sequence[NDArray], size: int, joined: bool
     ) -> tuple[int, list[Any] | None]:
@@ -116,6 +118,7 @@ class CompiledStep:
         program.program.replay(outputs[0], program.contexts[0])
         return int(sizes.sum()), list(map(program.program.result, outputs))
 
+    @off_mesh
     def compiled(self) -> jax.stages.Compiled:
         """The program for the gradients of the latest even batch, for ``as_text()`` or ``memory_analysis()``."""
         if self._last is None:
@@ -144,6 +147,7 @@ class CompiledStep:
             )
         return map_leaves(lambda y: y.reshape(1) if isinstance(y, NDArray) and not y.ndim else y, result)
 
+    @off_mesh
     def _program_for(self, arrays: Sequence[NDArray], structure: Structure) -> GradientProgram:
         """The one program for this batch. Raises ``NeedsLoop`` if there can be none."""
         trainer = self._trainer

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from .. import _processes, autograd
-from .._core import Leaf, Watched, bounded_jit, computed, fails_late
+from .._core import Leaf, Watched, bounded_jit, computed, fails_late, off_mesh
 from .._dtypes import precision_for
 from .._errors import UsageError
 from .._parallel import (
@@ -156,6 +156,7 @@ class Trainer(Watched):
         if len({ctx._device for ctx in contexts}) > 1 and not have_own_devices(contexts):
             raise UsageError(f"shard={self._shard!r} needs different devices of one kind, and {contexts} are not.")
 
+    @off_mesh
     def _place_parameters(self, from_first_process: bool) -> None:
         for param in self._params:
             param._sliced_everywhere = self._distributed if self._shard == "parameters" and is_weight(param) else None
@@ -390,6 +391,7 @@ class Trainer(Watched):
                 indices.append(index)
         return indices
 
+    @off_mesh
     def _apply(self, indices: list[int], grads: list[GlobalArray[NDArray]], batch_size: float, loss: Any) -> None:
         """Update the parameters at ``indices``. Every kind of step ends here."""
         params = [self._params[index] for index in indices]
@@ -468,11 +470,13 @@ class Trainer(Watched):
         of_blocks = all(param._collector[0] and param.name == key for key, param in named)
         return positions_of(saved, self._identities(paths), of_blocks)
 
+    @off_mesh
     def _snapshot(self, paths: list[str] | None = None) -> dict[str, Any]:
         saved = {**self._identities(paths), "rescale_grad": self._scale, **self._method.snapshot()}
         loss_scale = self._loaded_loss_scale if self._amp_loss_scaler is None else self._amp_loss_scaler._state
         return saved if loss_scale is None else saved | {"loss_scale": loss_scale}
 
+    @off_mesh
     def _restorer(
         self, saved: dict[str, Any], contexts: list[Context] | None = None, paths: list[str] | None = None
     ) -> Callable[[], None]:
