@@ -6,7 +6,7 @@ MXNET_VENV ?= .venv-mxnet
 LOWEST_VENV ?= .venv-lowest
 LOWEST_TESTS = tests/test_requirements.py tests/nd/test_ndarray.py tests/contrib/test_flax.py \
 	tests/trainer/test_optax.py tests/image tests/test_recordio.py tests/formats/test_other_formats.py \
-	tests/contrib/estimator/test_logs.py tests/test_visualization.py \
+	tests/contrib/estimator/test_logs.py tests/test_visualization.py tests/formats/test_download.py \
 	tests/model_zoo/test_timm.py::test_the_hub_its_cache_and_its_failures \
 	tests/block/test_stablehlo.py::test_inputs_are_given_in_plain_containers \
 	tests/test_examples.py::test_the_demo_learns_the_digits_and_reloads
@@ -39,7 +39,7 @@ parity: $(VENV)/.test $(MXNET_VENV)/.installed
 	$(MXNET_VENV)/bin/python -m tests.formats.record
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_names
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_operators
-	XLA_FLAGS="$(XLA_FLAGS)" GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
+	XLA_FLAGS="$(XLA_FLAGS)" GLUONX_ALL_OPERATORS=1 GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
 
 # Train random networks by every compiled route, and compare with the imperative runs. It takes hours on two cores.
 differential: $(VENV)/.test

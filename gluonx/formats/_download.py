@@ -15,6 +15,8 @@ from ._atomic import atomic_write
 from ._files import Path
 
 _CHUNK_BYTES = 2**20
+# These name a file of certificates to trust. requests reads the first two itself, and OpenSSL's programs the last.
+_BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
 _SILENCE_SECONDS = 60.0
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 8.0
@@ -112,7 +114,8 @@ def _chunks(url: str, verify_ssl: bool) -> Iterator[bytes]:
             with open(urllib.request.url2pathname(address.path), "rb") as file:
                 yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
         else:
-            with requests.get(url, stream=True, timeout=_SILENCE_SECONDS, verify=verify_ssl) as response:
+            verify = verify_ssl and next(filter(None, map(os.environ.get, _BUNDLE_VARIABLES)), True)
+            with requests.get(url, stream=True, timeout=_SILENCE_SECONDS, verify=verify) as response:
                 response.raise_for_status()
                 yield from response.iter_content(_CHUNK_BYTES)
     except requests.HTTPError as error:

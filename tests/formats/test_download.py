@@ -1,5 +1,9 @@
+import gzip
 import hashlib
 import http.server
+import shutil
+import ssl
+import subprocess
 import threading
 
 import pytest
@@ -28,10 +32,12 @@ def server(monkeypatch):
             elif isinstance(fault, int):
                 self.send_error(fault)
             else:
+                body = gzip.compress(BODY) if fault == "gzip" else BODY
                 self.send_response(200)
-                self.send_header("Content-Length", str(len(BODY)))
+                self.send_header("Content-Length", str(len(body)))
+                self.send_header("Content-Encoding", "gzip" if fault == "gzip" else "identity")
                 self.end_headers()
-                self.wfile.write({"short": BODY[:100], "wrong": BODY[::-1]}.get(fault, BODY))
+                self.wfile.write({"short": BODY[:100], "wrong": BODY[::-1]}.get(fault, body))
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as served:
         served.faults, served.paths, served.url = [], [], f"http://127.0.0.1:{served.server_port}/net.params"
@@ -51,7 +57,7 @@ def test_a_download_outlasts_every_passing_fault(server, tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "message", "requests"),
-    [("short", "only 100 of its 7000 bytes", 2), ("wrong", f"not {SHA1}", 2), (500, "500", 2), (404, "404", 1)],
+    [("short", "100 bytes read, 6900 more", 2), ("wrong", f"not {SHA1}", 2), (500, "500", 2), (404, "404", 1)],
 )
 def test_a_failed_download_leaves_the_old_file(server, tmp_path, fault, message, requests):
     server.faults += [fault] * 3
@@ -60,6 +66,32 @@ def test_a_failed_download_leaves_the_old_file(server, tmp_path, fault, message,
     with pytest.raises(RuntimeError, match=rf"net\.params.*{message}"):
         utils.download(server.url, tmp_path, sha1_hash=SHA1, retries=1)
     assert (len(server.paths), target.read_bytes(), list(tmp_path.iterdir())) == (requests, b"old", [target])
+
+
+def test_a_content_encoding_is_undone(server, tmp_path):
+    server.faults.append("gzip")
+    utils.download(server.url, tmp_path, retries=0)
+    assert (tmp_path / "net.params").read_bytes() == BODY
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+@pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"])
+def test_a_certificate_is_trusted_only_if_the_environment_names_it(server, tmp_path, monkeypatch, capsys, variable):
+    key, certificate = str(tmp_path / "key.pem"), str(tmp_path / "certificate.pem")
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    server.get_request = lambda: (tls.wrap_socket(server.socket.accept()[0], server_side=True), ("127.0.0.1", 0))
+    url = server.url.replace("http", "https")
+    for name in _download._BUNDLE_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(OSError, match="REQUESTS_CA_BUNDLE"):
+        utils.download(url, tmp_path)
+    assert "Trying again" not in capsys.readouterr().out
+    monkeypatch.setenv(variable, certificate)
+    utils.download(url, tmp_path, retries=0)
+    assert (tmp_path / "net.params").read_bytes() == BODY
 
 
 def test_a_silent_server_times_out(server, tmp_path, monkeypatch):

@@ -60,6 +60,21 @@ def test_training_under_a_mesh_gives_the_run_of_one_device(kind, route, shard, t
         check_parameters(net, ctxs, final)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_kvstore_sums_and_updates_under_a_mesh(kind, hot):
+    ctxs = cpus(3)[1:]
+    with jax.set_mesh(mesh_of(kind)):
+        store, parts = mx.kv.create("device"), [nd.ones((2, 3), ctx) * ctx.device_id for ctx in ctxs]
+        store.init("w", parts[0])
+        store.pushpull("w", parts)
+        store.set_optimizer(mx.optimizer.SGD(learning_rate=0.25))
+        store.pushpull("w", parts)
+        store.row_sparse_pull("w", parts[1], row_ids=nd.array([1]))
+    close(parts[0], np.full((2, 3), 1.5))
+    close(parts[1], [[0] * 3, [1.5] * 3])
+    assert [part.asjax().device for part in parts] == jax.devices()[1:3]
+
+
 class Everything(nn.HybridBlock):
     """Layers that gather, reshape, scan, reduce over the batch and draw, and losses that pick by label."""
 
@@ -131,7 +146,17 @@ def test_no_way_in_gathers_a_sharded_array_in_silence():
     net.initialize()
     step = gluon.Trainer(net.collect_params(), "sgd").compile(net)
     returns = nn.Lambda(lambda _: sharded)
-    ways = [nd.array, nd.relu, step, x.__add__, x.__iadd__, x.__getitem__, lambda y: x.__setitem__(slice(None), y)]
+    ways = [nd.array, nd.from_jax, nd.relu, net, step, x.__add__, x.__iadd__, x.__getitem__, lambda y: x.__setitem__(slice(None), y)]
     for take in [*ways, lambda y: gluon.utils.split_and_load(y, cpus(2)), lambda _: returns(x)]:
         with pytest.raises(ValueError, match="sharded over 4 devices"):
             take(sharded)
+
+
+def test_a_sharded_array_is_gathered_where_a_place_is_named():
+    values, net = rand(0, 4, 4), nn.Dense(4, in_units=4, use_bias=False)
+    sharded = spread(values, mesh_of("Explicit"))
+    net.initialize(ctx=mx.cpu(1))
+    net.load_dict({"weight": sharded})
+    for gathered in (nd.array(sharded, mx.cpu(1)), nd.from_jax(sharded, mx.cpu(1)), net.weight.data()):
+        close(gathered * 1, values)
+        assert gathered.asjax().devices() == {jax.devices()[1]}
