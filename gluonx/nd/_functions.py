@@ -22,7 +22,8 @@ from ._ndarray import NDArray
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
     """A copy of an array, a nested list or a number.
 
-    The dtype is float32 unless it is given, or the source is an NDArray or a ``jax.Array``, which keep theirs.
+    The dtype is float32 unless it is given, or the source is an NDArray or a ``jax.Array``, which keep theirs. One that
+    is sharded over several devices needs ``ctx``, on which it is gathered.
     """
     named, ctx = ctx is not None, _as_context(ctx)
     if isinstance(source_array, jax.Array):

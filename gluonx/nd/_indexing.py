@@ -25,6 +25,7 @@ from .._core import (
     fit_numbers,
     is_large,
     is_recording,
+    off_mesh,
     simple_kernel,
     upload,
 )
@@ -195,7 +196,7 @@ def _out_of_range(axis: int, size: int, positions: Any) -> list[Fault]:
     return [outside(positions, -size, size, IndexError, message)]
 
 
-def _advanced(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[tuple[Any, ...], list[Any]]:
+def _advanced(items: Sequence[Any], shape: tuple[int, ...], kind: Any) -> tuple[tuple[Any, ...], list[Any]]:
     """The static part of a key that holds arrays, and those arrays, whose values it checks."""
     template: list[Any] = []
     indices = []
@@ -208,11 +209,10 @@ def _advanced(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[tuple[Any, 
         else:
             template.append("array")
             check_values(functools.partial(_out_of_range, axis, shape[axis]), [item])
-            item = (
-                np.asarray(item).astype(np.int32)
-                if isinstance(item, (list, tuple, int, np.ndarray, np.generic))
-                else item
-            )
+            if isinstance(item, (list, tuple, int, np.ndarray, np.generic)):
+                item = np.asarray(item).astype(np.int32)
+            elif isinstance(item, jax.Array) and not isinstance(item, jax.core.Tracer):
+                item = kind(off_mesh(item.astype)(np.int32))  # which moves it to the array's device, unless it is sharded
             indices.append(item)
     try:
         jnp.broadcast_shapes(*(index.shape for index in indices))
@@ -266,7 +266,7 @@ def get_item(array: Any, key: Any) -> Any:
     if isinstance(key, slice) and key == slice(None):
         return array
     if not all(map(_is_basic, items)):
-        template, indices = _advanced(items, shape)
+        template, indices = _advanced(items, shape, array._kind)
         return apply_one(_gatherer(template), array, *indices)
     if _is_free(shape):
         part = apply_one(simple_kernel("slice", lambda data: jnp.atleast_1d(data[_checked(items, shape)])), array)
@@ -304,7 +304,7 @@ def set_item(array: Any, key: Any, value: Any) -> None:
                 return array._assign(array._wrap(upload(_fit(host, shape, dtype), array._ctx), array._ctx))
         kernel = _slice_writer(region)
     else:
-        template, positions = _advanced(items, shape)
+        template, positions = _advanced(items, shape, array._kind)
         kernel = _scatterer(template)
     operands = [array, value if isinstance(value, BaseArray) else host.astype(dtype) if number is None else number]
     fit_numbers(operands)

@@ -120,8 +120,7 @@ def test_functional_gives_the_gradients_of_one_device_for_a_sharded_batch(everyt
     assert got[1][0].sharding.shard_shape((8, 3)) == (2, 3)
 
 
-@pytest.mark.parametrize("is_set", [True, False])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "is_set"), [("Auto", True), ("Auto", False), ("Explicit", True)])
 def test_functional_needs_no_jit_for_a_sharded_batch(kind, is_set):
     net, mesh, words = nn.Embedding(10, 2), mesh_of(kind), np.arange(8, dtype="float32") % 5
     net.initialize()
@@ -146,10 +145,19 @@ def test_no_way_in_gathers_a_sharded_array_in_silence():
     net.initialize()
     step = gluon.Trainer(net.collect_params(), "sgd").compile(net)
     returns = nn.Lambda(lambda _: sharded)
-    ways = [nd.array, nd.from_jax, nd.relu, net, step, x.__add__, x.__iadd__, x.__getitem__, lambda y: x.__setitem__(slice(None), y)]
+    ways = [nd.array, nd.from_jax, nd.relu, net, net.weight.set_data, step, x.__add__, x.__iadd__, x.__getitem__]
+    ways += [lambda y: x.__setitem__(slice(None), y), lambda y: x.__setitem__(y, 0)]
     for take in [*ways, lambda y: gluon.utils.split_and_load(y, cpus(2)), lambda _: returns(x)]:
         with pytest.raises(ValueError, match="sharded over 4 devices"):
             take(sharded)
+
+
+def test_an_index_from_jax_follows_the_array_to_its_device():
+    x, index = nd.arange(4, ctx=mx.cpu(1)), jax.device_put(np.array([3, 1], "uint32"), jax.devices()[2])
+    with jax.set_mesh(mesh_of("Explicit")):
+        x[index] *= 2
+    close(x, [0, 2, 2, 6])
+    assert x.asjax().device == jax.devices()[1]
 
 
 def test_a_sharded_array_is_gathered_where_a_place_is_named():

@@ -25,7 +25,7 @@ mx.distributed.initialize()
 rank, at_start = mx.distributed.process_index(), connections()
 mx.distributed.barrier()
 at_barrier = connections()
-mx._parallel.devices_of(mx.cpu(0), mx.cpu(1))
+mx._parallel.replica_devices([mx.cpu(0), mx.cpu(1)], True)
 before_sum = connections()
 store, parts = mx.kv.create("dist_sync"), [mx.nd.ones(1, mx.cpu(i)) * (rank + 1) for i in range(2)]
 with jax.set_mesh(jax.make_mesh((4,), ("batch",))):
