@@ -31,7 +31,7 @@ from ._function import call_custom
 from ._guards import Watched, methods_of
 from ._host import call_on_host, from_host, is_on_host, preferring_host
 from ._kernel import Kernel, SharedKernel, simple_kernel, without_updates
-from ._meshes import AutoAxes, mesh_of, off_mesh, without_mesh
+from ._meshes import AutoAxes, is_sharded, mesh_of, off_mesh, without_mesh
 from ._mixed import Policy
 from ._modes import Modes, set_recording, set_training
 from ._nests import Structure, leaves_of, map_leaves, take_arrays, unwrapped

@@ -40,6 +40,11 @@ def off_mesh(function: Callable[P, T]) -> Callable[P, T]:
     return run
 
 
+def is_sharded(value: jax.Array) -> bool:
+    """Whether ``value`` has been computed, and no one device has all of it."""
+    return not isinstance(value, jax.core.Tracer) and not value.sharding.is_fully_replicated
+
+
 def mesh_of(values: Iterable[object]) -> AbstractMesh:
     """The mesh that is set, or else one that any of the values is on. It may be empty."""
     meshes = (jax.typeof(value).sharding.mesh for value in values if isinstance(value, jax.Array))

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 
 import jax
 
-from .._core import Watched, active_trace, context_of, fork_safe_lock
+from .._core import Watched, active_trace, context_of, fork_safe_lock, is_sharded
 from .._dtypes import SUPPORTED
 from .._errors import UnsupportedMember, UsageError
 from ..formats import name_of
@@ -385,7 +385,7 @@ class Block(Watched):
 def _as_arrays(output: Any, args: tuple[Any, ...]) -> Any:
     """What a forward returned, with the results of JAX code as NDArrays, as compiling it would give them."""
     if isinstance(output, jax.Array) and output.dtype in SUPPORTED:
-        return NDArray(output, context_of(args))
+        return NDArray(output, None if is_sharded(output) else context_of(args))  # which refuses shards
     if type(output) in (list, tuple, dict):
         items = output.values() if isinstance(output, dict) else output
         wrapped = [_as_arrays(item, args) for item in items]

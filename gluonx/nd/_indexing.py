@@ -212,7 +212,9 @@ def _advanced(items: Sequence[Any], shape: tuple[int, ...], kind: Any) -> tuple[
             if isinstance(item, (list, tuple, int, np.ndarray, np.generic)):
                 item = np.asarray(item).astype(np.int32)
             elif isinstance(item, jax.Array) and not isinstance(item, jax.core.Tracer):
-                item = kind(off_mesh(item.astype)(np.int32))  # which moves it to the array's device, unless it is sharded
+                item = kind(
+                    off_mesh(item.astype)(np.int32)
+                )  # which moves it to the array's device, unless it is sharded
             indices.append(item)
     try:
         jnp.broadcast_shapes(*(index.shape for index in indices))

@@ -23,6 +23,7 @@ from .._core import (
     computed,
     copy_to,
     for_jax,
+    is_sharded,
     mark,
     put,
     share,
@@ -62,7 +63,7 @@ class NDArray(OperatorMethods, is_kind=True):
             with state_of(recording=True):  # it keeps its place on the tape, even after the recording
                 value, entry = value.array._local()._operand_on(ctx)  # type: ignore[assignment]  # may be pending
         elif not isinstance(value, jax.core.Tracer) and trace is None:
-            if ctx is None and not value.sharding.is_fully_replicated:
+            if ctx is None and is_sharded(value):
                 raise UsageError(
                     f"This jax.Array of shape {value.shape} is sharded over {len(value.sharding.device_set)} devices, "
                     "and an NDArray lives on one. Gather it with nd.from_jax(value, ctx), or keep the shards where "

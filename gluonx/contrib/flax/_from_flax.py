@@ -12,7 +12,17 @@ import numpy as np
 from flax import linen, nnx
 
 from ... import autograd, nd
-from ..._core import active_trace, context_of, draw_keys, map_leaves, share, take_arrays, untraced, unwrapped
+from ..._core import (
+    active_trace,
+    context_of,
+    draw_keys,
+    is_sharded,
+    map_leaves,
+    share,
+    take_arrays,
+    untraced,
+    unwrapped,
+)
 from ..._dtypes import FLOATS, SUPPORTED, as_dtype, precision_for
 from ..._errors import OperatorError, UsageError
 from ..._streams import STREAMS
@@ -160,7 +170,9 @@ class FlaxBlock(HybridBlock):
             output, changed = self._apply(self._fixed | unwrapped(own), unwrapped((args, kwargs)), ctx)
             for key, value in changed.items():
                 self._write_back(key, value, own.get(key), ctx)
-            return jax.tree.map(lambda y: NDArray(y, ctx) if isinstance(y, jax.Array) else y, output)
+            return jax.tree.map(
+                lambda y: NDArray(y, None if is_sharded(y) else ctx) if isinstance(y, jax.Array) else y, output
+            )
 
     def _apply(self, arrays: Arrays, call: Call, ctx: Context) -> tuple[Any, Arrays]:
         """The output, and the variables that changed."""
