@@ -65,7 +65,11 @@ def main():
     if options.case:
         print(json.dumps(measure(options.models[0], options.case == "jax", options.layers)))
         return
-    print("| Model | Written in | GiB on each device | Collectives, by their results on each device |\n" + "|---" * 4 + "|")
+    print(
+        "| Model | Written in | GiB on each device | Collectives, by their results on each device |\n"
+        + "|---" * 4
+        + "|"
+    )
     for model in options.models:
         memory = {}
         for case in ("gluonx", "jax"):

@@ -107,6 +107,11 @@ def transformer(layers, width, heads, words, batch, length):
     scales, square = [floats(width)] * 2, floats(width, width)
     layer = {"first": scales, "qkv": [square] * 3, "join": square, "second": scales}
     layer |= {"widen": floats(width, 4 * width), "narrow": floats(4 * width, width)}
-    params = {"embedding": floats(words, width), "layers": [layer] * layers, "last": scales, "head": floats(width, words)}
+    params = {
+        "embedding": floats(words, width),
+        "layers": [layer] * layers,
+        "last": scales,
+        "head": floats(width, words),
+    }
     tokens = jax.ShapeDtypeStruct((8 * batch, length), np.int32)
     return compiled_step(loss, params, optax.adam(1e-4), (tokens, tokens), lambda x: P("data") if x.ndim else P())

@@ -69,10 +69,11 @@ class Devices:
 
         A part that is on its device already is not copied.
         """
-        if self.size > 1 and spec is WHOLE and all(isinstance(part, jax.Array) for part in parts):
+        arrays = [part for part in parts if isinstance(part, jax.Array)]
+        if self.size > 1 and spec is WHOLE and len(arrays) == len(parts):
             # JAX checks the devices itself, and sooner than `put` would.
             with contextlib.suppress(ValueError), precision_for([parts[0].dtype]):
-                return jax.make_array_from_single_device_arrays(parts[0].shape, self.shardings[spec], list(parts))
+                return jax.make_array_from_single_device_arrays(parts[0].shape, self.shardings[spec], arrays)
         placed = [put(part, device) for part, device in zip(parts, self.local, strict=True)]
         if self.size == 1:
             return placed[0]
