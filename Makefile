@@ -7,7 +7,7 @@ GPU_VENV ?= .venv-gpu
 LOWEST_VENV ?= .venv-lowest
 LOWEST_TESTS = tests/test_requirements.py tests/nd/test_ndarray.py tests/contrib/test_flax.py \
 	tests/trainer/test_optax.py tests/image tests/test_recordio.py tests/formats/test_other_formats.py \
-	tests/contrib/estimator/test_logs.py tests/test_visualization.py \
+	tests/contrib/estimator/test_logs.py tests/test_visualization.py tests/formats/test_download.py \
 	tests/model_zoo/test_timm.py::test_the_hub_its_cache_and_its_failures \
 	tests/block/test_stablehlo.py::test_inputs_are_given_in_plain_containers \
 	tests/test_examples.py::test_the_demo_learns_the_digits_and_reloads
@@ -41,7 +41,7 @@ parity: $(VENV)/.test $(MXNET_VENV)/.installed
 	MXNET_MKLDNN_ENABLED=0 $(MXNET_VENV)/bin/python -m tests.parity.modules
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_names
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_operators
-	XLA_FLAGS="$(XLA_FLAGS)" GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
+	XLA_FLAGS="$(XLA_FLAGS)" GLUONX_ALL_OPERATORS=1 GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
 
 # Train random networks by every compiled route, and compare with the imperative runs. It takes hours on two cores.
 differential: $(VENV)/.test
@@ -64,10 +64,11 @@ bench: $(VENV)/.interop $(MXNET_VENV)/.installed
 	$(VENV)/bin/python -m benchmarks.whole_runs --mxnet-python $(MXNET_VENV)/bin/python
 	$(VENV)/bin/python -m benchmarks.overhead
 	$(VENV)/bin/python -m benchmarks.contexts
+	$(VENV)/bin/python -m benchmarks.symbols speed
 
 bench-memory: $(VENV)/.examples $(VENV)/.hub
 	$(VENV)/bin/python -m benchmarks.memory $(ARGS)
-	$(VENV)/bin/python -m benchmarks.symbols
+	$(VENV)/bin/python -m benchmarks.symbols memory
 	$(VENV)/bin/python -m benchmarks.files
 	$(VENV)/bin/python -m benchmarks.ownership
 

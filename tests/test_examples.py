@@ -57,6 +57,10 @@ def test_the_face_embedding_learns_under_a_budget():
     assert percentages(python(*command.split()).stdout)[0] >= 90
 
 
+def test_the_face_module_learns_with_its_classes_split():
+    assert percentages(python(*"examples/face_module.py --epochs 2 --units 1 --width 8".split()).stdout)[0] >= 90
+
+
 def test_the_face_embedding_fine_tunes_a_checkpoint_from_recordio_and_reads_folders(tmp_path):
     rng = np.random.default_rng(0)
     people = rng.uniform(100, 150, (4, 16, 16, 3))

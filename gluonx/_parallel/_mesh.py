@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .. import _processes
 from .._compiler import AXIS
-from .._core import BaseArray, Kernel, Tracked, bounded_jit, execute, move, put, settled, share
+from .._core import BaseArray, Kernel, Tracked, bounded_jit, execute, move, off_mesh, put, settled, share, untraced
 from .._dtypes import precision_for
 from .._errors import UsageError
 from ..context import Context
@@ -50,16 +50,30 @@ class Devices:
         self.positions = tuple(map(devices.index, self.local))  # of the local devices in the mesh
         self.mesh = Mesh(np.array(devices), (AXIS,))
         self.shardings = {spec: NamedSharding(self.mesh, spec) for spec in (SPLIT, WHOLE)}
+        if everywhere:
+            self._connect()
+
+    def _connect(self) -> None:
+        """Run a first collective now that all processes are here.
+
+        Devices connect at their first one, and soon give up on a process that is still compiling its step.
+        """
+        with untraced():
+            ones = self.join([np.ones(1, np.float32)] * len(self.local), WHOLE)
+            program = jax.jit(self.mapped(lambda x: jax.lax.psum(x, AXIS), WHOLE, WHOLE)).lower(ones).compile()
+            _processes.gather(0)
+            program(ones).block_until_ready()
 
     def join(self, parts: Sequence[jax.Array | np.ndarray], spec: PartitionSpec = SPLIT) -> jax.Array:
         """One array from a part per local device: concatenated along axis 0, or with ``WHOLE`` taken as replicas.
 
         A part that is on its device already is not copied.
         """
-        if self.size > 1 and spec is WHOLE and all(isinstance(part, jax.Array) for part in parts):
+        arrays = [part for part in parts if isinstance(part, jax.Array)]
+        if self.size > 1 and spec is WHOLE and len(arrays) == len(parts):
             # JAX checks the devices itself, and sooner than `put` would.
             with contextlib.suppress(ValueError), precision_for([parts[0].dtype]):
-                return jax.make_array_from_single_device_arrays(parts[0].shape, self.shardings[spec], list(parts))  # type: ignore[arg-type]
+                return jax.make_array_from_single_device_arrays(parts[0].shape, self.shardings[spec], arrays)
         placed = [put(part, device) for part, device in zip(parts, self.local, strict=True)]
         if self.size == 1:
             return placed[0]
@@ -68,6 +82,7 @@ class Devices:
         with precision_for([placed[0].dtype]):
             return jax.make_array_from_single_device_arrays(whole, self.shardings[spec], placed)
 
+    @off_mesh
     def split(self, whole: jax.Array, spec: PartitionSpec = SPLIT) -> list[jax.Array]:
         """The reverse of ``join``."""
         if self.size == 1:
