@@ -62,6 +62,8 @@ def _above_one(value: Any) -> bool:
 _refused, _differs, _hint = (functools.partial(Rule, kind) for kind in (Kind.LACKING, Kind.DIFFERENT, Kind.NO_EFFECT))
 _DENSE = "Storage is always dense, and so are gradients."
 _TUNING = "It only tuned MXNet's speed or storage, and can stay."
+_MODULES = "mod.Module mod.BucketingModule"
+_ONE_PLACE = "A graph runs on one context. If it does not fit, pass memory_budget."
 _STORES = "gluon.Trainer kvstore.create"
 _STORE_METHODS = " ".join(f"kvstore.KVStore.{x}" for x in ("push", "pull", "pushpull", "broadcast", "row_sparse_pull"))
 _ITERATORS = "io.CSVIter io.MNISTIter io.ImageRecordIter io.ImageRecordUInt8Iter io.ImageRecordInt8Iter"
@@ -76,6 +78,8 @@ RULES = [
     _refused(_STORES, "kvstore name", "Use 'dist_sync' to span several processes.", _is_refused_store),
     _refused("gluon.Trainer", "compression_params", "Gradients are never compressed. Leave it out.", _is_set),
     _refused("gluon.HybridBlock.hybridize", "backend backend_opts", "XLA compiles every block. Leave it out.", _is_set),
+    _refused(f"{_MODULES} sym.Symbol.bind sym.Symbol.simple_bind", "group2ctx group2ctxs", _ONE_PLACE, _may_be_set),
+    _refused(_MODULES, "compression_params", "Gradients are never compressed. Leave it out.", _is_set),
     _refused("F.arange", "infer_range", "Use contrib.arange_like or x.shape.", _is_set),
     _refused("F.contrib.MultiBoxDetection", "background_id", "Make the background class 0.", _is_set),
     _refused("gluon.rnn.RNNCell gluon.rnn.LSTMCell gluon.rnn.GRUCell", "num_hidden", "Use gluon.rnn's hidden_size."),
@@ -87,7 +91,7 @@ RULES = [
         lambda value: value is UNKNOWN,
     ),
     _differs(
-        "F.contrib.SyncBatchNorm", "ndev", "It cannot train so on arrays. Use gluon.contrib.nn's layer.", _above_one
+        "nd.contrib.SyncBatchNorm", "ndev", "It cannot train so on arrays. Use gluon.contrib.nn's layer.", _above_one
     ),
     _differs(
         "gluon.contrib.nn.SyncBatchNorm",
@@ -140,6 +144,7 @@ RULES = [
     _hint(_ITERATORS, "verbose silent ctx device_id shuffle_chunk_size", _TUNING),
     _hint("io.CSVIter io.MNISTIter", "prefetch_buffer", _TUNING),
     _hint("engine.bulk engine.set_bulk_size Context.empty_cache", "", _TUNING),
+    _hint("sym.Symbol.bind", "shared_exec", _TUNING, _may_be_set),
     _hint("nd.from_numpy", "zero_copy", "The array is always copied."),
 ]
 
