@@ -20,6 +20,8 @@ from .dropout import Dropout
 from .slicing import concat
 
 GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
+# For a GPU's tensor cores. Unlike a cast of the operands, an algorithm holds for the gradients' products too.
+_NARROW_PRODUCTS = {"float16": lax.DotAlgorithmPreset.F16_F16_F32, "bfloat16": lax.DotAlgorithmPreset.BF16_BF16_F32}
 
 
 class Stack(NamedTuple):
@@ -89,11 +91,17 @@ class _Rule(NamedTuple):
     low: float | None
     high: float | None
     clip_nan: bool
+    dtype: np.dtype
 
 
-def _times(data: Array, weight: Array) -> Array:
-    # Transposing the weight would make backward keep a copy of it.
-    return lax.dot_general(data, weight, (((data.ndim - 1,), (1,)), ((), ())))
+def _times(rule: _Rule, data: Array, weight: Array, axis: int = 1) -> Array:
+    """The product over an ``axis`` of the weight, since transposing that would make backward keep a copy of it."""
+    product = functools.partial(lax.dot_general, dimension_numbers=(((data.ndim - 1,), (axis,)), ((), ())))
+    if rule.dtype.name not in _NARROW_PRODUCTS:
+        return product(data, weight)
+    narrow = functools.partial(product, precision=_NARROW_PRODUCTS[rule.dtype.name])
+    either = functools.partial(lax.platform_dependent, cuda=narrow, default=product)
+    return jax.checkpoint(either, prevent_cse=False)(data, weight)  # or backward keeps operands for each platform
 
 
 def _advance(rule: _Rule, live: Any, gates: Array, candidate: Any, state: list[Array], projection: Any) -> Any:
@@ -104,7 +112,7 @@ def _advance(rule: _Rule, live: Any, gates: Array, candidate: Any, state: list[A
         if rule.low is not None:
             cell = jnp.clip(jnp.where(jnp.isnan(cell), rule.low, cell) if rule.clip_nan else cell, rule.low, rule.high)
         output = jax.nn.sigmoid(show) * jnp.tanh(cell)
-        new = [output if projection is None else _times(output, projection), cell]
+        new = [output if projection is None else _times(rule, output, projection), cell]
     elif rule.mode == "gru":
         reset, keep, value = jnp.split(gates, 3, axis=1)
         keep = jax.nn.sigmoid(keep)
@@ -123,7 +131,7 @@ def _scan(rule: _Rule, live: Any, drive: Array, candidate: Any, state: Any, weig
     def step(state: list[Array], given: Any) -> Any:
         live, drive, candidate = given
         # Fused with the slicing of the scan's inputs, the cell would not be vectorized on CPU.
-        gates, candidate = lax.optimization_barrier((drive + state[0] @ transposed, candidate))
+        gates, candidate = lax.optimization_barrier((drive + _times(rule, state[0], transposed, 0), candidate))
         new, output = _advance(rule, live, gates, candidate, state, projection)
         return new, (output, gates, state)
 
@@ -150,16 +158,16 @@ def _recur_jvp(rule: _Rule, primals: Any, tangents: Any) -> Any:
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def step(d_state: list[Array], given: Any) -> Any:
         live, point, d_drive, d_candidate = given
-        change = (d_drive + _times(d_state[0], weight), d_candidate, d_state, d_projection)
+        change = (d_drive + _times(rule, d_state[0], weight), d_candidate, d_state, d_projection)
         return jax.jvp(functools.partial(_advance, rule, live), (*point, projection), change)[1]
 
-    steps = (live, (gates, candidate, states), d_drive + _times(states[0], d_weight), d_candidate)
+    steps = (live, (gates, candidate, states), d_drive + _times(rule, states[0], d_weight), d_candidate)
     return result, lax.scan(step, d_state, steps, reverse=rule.reverse)
 
 
 def _direction(rule: _Rule, data: Array, live: Any, state: list[Array], own: Mapping[str, Array]) -> Any:
     """The last state and the outputs of one layer in one direction."""
-    drive, candidate = _times(data, own["i2h_weight"]) + own["i2h_bias"][None, None], None
+    drive, candidate = _times(rule, data, own["i2h_weight"]) + own["i2h_bias"][None, None], None
     if rule.mode == "gru":
         # The reset gate multiplies only the recurrent part of the candidate.
         drive, candidate = jnp.split(drive, [drive.shape[2] // 3 * 2], axis=2)
@@ -232,6 +240,8 @@ def RNN(
     those each one's two biases. States are ``(num_layers * directions, batch, size)``. The result is ``(time, batch,
     directions * size)``, followed with ``state_outputs`` by the last states. ``p`` is the dropout between layers.
     Past a sequence's length its outputs are 0 and its state rests. ``lstm_state_clip_nan`` clips NaN to the minimum.
+
+    The arithmetic is in at least float32, except that an NVIDIA GPU multiplies the matrices of 16-bit data in 16 bits.
     """
     stack = checked_stack(mode, state_size, num_layers, bidirectional, projection_size)
     check_clip(mode, lstm_state_clip_min, lstm_state_clip_max)
@@ -254,13 +264,14 @@ def RNN(
     dropping = _drops({"training": training, "p": p, "num_layers": num_layers})
     between = jnp.ones((stack.layers - 1, steps, batch, stack.directions * state.shape[2]), signal.dtype)
     masks = Dropout(between, p, key=key, training=dropping)
+    clip = lstm_state_clip_min, lstm_state_clip_max, lstm_state_clip_nan
     last: list[list[Array]] = []
     for layer in range(stack.layers):
         if layer and dropping:
             signal *= masks[layer - 1]
         outputs = []
         for side in "lr"[: stack.directions]:
-            rule = _Rule(stack.mode, side == "r", lstm_state_clip_min, lstm_state_clip_max, lstm_state_clip_nan)
+            rule = _Rule(stack.mode, side == "r", *clip, data.dtype)
             first = [widened(each[len(last)]) for each in states]
             final, output = _direction(rule, signal, live, first, weights[f"{side}{layer}"])
             last.append(final)
