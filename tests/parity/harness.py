@@ -38,6 +38,8 @@ class Case:
     modes: tuple = (False, True)
     operator: str | None = None
     prepare: Callable | None = None  # gives a block with its parameters set, and its inputs
+    train: bool = True
+    differentiable: bool = True
 
 
 def _noise(label, shape):
@@ -82,7 +84,7 @@ def layer(name, build, *inputs, grad=True, train=True, **case_options):
                 results[key] = (parameter.data() if parameter.grad_req == "null" else parameter.grad()).asnumpy()
         return results
 
-    return Case(name, run, prepare=prepare, **case_options)
+    return Case(name, run, prepare=prepare, train=train, differentiable=grad is not False, **case_options)
 
 
 def expression(name, function, *inputs, **options):
