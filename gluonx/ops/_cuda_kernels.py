@@ -109,6 +109,12 @@ def _value_jvp(step: _Step, primals: Any, tangents: Any) -> tuple[Array, Array]:
     return _value(step, *primals), replace(step, part="tangent").bind(*primals, *tangents[: step.floats])[0]
 
 
+def has_old_gpu() -> bool:
+    """Whether this process has a GPU that is not NVIDIA's Ampere or later."""
+    abilities = [str(getattr(each, "compute_capability", "")) for each in jax.local_devices() if each.platform == "gpu"]
+    return not all(major.isdigit() and int(major) >= 8 for major in (each.partition(".")[0] for each in abilities))
+
+
 def with_cuda_kernel(
     kernel: Callable[..., Array], plain: Callable[..., Array], floats: Sequence[Array], others: Sequence[Array]
 ) -> Array:

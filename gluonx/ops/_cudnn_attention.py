@@ -5,6 +5,7 @@ from __future__ import annotations
 import jax
 import jax.numpy as jnp
 
+from ._cuda_kernels import has_old_gpu
 from ._registry import Array
 
 _SHORTEST = 128
@@ -24,13 +25,8 @@ def suits_cudnn(queries: Array, keys: Array, valid_length: Array | None, causal:
         and (q == k or not causal)
         and (valid_length is None or valid_length.ndim == 1)
         # JAX leaves it to the compiler to refuse a GPU from before Ampere, which is too late to fall back.
-        and all(_is_recent(device) for device in jax.local_devices() if device.platform == "gpu")
+        and not has_old_gpu()
     )
-
-
-def _is_recent(device: jax.Device) -> bool:
-    major = str(getattr(device, "compute_capability", "")).partition(".")[0]
-    return major.isdigit() and int(major) >= 8
 
 
 def _tame(x: Array) -> Array:

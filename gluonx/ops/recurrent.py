@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 
 from .._errors import OperatorError
+from ._cuda_kernels import has_old_gpu
 from ._faults import Complaint, Fault, comparable
 from ._layer_inputs import from_data, need_if, need_rank, need_shape, whole, widened
 from ._registry import Array, Key, Shape, one_of, operator, same_dtype
@@ -97,7 +98,7 @@ class _Rule(NamedTuple):
 def _times(rule: _Rule, data: Array, weight: Array, axis: int = 1) -> Array:
     """The product over an ``axis`` of the weight, since transposing that would make backward keep a copy of it."""
     product = functools.partial(lax.dot_general, dimension_numbers=(((data.ndim - 1,), (axis,)), ((), ())))
-    if rule.dtype.name not in _NARROW_PRODUCTS:
+    if rule.dtype.name not in _NARROW_PRODUCTS or (rule.dtype.name == "bfloat16" and has_old_gpu()):
         return product(data, weight)
     narrow = functools.partial(product, precision=_NARROW_PRODUCTS[rule.dtype.name])
     either = functools.partial(lax.platform_dependent, cuda=narrow, default=product)

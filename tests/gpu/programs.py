@@ -26,5 +26,3 @@ def compiled_block(block, inputs, training=True, gradients=True):
         return results, backward(outputs)
 
     return compiled(run, params, state, inputs, jnp.uint32(0))
-
-

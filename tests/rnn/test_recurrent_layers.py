@@ -199,3 +199,17 @@ def test_the_operator_settles_its_flat_parameters_and_takes_lengths_by_position(
 def test_bad_input_is_explained(call, message):
     with pytest.raises(ValueError, match=message):
         call(nd.ones((3, 2, 2)))
+
+
+@pytest.mark.parametrize(("dtype", "short"), [("float16", "f16"), ("bfloat16", "bf16")])
+def test_only_a_gpu_multiplies_in_16_bits(dtype, short):
+    options = {"state_size": 4, "num_layers": 1, "mode": "lstm", "projection_size": 2, "key": None, "training": False}
+    shapes = (5, 2, 3), (Stack("lstm", 4, 1, 1, 2).size(3),), (1, 2, 2), (1, 2, 4)
+    gradient = jax.jit(jax.grad(lambda arrays: RNN(*arrays, **options)[0].sum()))
+    traced = gradient.trace([jax.ShapeDtypeStruct(shape, dtype) for shape in shapes])
+    for platform in "cuda", "cpu":
+        lines = traced.lower(lowering_platforms=(platform,)).as_text().splitlines()
+        products = [line for line in lines if "stablehlo.dot_general" in line]
+        narrow = f"lhs_precision_type = {short}, rhs_precision_type = {short}, accumulation_type = f32"
+        assert {narrow in line for line in products} == {platform == "cuda"}
+        assert platform == "cuda" or not any("f16" in line for line in products)
