@@ -95,13 +95,21 @@ class _Rule(NamedTuple):
     dtype: np.dtype
 
 
-def _times(rule: _Rule, data: Array, weight: Array, axis: int = 1) -> Array:
-    """The product over an ``axis`` of the weight, since transposing that would make backward keep a copy of it."""
+def _times(rule: _Rule, data: Array, weight: Array, axis: int = 1, narrow: Array | None = None) -> Array:
+    """The product over an ``axis`` of the weight, since transposing that would make backward keep a copy of it.
+
+    ``narrow`` is the weight in the rule's dtype, for a loop in which a GPU would otherwise convert it at every step.
+    """
     product = functools.partial(lax.dot_general, dimension_numbers=(((data.ndim - 1,), (axis,)), ((), ())))
-    if rule.dtype.name not in _NARROW_PRODUCTS or (rule.dtype.name == "bfloat16" and has_old_gpu()):
+    algorithm = _NARROW_PRODUCTS.get(rule.dtype.name)
+    if algorithm is None or (rule.dtype.name == "bfloat16" and has_old_gpu()):
         return product(data, weight)
-    narrow = functools.partial(product, precision=_NARROW_PRODUCTS[rule.dtype.name])
-    either = functools.partial(lax.platform_dependent, cuda=narrow, default=product)
+
+    def on_gpu(data: Array, weight: Array) -> Array:
+        weight = weight if narrow is None else narrow
+        return product(data, weight, precision=algorithm, preferred_element_type=data.dtype)
+
+    either = functools.partial(lax.platform_dependent, cuda=on_gpu, default=product)
     return jax.checkpoint(either, prevent_cse=False)(data, weight)  # or backward keeps operands for each platform
 
 
@@ -128,11 +136,12 @@ def _advance(rule: _Rule, live: Any, gates: Array, candidate: Any, state: list[A
 def _scan(rule: _Rule, live: Any, drive: Array, candidate: Any, state: Any, weight: Array, projection: Any) -> Any:
     """The last state and the outputs; then the gates' inputs and the state at the start of each step."""
     transposed = weight.T  # once, rather than inside each product
+    narrow = transposed.astype(rule.dtype)
 
     def step(state: list[Array], given: Any) -> Any:
         live, drive, candidate = given
         # Fused with the slicing of the scan's inputs, the cell would not be vectorized on CPU.
-        gates, candidate = lax.optimization_barrier((drive + _times(rule, state[0], transposed, 0), candidate))
+        gates, candidate = lax.optimization_barrier((drive + _times(rule, state[0], transposed, 0, narrow), candidate))
         new, output = _advance(rule, live, gates, candidate, state, projection)
         return new, (output, gates, state)
 
@@ -154,12 +163,13 @@ def _recur_jvp(rule: _Rule, primals: Any, tangents: Any) -> Any:
     live, _, candidate, _, weight, projection = primals
     _, d_drive, d_candidate, d_state, d_weight, d_projection = tangents
     result, (gates, states) = _scan(rule, *primals)
+    narrow = weight.astype(rule.dtype)
 
     # Backward works the activations out again, which is cheaper than storing a dozen arrays for each step.
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def step(d_state: list[Array], given: Any) -> Any:
         live, point, d_drive, d_candidate = given
-        change = (d_drive + _times(rule, d_state[0], weight), d_candidate, d_state, d_projection)
+        change = (d_drive + _times(rule, d_state[0], weight, 1, narrow), d_candidate, d_state, d_projection)
         return jax.jvp(functools.partial(_advance, rule, live), (*point, projection), change)[1]
 
     steps = (live, (gates, candidate, states), d_drive + _times(rule, states[0], d_weight), d_candidate)

@@ -1,8 +1,8 @@
 import jax
 import jax.numpy as jnp
 
-import gluonx as mx
 from benchmarks.h100 import compiled
+from gluonx.block._functional import as_pure
 
 
 def is_float(x):
@@ -11,7 +11,8 @@ def is_float(x):
 
 def compiled_block(block, inputs, training=True, gradients=True):
     """One program for an H100, with a block's outputs and new state and the gradients of all that is a float."""
-    apply, params, state = mx.functional(block)
+    # A check of indices or lengths calls back to Python, which only a real device can be compiled for.
+    apply, params, state = as_pure(block, block, checks=False)
 
     def run(params, state, inputs, seed):
         def forward(params, floats):

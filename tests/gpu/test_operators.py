@@ -29,6 +29,8 @@ UNRECORDED = [
 ]
 CASES = {f"{family}/{case.name}": case for family in families() for case in cases_of(family)}
 CASES |= {f"unrecorded/{case.name}": case for case in UNRECORDED}
+# A case needs 64-bit types if its name or its inputs' types have one of these.
+WIDE = "int64", "float64", "index_array", "histogram"
 UPDATES = {each.name: each for each in OPERATORS.values() if "update" in each.name and not each.variadic}
 
 
@@ -41,7 +43,7 @@ def test_an_operator_compiles_with_its_gradients(name):
     case = CASES[name]
     block, arrays = case.prepare(mx, False)
     inputs = [None if x is None else x.asnumpy() for x in arrays]
-    with jax.enable_x64(any(word in name + str(shapes(inputs)) for word in ("int64", "float64"))):
+    with jax.enable_x64(any(word in name + str(shapes(inputs)) for word in WIDE)):
         program = compiled_block(block, inputs, case.train, case.differentiable)
     _, gradients = program.out_info
     floats = [x for x in inputs if x is not None and x.dtype.kind == "f"]
