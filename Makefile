@@ -4,6 +4,8 @@ VENV ?= .venv
 MXNET_PYTHON ?= python3.11
 MXNET_VENV ?= .venv-mxnet
 GPU_VENV ?= .venv-gpu
+# The docs' figures are this version's. With no device, 0.12.1 refuses to compile cuDNN's attention.
+GPU_JAX ?= 0.10.2
 LOWEST_VENV ?= .venv-lowest
 LOWEST_TESTS = tests/test_requirements.py tests/nd/test_ndarray.py tests/contrib/test_flax.py \
 	tests/trainer/test_optax.py tests/image tests/test_recordio.py tests/formats/test_other_formats.py \
@@ -92,9 +94,8 @@ $(LOWEST_VENV)/.installed: pyproject.toml scripts/lowest_versions.py
 # JAX's CUDA plugin at jaxlib's version, and NVIDIA's compiler without its libraries.
 $(GPU_VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(GPU_VENV)
-	$(GPU_VENV)/bin/python -m pip install --quiet --editable . pytest pytest-timeout
-	version=$$($(GPU_VENV)/bin/python -c "import jaxlib; print(jaxlib.__version__)") && \
-		$(GPU_VENV)/bin/python -m pip install --quiet jax-cuda12-plugin==$$version nvidia-cuda-nvcc-cu12
+	$(GPU_VENV)/bin/python -m pip install --quiet --editable . pytest pytest-timeout nvidia-cuda-nvcc-cu12 \
+		jax==$(GPU_JAX) jaxlib==$(GPU_JAX) jax-cuda12-plugin==$(GPU_JAX)
 	touch $@
 
 $(MXNET_VENV)/.installed:
