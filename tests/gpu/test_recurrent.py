@@ -17,4 +17,4 @@ def test_a_16_bit_layer_multiplies_in_16_bits(kind, dtype, short):
     products = [line for line in text.splitlines() if " dot(" in line or "__cublas" in line]
     assert products and all(f"dot_{short}_{short}_f32" in line.lower() for line in products)
     weight = rf"\[(256,{layer.l0_h2h_weight.shape[0]}|{layer.l0_h2h_weight.shape[0]},256)\]"
-    assert not re.search(rf"{weight}\S* convert\(.*while/body", text), "each step converts the weight"
+    assert not re.search(rf" {short}{weight}\S* convert\(.*while/body", text), "each step narrows the weight"
