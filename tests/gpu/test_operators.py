@@ -30,7 +30,7 @@ UNRECORDED = [
 CASES = {f"{family}/{case.name}": case for family in families() for case in cases_of(family)}
 CASES |= {f"unrecorded/{case.name}": case for case in UNRECORDED}
 # A case needs 64-bit types if its name or its inputs' types have one of these.
-WIDE = "int64", "float64", "index_array", "histogram"
+WIDE = "int64", "float64", "index_array", "histogram", "shape_array", "size_array"
 UPDATES = {each.name: each for each in OPERATORS.values() if "update" in each.name and not each.variadic}
 
 
@@ -53,7 +53,7 @@ def test_an_operator_compiles_with_its_gradients(name):
 @pytest.mark.parametrize("name", UPDATES)
 def test_an_update_compiles(name):
     update, weight = UPDATES[name], normal(4, 3)
-    needed = [each for each in update.arguments.values() if each.default is inspect.Parameter.empty]
+    needed = [each for each in update.arguments.values() if each.default is inspect.Parameter.empty or each.name == "t"]
     scalars = {"r1": uniform(1), "r2": uniform(1)}
     given = {x.name: scalars.get(x.name, weight) if x.kind is Kind.ARRAY else np.float32(0.5) for x in needed}
     program = compiled(lambda given: update.function(**given), given)

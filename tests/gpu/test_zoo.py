@@ -1,3 +1,5 @@
+import re
+
 import jax
 import pytest
 
@@ -15,5 +17,5 @@ def test_a_network_compiles_with_its_gradients_and_convolves_by_cudnn(name):
     net.initialize(init.Zero())
     net.infer_shape(nd.zeros((1, 3, side, side)))
     text = compiled_block(net, [jax.ShapeDtypeStruct((32, 3, side, side), "float32")]).as_text()
-    assert "__cudnn$convForward" in text and "__cudnn$convBackwardFilter" in text
+    assert re.search(r"__cudnn\$conv(BiasActivation)?Forward", text) and "__cudnn$convBackwardFilter" in text
     assert "onednn" not in text.lower()
