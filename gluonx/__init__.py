@@ -29,6 +29,8 @@ from . import (
     name,
     nd,
     nn,
+    numpy,
+    numpy_extension,
     operator,
     optimizer,
     random,
@@ -45,6 +47,8 @@ from . import initializer as init
 from . import kvstore as kv
 from . import module as mod
 from . import nd as ndarray
+from . import numpy as np
+from . import numpy_extension as npx
 from . import symbol as sym
 from ._compilation_cache import enable_compilation_cache
 from ._version import __version__
@@ -54,6 +58,7 @@ from .block import Block, HybridBlock, SymbolBlock, export_stablehlo, functional
 from .context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
 from .parameter import Constant, Parameter, ParameterDict
 from .trainer import Trainer, load_run, save_run
+from .util import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_array, use_np_shape
 
 __all__ = [
     "AttrScope",
@@ -91,6 +96,8 @@ __all__ = [
     "init",
     "initializer",
     "io",
+    "is_np_array",
+    "is_np_shape",
     "kv",
     "kvstore",
     "load_run",
@@ -107,7 +114,13 @@ __all__ = [
     "nd",
     "ndarray",
     "nn",
+    "np",
+    "np_array",
+    "np_shape",
+    "npx",
     "num_gpus",
+    "numpy",
+    "numpy_extension",
     "operator",
     "optimizer",
     "random",
@@ -115,9 +128,13 @@ __all__ = [
     "recordio",
     "registry",
     "save_run",
+    "set_np_shape",
     "sym",
     "symbol",
     "test_utils",
+    "use_np",
+    "use_np_array",
+    "use_np_shape",
     "util",
     "utils",
     "visualization",

@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from . import nd
-from ._core import Results, SharedKernel, apply, state_of
+from ._core import Results, SharedKernel, apply, on_nd, state_of
 from ._errors import UsageError
 from .block import HookHandle
 from .context import Context
@@ -35,6 +35,7 @@ __all__ = [
 _REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 
 
+@on_nd
 def split_data(data: NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True) -> list[NDArray]:
     """Cut ``data`` into ``num_slice`` parts along ``batch_axis``.
 
@@ -55,6 +56,7 @@ def split_data(data: NDArray, num_slice: int, batch_axis: int = 0, even_split: b
     return [data[(*before, slice(*bounds[part : part + 2]))].copy() for part in range(num_slice)]
 
 
+@on_nd
 def split_and_load(
     data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
@@ -93,6 +95,7 @@ _NORM = SharedKernel("global_norm", _norm)
 _SCALED = SharedKernel("clip_global_norm", _scaled)
 
 
+@on_nd
 def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite: bool = True) -> Any:
     """Scale ``arrays`` in place so that their joint 2-norm is at most ``max_norm``, and give the norm they had.
 

@@ -12,6 +12,7 @@
 - ``check_values`` raises on a bad index or the like, at once or when the program that it is in has run.
 - A ``Pending`` value waits for other contexts' calls, and a ``Task`` computes it when they have come.
 - The thread's modes are read by ``is_recording``, ``active_trace`` and the like, and changed by ``state_of``.
+- There are two ``Kinds`` of array. gluonx's own code is for ``nd``, and runs ``on_nd`` when it is given ``np``'s.
 - ``for_jax`` hands an array to the user's JAX code, and keeps that code on the tape.
 - Arrays keep to their contexts under the user's ``jax.set_mesh``, because whatever runs a program is ``off_mesh``.
   In the user's own traces, ``AutoAxes`` leaves the operators' shardings to XLA.
@@ -23,6 +24,20 @@ from ._buffer import Buffer, Lazy, OnHost, fails_late
 from ._cache import Cache, bounded_jit, renamed
 from ._call import as_number, call, described, expose, fit_numbers, write_out
 from ._deferred import Deferred, DeferredInitializationError
+from ._dialects import (
+    Kinds,
+    as_active_kind,
+    as_kind,
+    dialect_for,
+    in_dialect,
+    is_np_array,
+    is_np_shape,
+    needs_nd,
+    on_nd,
+    serves_np,
+    set_np_flags,
+    view_as,
+)
 from ._differentiate import GRAD_REQS, backward, copy_to, grad, mark
 from ._dispatch import apply, apply_in_place, apply_one, draw_keys, tracked_on, update_in_place
 from ._faults import check_values, clear_flag, raise_if_flagged
@@ -56,6 +71,7 @@ from ._progress import state_cause, waiting_for
 from ._stages import Stages, shared
 from ._state import (
     NO_VALUE,
+    active_dialect,
     active_export,
     active_policy,
     active_trace,

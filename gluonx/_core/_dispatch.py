@@ -27,7 +27,7 @@ def apply(
 ) -> tuple[list[A], Sequence[Value]]:
     """Run ``kernel`` on ``ctx`` with arrays and plain values. Gives its outputs as arrays, and its updates.
 
-    The outputs are of the operands' class, or of ``kind`` if no operand is an array.
+    The outputs are of the first array's class, or of ``kind`` if no operand is an array.
     """
     trace = STATE.trace
     values: list[Operand] = []
@@ -36,7 +36,7 @@ def apply(
     for operand in operands:
         entry = None
         if isinstance(operand, BaseArray):
-            array_type = operand._kind
+            array_type = array_type or operand._kind
             operand, entry = (operand if trace is None else operand._local())._operand_on(ctx)
         values.append(operand)
         parents.append(entry)

@@ -82,7 +82,7 @@ class ProgramCache:
         key: tuple[Any, ...] = (
             structure,
             tuple(types),
-            (entry, STATE.training, STATE.recording, ctx.device_typeid, pooling, STATE.policy),
+            (entry, STATE.training, STATE.recording, ctx.device_typeid, pooling, STATE.policy, STATE.dialect),
         )
         with self.lock:
             variants = self._variants(key, ctx)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict, Unpack
 
 if TYPE_CHECKING:
     from ._mixed import Policy
     from ._symbolic import Exporter
     from ._trace import Trace
+
+# The array type that the running call is written for. "library" is gluonx's own code, called with `np`'s arrays.
+Dialect: TypeAlias = Literal["nd", "np", "library"]
 
 
 class _State(threading.local):
@@ -23,6 +26,10 @@ class _State(threading.local):
     following_jax: bool = False
     # While a block is being written as a graph, every operator gives a symbol.
     export: Exporter | None = None
+    # The two switches of `npx.set_np`, which count outside any call that has a dialect.
+    np_shape: bool = False
+    np_array: bool = False
+    dialect: Dialect | None = None
     # The class attribute is the default for all threads. An instance attribute overrides it for one.
     policy: Policy | None = None
 
@@ -35,6 +42,7 @@ class Changes(TypedDict, total=False):
     trace: Trace | None
     paused_in_trace: bool
     export: Exporter | None
+    dialect: Dialect | None
     policy: Policy | None
 
 
@@ -64,6 +72,11 @@ def active_trace() -> Trace | None:
 def active_export() -> Exporter | None:
     """The graph that this thread is writing a block as, if any."""
     return STATE.export
+
+
+def active_dialect() -> Dialect | None:
+    """What the call that this thread is in is written for, if it has come from NumPy mode."""
+    return STATE.dialect
 
 
 def active_policy() -> Policy | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import re
 import warnings
@@ -13,7 +14,17 @@ from typing import Any, ClassVar, Self
 
 import jax
 
-from .._core import Watched, active_trace, context_of, fork_safe_lock, is_sharded
+from .._core import (
+    Kinds,
+    Watched,
+    active_trace,
+    as_active_kind,
+    context_of,
+    dialect_for,
+    fork_safe_lock,
+    in_dialect,
+    is_sharded,
+)
 from .._dtypes import SUPPORTED
 from .._errors import UsageError
 from ..formats import name_of
@@ -64,6 +75,7 @@ class Block(Watched):
     _compile_epoch = 0
     _has_run = False
     _is_hybrid = False
+    _calls_users_code = False
     _remat_setting: SimpleNamespace | None = None
     _budget_setting: SimpleNamespace | None = None
     _resting_budget: SimpleNamespace | None = None  # after hybridize(False)
@@ -355,7 +367,18 @@ class Block(Watched):
         warnings.warn("load_params is deprecated. Use load_parameters.", stacklevel=2)
         self.load_parameters(filename, ctx, allow_missing, ignore_extra)
 
+    def _is_library(self, *methods: str) -> bool:
+        """Whether those of these methods that it has are gluonx's own, and so written for ``nd``."""
+        homes = (getattr(getattr(self, name, self.forward), "__module__", "") for name in methods)
+        return not self._calls_users_code and all(home.startswith("gluonx.") for home in homes)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if Kinds.in_use:
+            is_library = self._is_library("forward", "hybrid_forward") and not (
+                self._forward_hooks or self._forward_pre_hooks
+            )
+            if dialect := dialect_for(is_library, args, kwargs):
+                return in_dialect(dialect, functools.partial(Block.__call__, self), args, kwargs)
         if trace := active_trace():
             trace.enter(self)
         for hook in tuple(self._forward_pre_hooks.values()):
@@ -380,6 +403,7 @@ class Block(Watched):
             raise
         if type(output) is not NDArray:
             output = _as_arrays(output, args)
+            output = as_active_kind(output) if Kinds.in_use and not is_symbolic(args, kwargs) else output
         if not self._has_run and not is_symbolic(args, kwargs):
             self._has_run = True
         for hook in tuple(self._forward_hooks.values()):

@@ -11,11 +11,14 @@ import numpy as np
 
 from .._core import (
     AutoAxes,
+    Kinds,
     Trace,
+    as_kind,
     clear_flag,
     leaves_of,
     map_leaves,
     mesh_of,
+    needs_nd,
     owners_of,
     raise_if_flagged,
     require_wide_types,
@@ -86,6 +89,7 @@ def as_pure(
             raise TypeError("training must be a Python bool. Give jax.jit static_argnames='training'.")
         given = {**params, **state}
         _check(parameters, given)
+        is_np = Kinds.in_use and needs_nd(inputs, kwargs)
         given, inputs, kwargs = unwrapped((given, inputs, kwargs))
 
         batch = leaves_of((inputs, kwargs))
@@ -111,6 +115,7 @@ def as_pure(
             # Not on demand, as that may be inside a loop's body.
             entered = {name: axes.enter(_as_value(value)) for name, value in given.items() if mesh.explicit_axes}
             args, kwargs = map_leaves(lambda leaf: _as_input(axes.enter(leaf)), (inputs, kwargs))
+            args, kwargs = as_kind(Kinds.np, (args, kwargs)) if is_np else (args, kwargs)
             arrays, call = take_arrays(NDArray, (args, kwargs))
             try:
                 outputs, structure = take_arrays(NDArray, run(*args, **kwargs))

@@ -8,7 +8,19 @@ from types import ModuleType
 from typing import Any
 
 from .. import nd, symbol
-from .._core import BaseArray, Deferred, active_trace, context_of, take_arrays, trace_call, types_of
+from .._core import (
+    BaseArray,
+    Deferred,
+    Kinds,
+    active_trace,
+    as_active_kind,
+    context_of,
+    in_dialect,
+    needs_nd,
+    take_arrays,
+    trace_call,
+    types_of,
+)
 from .._dtypes import FLOATS
 from .._errors import UnsupportedMember, UsageError
 from ..context import current_context
@@ -148,13 +160,15 @@ class HybridBlock(Block):
         return self._run_hybrid_forward(*args, **kwargs)
 
     def _run_hybrid_forward(self, *args: Any, **kwargs: Any) -> Any:
+        if Kinds.in_use and self._is_library("hybrid_forward") and needs_nd(args, kwargs):
+            return in_dialect("library", self._run_hybrid_forward, args, kwargs)
         F = nd if active_trace() is None else TRACED
         if not self._reg_params:
             return self.hybrid_forward(F, *args, **kwargs)
         arrays = args if args and isinstance(args[0], BaseArray) else take_arrays(NDArray, (args, kwargs))[0]
         ctx = context_of(arrays) or current_context()
         params = {key: parameter._operand(ctx) for key, parameter in self._reg_params.items()}
-        output = self.hybrid_forward(F, *args, **kwargs, **params)
+        output = self.hybrid_forward(F, *args, **kwargs, **(as_active_kind(params) if Kinds.in_use else params))
         if isinstance(output, Deferred):
             raise output.unknown("returning it")
         return output

@@ -10,7 +10,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import initializer, nd, symbol
-from .._core import Deferred, active_export, context_of, is_recording, is_training, leaves_of, map_leaves, take_arrays
+from .._core import (
+    Deferred,
+    active_export,
+    context_of,
+    is_recording,
+    is_training,
+    leaves_of,
+    map_leaves,
+    on_nd,
+    take_arrays,
+)
 from .._dtypes import FLOAT32, FLOATS, as_dtype
 from .._errors import OperatorError, UsageError
 from .._parallel import normalize_pooled, pools
@@ -181,6 +191,7 @@ class SymbolBlock(HybridBlock):
         example = self._plan_calls().example or Example(self.forward, structure, unknown, None)
         return example._replace(names=self._input_names)
 
+    @on_nd
     def forward(self, *args: Any) -> Any:  # type: ignore[override]
         """Run the graph on arrays or, given symbols, put them in place of its inputs."""
         symbolic = is_symbolic(args, {})

@@ -22,9 +22,7 @@ _OPERATOR = r"(?:ndarray|symbol)\.(?:\w+\.)?"
 _ADVICE = {
     r"executor_manager|model\.FeedForward": "Use mx.mod.Module.",
     r"(ndarray|symbol)\.sparse": _DENSE,
-    r"(?:util\.)?(is_np_\w+)": r"Use mx.util.\1(), which is always False.",
-    r"(util\.)?(use_np|np_|set_np|reset_np|wrap_np)": "There is no NumPy mode. Leave it out, and use the nd operators.",
-    r"((ndarray|symbol)\.)?numpy": "Use the nd operators, or jax.numpy inside a hybridized block.",
+    r"util\.(np_ufunc|wrap_np)|numpy\w*\.|numpy_(dispatch|op)": "Use the functions of mx.np, or NumPy's on asnumpy().",
     # Operators
     _OPERATOR + r"(\w+)_v1": r"Use \1.",
     _OPERATOR + "BatchNormWithReLU": "Use BatchNorm and then relu, or nn.BatchNormReLU.",

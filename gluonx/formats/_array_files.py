@@ -15,14 +15,17 @@ from ._safetensors import is_safetensors, names_safetensors, take_safetensors, w
 from ._shards import is_shard_index, take_shards
 
 
-def write_arrays(file: File, arrays: Sequence[np.ndarray], names: Sequence[str]) -> None:
-    """Write ``arrays`` with a name each, or with no names. A path is replaced atomically."""
+def write_arrays(file: File, arrays: Sequence[np.ndarray], names: Sequence[str], for_np: bool = False) -> None:
+    """Write ``arrays`` with a name each, or with no names, ``for_np`` mode or not. A path is replaced atomically."""
     if names and len(names) != len(arrays):
         raise ValueError(f"There are {len(names)} names for {len(arrays)} arrays.")
     for name in names:
         if not isinstance(name, str):
             raise TypeError(f"Saved arrays are named by strings, not by {name!r}.")
-    (write_safetensors if names_safetensors(file) else write_mxnet)(file, arrays, names)
+    if names_safetensors(file):
+        write_safetensors(file, arrays, names)
+    else:
+        write_mxnet(file, arrays, names, for_np)
 
 
 def read_arrays(file: File) -> tuple[list[np.ndarray], list[str]]:

@@ -25,12 +25,12 @@ DTYPE_BY_CODE = dict(enumerate([*map(np.dtype, _DTYPE_NAMES.split()), BFLOAT16])
 CODE_BY_DTYPE = {dtype: code for code, dtype in DTYPE_BY_CODE.items()}
 
 
-def write_mxnet(file: File, arrays: Sequence[np.ndarray], names: Sequence[str]) -> None:
+def write_mxnet(file: File, arrays: Sequence[np.ndarray], names: Sequence[str], for_np: bool = False) -> None:
     """Write ``arrays`` with a name each, or with no names. A path is replaced atomically."""
     if len(arrays) > MAX_ARRAYS or any(len(name.encode()) > _MAX_NAME for name in names):
         raise ValueError(f"A file holds at most {MAX_ARRAYS} arrays, with names of up to {_MAX_NAME} bytes.")
     # Only the NumPy-shape layout can hold an array with no axes, and MXNet reads no file that mixes layouts.
-    layout = _NUMPY_SHAPES if any(array.ndim == 0 for array in arrays) else _STORAGE_TYPES
+    layout = _NUMPY_SHAPES if for_np or any(array.ndim == 0 for array in arrays) else _STORAGE_TYPES
     with writing(file) as stream:
         stream.write(ARRAYS_MAGIC + struct.pack("<QQ", 0, len(arrays)))
         for array in arrays:

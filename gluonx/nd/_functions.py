@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from .. import formats
-from .._core import call, computed, is_cut_off, upload, wait_for_all
+from .._core import call, computed, is_cut_off, is_np_shape, upload, view_as, wait_for_all
 from .._dtypes import as_dtype
 from .._errors import UsageError
 from ..context import Context, _as_context
@@ -29,7 +29,8 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
     if isinstance(source_array, jax.Array):
         source_array = NDArray(source_array, ctx if named else None)  # which gathers shards only on request
     if isinstance(source_array, NDArray):
-        return source_array.astype(source_array.dtype if dtype is None else dtype, copy=False).copyto(ctx)
+        source = view_as(NDArray, source_array)
+        return source.astype(source.dtype if dtype is None else dtype, copy=False).copyto(ctx)
     dtype = as_dtype(dtype)
     try:
         if source_array is None:
@@ -125,7 +126,7 @@ def save(fname: Any, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) 
     for item in arrays:
         if not isinstance(item, NDArray):
             raise UsageError(f"Cannot save a {type(item).__name__} to {fname}. Convert it with nd.array().")
-    formats.write_arrays(fname, [np.asarray(item) for item in arrays], names)
+    formats.write_arrays(fname, [np.asarray(item) for item in arrays], names, is_np_shape())
 
 
 def load(fname: Any) -> Any:

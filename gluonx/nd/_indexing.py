@@ -72,7 +72,7 @@ def _is_mask(item: Any) -> bool:
 
 def _item(item: Any) -> Any:
     if isinstance(item, (list, tuple, range)):
-        return np.array([x.asscalar() if isinstance(x, BaseArray) else x for x in item])
+        return np.array([np.asarray(x).item() if isinstance(x, BaseArray) else x for x in item])
     if isinstance(item, (BaseArray, np.ndarray, jax.Array)) or item is Ellipsis or _is_basic(item):
         return item
     raise IndexError(f"Cannot index with {item!r}. Use integers, slices, lists, arrays, None or `...`.")
@@ -102,7 +102,7 @@ def _expand(key: Any, shape: tuple[int, ...]) -> list[Any]:
     return items
 
 
-def _region(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[Region, list[int], int | None]:
+def _region(items: Sequence[Any], shape: tuple[int, ...], fewest_axes: int) -> tuple[Region, list[int], int | None]:
     """The region, the starts of its moved axes, and its flat offset if it is contiguous."""
     ranges: list[range] = []
     result = []
@@ -123,7 +123,7 @@ def _region(items: Sequence[Any], shape: tuple[int, ...]) -> tuple[Region, list[
     first_wide = next((axis for axis, count in enumerate(counts) if count != 1), len(shape))
     contiguous = all(step == 1 for step in steps) and all(axis <= first_wide for axis in moved) and all(counts)
     offset = sum(low * math.prod(shape[axis + 1 :]) for axis, low in enumerate(lows)) if contiguous else None
-    region = Region(counts, steps, moved, tuple(result) or (1,) * bool(shape))
+    region = Region(counts, steps, moved, tuple(result) or (1,) * bool(shape and fewest_axes))
     return region, [lows[axis] for axis in moved], offset
 
 
@@ -176,9 +176,12 @@ def _fill(template: tuple[Any, ...], indices: Sequence[jax.Array]) -> tuple[Any,
 
 
 @functools.lru_cache(maxsize=1024)
-def _gatherer(template: tuple[Any, ...]) -> Kernel:
+def _gatherer(template: tuple[Any, ...], fewest_axes: int) -> Kernel:
     return simple_kernel(
-        "gather", lambda data, *indices: jnp.atleast_1d(data.at[_fill(template, indices)].get(mode="clip"))
+        "gather",
+        lambda data, *indices: jnp.array(
+            data.at[_fill(template, indices)].get(mode="clip"), copy=False, ndmin=fewest_axes
+        ),
     )
 
 
@@ -269,12 +272,17 @@ def get_item(array: Any, key: Any) -> Any:
         return array
     if not all(map(_is_basic, items)):
         template, indices = _advanced(items, shape, array._kind)
-        return apply_one(_gatherer(template), array, *indices)
+        return apply_one(_gatherer(template, array._fewest_axes), array, *indices)
     if _is_free(shape):
-        part = apply_one(simple_kernel("slice", lambda data: jnp.atleast_1d(data[_checked(items, shape)])), array)
+        part = apply_one(
+            simple_kernel(
+                "slice", lambda data: jnp.array(data[_checked(items, shape)], copy=False, ndmin=array._fewest_axes)
+            ),
+            array,
+        )
         offset = _free_offset(items, shape)
     else:
-        region, starts, offset = _region(items, shape)
+        region, starts, offset = _region(items, shape, array._fewest_axes)
         part = apply_one(_slicer(region), array, *starts)
     return part if offset is None else part._as_view_of(array, offset)
 
@@ -298,7 +306,7 @@ def set_item(array: Any, key: Any, value: Any) -> None:
         part, positions = _checked(items, shape), []
         kernel = simple_kernel("write_slice", lambda x, new: x.at[part].set(_fit(new, x[part].shape, x.dtype)))
     elif all(map(_is_basic, items)):
-        region, positions, offset = _region(items, shape)
+        region, positions, offset = _region(items, shape, array._fewest_axes)
         if offset == 0 and region.shape == shape:
             if isinstance(value, BaseArray) and (value._type.shape, value._type.dtype) == (shape, dtype):
                 return array._assign(value)

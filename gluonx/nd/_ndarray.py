@@ -13,6 +13,7 @@ import numpy as np
 from .._core import (
     NO_VALUE,
     Buffer,
+    Kinds,
     Lazy,
     Leaf,
     Pending,
@@ -29,6 +30,7 @@ from .._core import (
     share,
     state_of,
     upload,
+    view_as,
 )
 from .._dtypes import as_dtype
 from .._errors import OperatorError, UnsupportedMember, UsageError
@@ -47,8 +49,9 @@ class NDArray(OperatorMethods, is_kind=True):
 
     # NumPy scalars defer to this class's reflected operators.
     __array_priority__ = 1000.0
+    # Indexing gives one element as an array of shape (1,).
+    _fewest_axes = 1
 
-    as_np_ndarray = UnsupportedMember("Use the nd operators, or jax.numpy inside a hybridized block.")
     to_dlpack_for_write = UnsupportedMember("Values are read-only outside. Use to_dlpack_for_read or from_dlpack.")
 
     def __init__(self, value: jax.Array, ctx: Context | None = None) -> None:
@@ -102,7 +105,7 @@ class NDArray(OperatorMethods, is_kind=True):
         """Where the array lives."""
         return self._ctx
 
-    ctx = context
+    ctx = device = context
 
     @property
     def stype(self) -> str:
@@ -236,7 +239,11 @@ class NDArray(OperatorMethods, is_kind=True):
         """This array if it lives on ``context``, and otherwise a copy there."""
         return self if self._ctx == context else self.copyto(_as_context(context))
 
-    as_in_ctx = as_in_context
+    as_in_ctx = to_device = as_in_context
+
+    def as_np_ndarray(self) -> Any:
+        """An ``np.ndarray`` with the same memory and the same place on the tape."""
+        return view_as(Kinds.np, self)
 
     def as_nd_ndarray(self) -> NDArray:
         """This array."""
@@ -322,6 +329,13 @@ class NDArray(OperatorMethods, is_kind=True):
         """Fill the gradients of what this array was computed from. ``out_grad`` has its shape, and defaults to ones."""
         backward([self], [out_grad], retain_graph, train_mode)
 
+    @classmethod
+    def _register_as_pytree(cls) -> None:
+        def unflatten(ctx: Context, leaves: tuple[Any]) -> NDArray:
+            return cls(leaves[0], ctx) if isinstance(leaves[0], Taped) else cls._wrap(share(leaves[0]), ctx)
+
+        jax.tree_util.register_pytree_node(cls, lambda array: ((for_jax(array),), array._ctx), unflatten)
+
 
 def unpickle_array(contents: np.ndarray | tuple[tuple[int, ...], np.dtype], ctx: Context) -> NDArray:
     """The array for what a pickle keeps of one: its values, or the shape and dtype of zeros."""
@@ -332,12 +346,5 @@ def unpickle_array(contents: np.ndarray | tuple[tuple[int, ...], np.dtype], ctx:
     return NDArray._zeros(*contents, ctx) if isinstance(contents, tuple) else NDArray._wrap(upload(contents, ctx), ctx)
 
 
-def _flatten(array: NDArray) -> tuple[tuple[Any], Context]:
-    return (for_jax(array),), array._ctx
-
-
-def _unflatten(ctx: Context, leaves: tuple[Any]) -> NDArray:
-    return NDArray(leaves[0], ctx) if isinstance(leaves[0], Taped) else NDArray._wrap(share(leaves[0]), ctx)
-
-
-jax.tree_util.register_pytree_node(NDArray, _flatten, _unflatten)
+Kinds.nd = NDArray
+NDArray._register_as_pytree()

@@ -116,6 +116,8 @@ def call_nd(name: str, *args: Any) -> Any:
 class Lambda(Block):
     """A Block that calls ``function(*inputs)``. A string names a function of ``nd``, such as ``"tanh"``."""
 
+    _calls_users_code = True
+
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix=prefix)
         self._func_name = _function_name(self, function)
@@ -130,6 +132,8 @@ class Lambda(Block):
 
 class HybridLambda(HybridBlock):
     """A HybridBlock that calls ``function(F, *inputs)``. A string names a function of ``F``, such as ``"tanh"``."""
+
+    _calls_users_code = True
 
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix=prefix)

@@ -19,6 +19,7 @@ from ._layer_inputs import per_axis as per_axis
 from ._layer_inputs import resolve_layout as resolve_layout
 from ._layer_inputs import whole as whole
 from ._numbers import largest_whole as largest_whole
+from ._numbers import quotient as quotient
 from ._pixels import EIGENVALUES as EIGENVALUES
 from ._pixels import EIGENVECTORS as EIGENVECTORS
 from ._pixels import LUMA as LUMA
@@ -37,6 +38,8 @@ from ._registry import Updating as Updating
 from ._registry import one_of as one_of
 from ._registry import parse as parse
 from ._registry import same_shape as same_shape
+from ._rounding import keeping_nan as keeping_nan
+from ._rounding import rounded as rounded
 from .sampling import DRAWN_BY_POSITION as DRAWN_BY_POSITION
 
 # Importing a family declares its operators.

@@ -16,13 +16,20 @@ from .._core import (
     GRAD_REQS,
     Deferred,
     DeferredInitializationError,
+    Kinds,
     Watched,
+    active_dialect,
     active_export,
     active_trace,
+    as_kind,
     fork_safe_lock,
+    is_np_array,
+    is_np_shape,
     mark,
+    serves_np,
     state_of,
     untraced,
+    view_as,
 )
 from .._dtypes import FLOATS, as_dtype
 from .._errors import UsageError
@@ -74,6 +81,7 @@ class Parameter(Watched):
     _exposed = ("grad_req", "lr_mult", "wd_mult")
     _compile_epoch = 0
     _from_first_process = False
+    _is_np = False
     _made_frozen = False
     _has_trainer = False
     # Set by a Trainer that shards it: whether its slices span all processes.
@@ -149,12 +157,12 @@ class Parameter(Watched):
 
     @property
     def shape(self) -> Any:
-        """The shape, with 0 for sizes not yet known. Setting it may fill those in, and nothing else."""
-        return self._shape
+        """The shape, with 0 for sizes not yet known, or -1 in NumPy mode. Setting it may fill in those, and no others."""
+        return tuple(size or -1 for size in self._shape) if self._shape and is_np_shape() else self._shape
 
     @shape.setter
     def shape(self, shape: Any) -> None:
-        shape = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+        shape = tuple(max(operator.index(size), 0) for size in (shape if np.iterable(shape) else [shape]))
         with self._lock:
             merged = merge_shapes(self._shape, shape)
             if merged is None:
@@ -219,12 +227,13 @@ class Parameter(Watched):
                 # Mixed and Load choose by name, so they have no single rule to stand as the parameter's own.
                 own = {"__init__": init} if isinstance(init, (str, initializer.Initializer)) else {}
                 chooser = default_init if own and isinstance(default_init, initializer.Initializer) else init
-                initializer.create(chooser)(initializer.InitDesc(self.name, own), data)
+                shown = view_as(Kinds.np, data) if serves_np() else data
+                initializer.create(chooser)(initializer.InitDesc(self.name, own), shown)
             self._init_impl(data, contexts)
 
     def _init_impl(self, data: NDArray, ctx_list: Sequence[Context]) -> None:
         with self._lock, untraced():
-            data = data.astype(self._dtype, copy=False)
+            data = view_as(NDArray, data).astype(self._dtype, copy=False)
             self._place(GlobalArray.copies_of(data, ctx_list))
 
     def _place(self, replicas: list[NDArray]) -> None:
@@ -330,7 +339,9 @@ class Parameter(Watched):
             if shapes_only and not self._has_contexts:
                 return nd.zeros(self._shape, dtype=self._dtype)
             self._finish_deferred_init()
-        return self.data(ctx)
+        if Kinds.in_use and serves_np():
+            self._is_np = True
+        return self._replica(ctx)
 
     def _settle(self, shape: tuple[int, ...], ctx: Context) -> NDArray:
         self.shape = shape
@@ -338,13 +349,20 @@ class Parameter(Watched):
             raise self._not_ready()
         return self._operand(ctx)
 
+    def _shown(self, arrays: Any) -> Any:
+        """Its arrays as ``np``'s in NumPy mode and, for models that need no switch, once it has served such a call."""
+        if not Kinds.in_use:
+            return arrays
+        self._is_np = self._is_np or active_dialect() == "np"
+        return as_kind(Kinds.np, arrays) if is_np_array() or (self._is_np and active_dialect() is None) else arrays
+
     def data(self, ctx: Context | None = None) -> NDArray:
         """Its array on ``ctx``. This is one lasting object: it sees updates, and writing to it changes the model."""
-        return self._check_and_get(self._data, ctx)
+        return self._shown(self._check_and_get(self._data, ctx))
 
     def list_data(self) -> list[NDArray]:
         """Its arrays, in the order of ``list_ctx``."""
-        return self._check_and_get(self._data, list)
+        return self._shown(self._check_and_get(self._data, list))
 
     def row_sparse_data(self, row_id: NDArray) -> NDArray:
         """Its array on the context of ``row_id``. Storage is dense, so the other rows are there too."""
@@ -361,11 +379,11 @@ class Parameter(Watched):
 
     def grad(self, ctx: Context | None = None) -> NDArray:
         """Its gradient on ``ctx``."""
-        return self._check_and_get(self._gradients(), ctx)
+        return self._shown(self._check_and_get(self._gradients(), ctx))
 
     def list_grad(self) -> list[NDArray]:
         """Its gradients, in the order of ``list_ctx``."""
-        return self._check_and_get(self._gradients(), list)
+        return self._shown(self._check_and_get(self._gradients(), list))
 
     def list_ctx(self) -> list[Context]:
         """The contexts that it lives on, or will once its shape is known."""
@@ -383,7 +401,7 @@ class Parameter(Watched):
         """Set its value on every context, converted to its dtype. This settles an unknown shape."""
         if not self._has_contexts:
             raise UsageError(f"Parameter '{self.name}' has not been initialized. Call initialize() before set_data().")
-        data = data.detach() if isinstance(data, NDArray) else nd.array(data, dtype=self._dtype)
+        data = view_as(NDArray, data).detach() if isinstance(data, NDArray) else nd.array(data, dtype=self._dtype)
         self.shape = data.shape
         with self._lock:
             if self._data is None:
@@ -397,7 +415,7 @@ class Parameter(Watched):
 
     def _reduce(self) -> NDArray:
         """The mean of its copies, on ``cpu(0)``. Running statistics differ between contexts."""
-        replicas = self._distinct_data() or self.list_data()
+        replicas = self._distinct_data() or self._check_and_get(self._data, list)
         if replicas[0] is not self._data[0]:
             return replicas[0]
         with untraced():

@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from .. import nd
-from .._core import active_trace
+from .._core import active_trace, on_nd
 from .._errors import UsageError
 from ..block import Block, HybridBlock
 from ..parameter import ParameterDict
@@ -38,6 +38,7 @@ class RecurrentCell(Block):
         """A dict for each state, with its ``shape`` and ``__layout__``."""
         raise NotImplementedError(f"{type(self).__name__} must define state_info(self, batch_size=0).")
 
+    @on_nd
     def begin_state(self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any) -> list[Any]:
         """The states for the first step, each made by ``func(shape=..., **kwargs)``."""
         self._refuse_if_modified()
@@ -53,6 +54,7 @@ class RecurrentCell(Block):
                 f"{type(self).__name__} '{self.name}' is already wrapped in a modifier. Use the modifier in its place."
             )
 
+    @on_nd
     def unroll(
         self,
         length: int,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import nd
+from .._core import on_nd
 from ..block import indented
 from ..parameter import ParameterDict
 from ._base import OuterCell, RecurrentCell, need_cell, need_states
@@ -20,6 +21,7 @@ class _Group(RecurrentCell):
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         return [info for cell in self._children.values() for info in cell.state_info(batch_size)]
 
+    @on_nd
     def begin_state(self, **kwargs: Any) -> list[Any]:  # type: ignore[override]
         """The children's first states. It takes the arguments of ``RecurrentCell.begin_state``, by name."""
         self._refuse_if_modified()
@@ -55,6 +57,7 @@ class _Stack(_Group):
             after += own
         return inputs, after
 
+    @on_nd
     def unroll(
         self,
         length: int,
@@ -113,6 +116,7 @@ class BidirectionalCell(_Group, OuterCell):
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
         raise NotImplementedError("A BidirectionalCell needs the whole sequence, so it cannot step. Use its unroll().")
 
+    @on_nd
     def unroll(
         self,
         length: int,

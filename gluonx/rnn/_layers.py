@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .. import nd
-from .._core import Deferred
+from .._core import Deferred, on_nd
 from .._errors import OperatorError, UsageError
 from ..block import HybridBlock
 from ..nn import Init, checking
@@ -86,6 +86,7 @@ class _RNNLayer(HybridBlock):
         shapes = self._stack.state_shapes(batch_size)
         return [{"shape": shape, "__layout__": "LNC", "dtype": self._dtype} for shape in shapes]
 
+    @on_nd
     def begin_state(self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any) -> list[Any]:
         """The first states, each ``(num_layers * directions, batch_size, size)`` and made by ``func``."""
         infos = enumerate(self.state_info(batch_size))

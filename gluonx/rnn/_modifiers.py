@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 from .. import nd
+from .._core import on_nd
 from .._errors import UsageError
 from ..parameter import ParameterDict
 from ._base import HybridRecurrentCell, OuterCell, RecurrentCell, Remembered, need_cell
@@ -53,6 +54,7 @@ class DropoutCell(HybridRecurrentCell):
             inputs = F.Dropout(inputs, p=self._rate, axes=self._axes, name=f"t{self._counter}_fwd")
         return inputs, states
 
+    @on_nd
     def unroll(
         self,
         length: int,
@@ -89,6 +91,7 @@ class ModifierCell(OuterCell):
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         return self.base_cell.state_info(batch_size)
 
+    @on_nd
     def begin_state(self, func: Callable[..., Any] = nd.zeros, **kwargs: Any) -> list[Any]:  # type: ignore[override]
         """The base cell's first states. Give ``batch_size`` by name."""
         self._refuse_if_modified()
@@ -145,6 +148,7 @@ class ResidualCell(ModifierCell):
         output, states = self.base_cell(inputs, states)
         return F.elemwise_add(output, inputs, name=f"t{self._counter}_fwd"), states
 
+    @on_nd
     def unroll(
         self,
         length: int,

@@ -270,7 +270,7 @@ def _parameter_restorer(
             return
         parameter._load_init(NDArray(upload(own_values[0], places[0]), places[0]), places)
         parameter.zero_grad()
-        for position, data in enumerate(parameter.list_data()):
+        for position, data in enumerate(parameter._data):
             data._fresh_grad = bool(own_fresh and own_fresh[position])
             if any(value is not own_values[0] for value in own_values):
                 data._write(upload(own_values[position], data.context))

@@ -17,6 +17,8 @@ from .._core import (
     Structure,
     TraceSettings,
     active_trace,
+    as_active_kind,
+    as_kind,
     is_recording,
     map_leaves,
     off_mesh,
@@ -86,7 +88,13 @@ class CompiledStep:
         contexts = trainer._contexts
         if not contexts:
             raise UsageError("The Trainer's parameters have not been initialized. Call initialize() on the network.")
-        arrays, structure = take_arrays(NDArray, map_leaves(lambda x: _as_array(x, contexts[0]), (args, kwargs)))
+        arrays, structure = take_arrays(
+            NDArray,
+            map_leaves(
+                lambda x: x if isinstance(x, NDArray) else as_active_kind(_as_array(x, contexts[0])), (args, kwargs)
+            ),
+        )
+        arrays = as_kind(NDArray, arrays)  # the function still gets the kind that `structure` has
         size = self._batch_size(arrays)
         try:
             program = self._program_for(arrays, structure)
@@ -95,7 +103,7 @@ class CompiledStep:
         total, results = self._run(program, arrays, size, joined=True)
         if not total:
             raise UsageError("The batch is empty.")
-        return self._loop(arrays, structure, contexts, size, total) if results is None else results[0]
+        return as_kind(structure.kind, results[0] if results else self._loop(arrays, structure, contexts, size, total))
 
     @off_mesh
     def _run(

@@ -276,7 +276,7 @@ class Trainer(Watched):
                 fresh = _fresh_grads(param)
                 # What an update has used is never summed again, but gradients that were written by hand are.
                 if fresh or index not in self._ever_updated:
-                    parts[index] = fresh or param.list_grad()
+                    parts[index] = fresh or list(param._grad)
         if indices := self._in_any_process(list(parts)):
             params = [self._params[index] for index in indices]
             devices = replica_devices(common_contexts(params), self._distributed)

@@ -140,7 +140,9 @@ def test_fit_takes_a_metric_that_keeps_no_global_sums(caplog):
             self.sum_metric, self.num_inst = self.sum_metric + len(preds[0]), self.num_inst + 1
 
     with caplog.at_level(logging.INFO):
-        mx.mod.Module(classifier(), context=TWO).fit(mx.io.NDArrayIter(X, Y, 8), eval_metric=[Rows("rows")], num_epoch=1)
+        mx.mod.Module(classifier(), context=TWO).fit(
+            mx.io.NDArrayIter(X, Y, 8), eval_metric=[Rows("rows")], num_epoch=1
+        )
     assert "Epoch[0] Train-rows=4.000000" in caplog.messages
 
 

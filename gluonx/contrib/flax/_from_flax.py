@@ -18,6 +18,7 @@ from ..._core import (
     draw_keys,
     is_sharded,
     map_leaves,
+    on_nd,
     share,
     take_arrays,
     untraced,
@@ -151,6 +152,7 @@ class FlaxBlock(HybridBlock):
             raise
         forthcoming.become(self._reg_params.values())
 
+    @on_nd
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Call the module."""
         if is_symbolic(args, kwargs):

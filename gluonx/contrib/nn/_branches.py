@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Self
 
 from ... import nd
+from ..._core import on_nd
 from ...nn import HybridBlock, HybridSequential, Sequential
 from ...parameter import ParameterDict
 
@@ -19,6 +20,7 @@ class Concurrent(Sequential):
     def _emptied(self) -> Self:
         return type(self)(axis=self.axis, prefix=self._prefix)
 
+    @on_nd
     def forward(self, x: Any) -> Any:
         return nd.concat(*(block(x) for block in self), dim=self.axis)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ... import nd
+from ..._core import on_nd
 from ...nn import Init, checking
 from ...ops import whole
 from ...parameter import ParameterDict
@@ -69,6 +70,7 @@ class VariationalDropoutCell(ModifierCell):
         output, states = self.base_cell(self._drop(F, inputs, self.drop_inputs, "drop_inputs_mask"), states)
         return self._drop(F, output, self.drop_outputs, "drop_outputs_mask"), states
 
+    @on_nd
     def unroll(
         self,
         length: int,

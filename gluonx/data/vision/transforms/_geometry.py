@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .... import image
+from ...._core import on_nd
 from ....block import Block, HybridBlock
 
 
@@ -61,6 +62,7 @@ class CenterCrop(Block):
         super().__init__()
         self._args = (_pair(size), interpolation)
 
+    @on_nd
     def forward(self, x: Any) -> Any:
         return image.center_crop(x, *self._args)[0]
 
@@ -81,6 +83,7 @@ class RandomResizedCrop(Block):
         super().__init__()
         self._args = (_pair(size), scale, ratio, interpolation)
 
+    @on_nd
     def forward(self, x: Any) -> Any:
         return image.random_size_crop(x, *self._args)[0]
 
@@ -112,6 +115,7 @@ class Rotate(Block):
         super().__init__()
         self._args = (rotation_degrees, zoom_in, zoom_out)
 
+    @on_nd
     def forward(self, x: Any) -> Any:
         return image.imrotate(x, *self._args)
 
@@ -135,5 +139,6 @@ class RandomRotation(Block):
         self._args = (angle_limits, zoom_in, zoom_out)
         self._rotate_with_proba = rotate_with_proba
 
+    @on_nd
     def forward(self, x: Any) -> Any:
         return x if np.random.random() > self._rotate_with_proba else image.random_rotate(x, *self._args)
