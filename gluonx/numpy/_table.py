@@ -21,7 +21,8 @@ _OPERATORS = """
 _UFUNCS = """
     arctan2 bitwise_and bitwise_or bitwise_xor copysign divmod equal exp2 fabs float_power floor_divide fmax fmin fmod
     frexp gcd greater greater_equal heaviside invert isfinite isinf isnan lcm ldexp left_shift less less_equal logaddexp
-    logical_and logical_not logical_or logical_xor modf not_equal positive remainder right_shift rint sign signbit spacing
+    logical_and logical_not logical_or logical_xor modf not_equal positive remainder right_shift rint sign signbit
+    spacing
 """.split()
 _FUNCTIONS = """
     all any append array_split atleast_1d atleast_2d atleast_3d average broadcast_arrays broadcast_to clip column_stack

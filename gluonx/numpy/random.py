@@ -22,6 +22,7 @@ from .._dtypes import WIDE, as_dtype
 from .._errors import OperatorError
 from ..context import _as_context
 from ..ops import Complaint, Fault
+from ..random import seed as seed
 from ._making import array
 from ._selecting import take
 from ._wrapping import can_count_wide, into, plain
@@ -63,7 +64,7 @@ def _drawn(name: str, sample: Any, shape: tuple[int, ...], dtype: Any, ctx: Any,
 
 
 def _sampler(name: str, sample: Callable[..., jax.Array], positive: str = "") -> Callable[..., Any]:
-    """``sample(key, shape, parameters...)`` as a function of the parameters, ``size``, ``dtype``, ``ctx`` and ``out``."""
+    """``sample(key, shape, parameters...)`` as a function of those, ``size``, ``dtype``, ``ctx`` and ``out``."""
     own = list(inspect.signature(sample).parameters.values())[2:]
     rest = ("size", "dtype", "ctx", "out", "device")
     signature = inspect.Signature([*own, *(inspect.Parameter(x, own[0].kind, default=None) for x in rest)])

@@ -11,11 +11,31 @@ from ._operators import load, masked_log_softmax, masked_softmax, nonzero, resha
 current_device = current_context
 
 __all__ = [
-    *("Context", "cpu", "cpu_pinned", "current_context", "current_device", "gpu", "gpu_memory_info", "num_gpus"),
-    *("is_np_array", "is_np_shape", "reset_np", "set_np", "use_np", "seed", "waitall", "image", "random"),
-    *("load", "masked_log_softmax", "masked_softmax", "nonzero", "reshape", "save"),
-    *_operators.OPERATORS,
+    "Context",
+    "cpu",
+    "cpu_pinned",
+    "current_context",
+    "current_device",
+    "gpu",
+    "gpu_memory_info",
+    "image",
+    "is_np_array",
+    "is_np_shape",
+    "load",
+    "masked_log_softmax",
+    "masked_softmax",
+    "nonzero",
+    "num_gpus",
+    "random",
+    "reset_np",
+    "reshape",
+    "save",
+    "seed",
+    "set_np",
+    "use_np",
+    "waitall",
 ]
+__all__ += _operators.OPERATORS
 globals().update(_operators.OPERATORS)
 
 _publish(__name__, globals())

@@ -157,7 +157,7 @@ class Parameter(Watched):
 
     @property
     def shape(self) -> Any:
-        """The shape, with 0 for sizes not yet known, or -1 in NumPy mode. Setting it may fill in those, and no others."""
+        """The shape, with 0 for sizes not yet known, or -1 in NumPy mode. Setting it may only fill those in."""
         return tuple(size or -1 for size in self._shape) if self._shape and is_np_shape() else self._shape
 
     @shape.setter
