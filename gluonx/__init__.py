@@ -29,7 +29,6 @@ from . import (
     name,
     nd,
     nn,
-    numpy,
     numpy_extension,
     operator,
     optimizer,
@@ -47,7 +46,7 @@ from . import initializer as init
 from . import kvstore as kv
 from . import module as mod
 from . import nd as ndarray
-from . import numpy as np
+from . import numpy as numpy
 from . import numpy_extension as npx
 from . import symbol as sym
 from ._compilation_cache import enable_compilation_cache
@@ -114,12 +113,10 @@ __all__ = [
     "nd",
     "ndarray",
     "nn",
-    "np",
     "np_array",
     "np_shape",
     "npx",
     "num_gpus",
-    "numpy",
     "numpy_extension",
     "operator",
     "optimizer",
@@ -139,5 +136,8 @@ __all__ = [
     "utils",
     "visualization",
 ]
+
+# These two are not in `__all__`, or a star import would hide NumPy itself.
+np = numpy
 
 compat.link()

@@ -85,9 +85,9 @@ def _template(value: Any, operands: list[Any], is_sequence: bool) -> Hashable:
         value = host.astype({"f": "float32", "i": "int32"}.get(host.dtype.kind, host.dtype))
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, np.ndarray | jax.Array):
-        value = converted(value) if isinstance(value, np.ndarray) else Kinds.np(value)
-    if not isinstance(value, BaseArray | int | float):
+    if isinstance(value, np.ndarray | jax.Array):  # JAX might adopt the user's memory
+        value = value.copy() if isinstance(value, np.ndarray) else Kinds.np(value)
+    if not isinstance(value, BaseArray | np.ndarray | int | float):
         return value
     operands.append(value)
     return _OPERAND

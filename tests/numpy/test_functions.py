@@ -8,7 +8,7 @@ from gluonx.numpy._table import ON_VALUES, TABLE
 from tests.common import close, rand
 
 # Distinct values between 0.1 and 0.9, where nearly every function is smooth.
-M, N = (numpy.random.RandomState(seed).permutation(6).reshape(2, 3) * 0.13 + 0.12 + seed / 20 for seed in (0, 1))
+M, N = (numpy.random.RandomState(seed).permutation(6).reshape(2, 3) * 0.13 + 0.12 + seed / 19 for seed in (0, 1))
 M, N, S = M.astype("float32"), N.astype("float32"), rand(0, 3, 3) + 3 * numpy.eye(3, dtype="float32")
 V, W, CUBE, INTS = M[0], N[0], M.reshape(1, 3, 2), numpy.array([3, 1, 2, 1], "int32")
 _GROUPS = {
