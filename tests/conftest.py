@@ -24,6 +24,13 @@ atexit.register(shutil.rmtree, os.environ["XDG_CACHE_HOME"], ignore_errors=True)
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent.parent), os.getenv("PYTHONPATH")]))
 
 
+@pytest.fixture(autouse=True, scope="module")
+def frozen_heap():
+    """What earlier files left in JAX's caches grows to gigabytes, which every full collection would walk."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture
 def hot(monkeypatch):
     """Operators are compiled at their first call, as they otherwise are once a shape is in constant use."""

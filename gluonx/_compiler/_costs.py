@@ -16,7 +16,7 @@ from ._vjp import Mask, forward_pass
 # Primitives that only move or relabel values, and so count no FLOPs.
 _FREE = frozenset(
     {"broadcast_in_dim", "concatenate", "copy", "dynamic_slice", "dynamic_update_slice", "gather", "iota", "pad"}
-    | {"reshape", "rev", "rounded", "slice", "split", "squeeze", "stop_gradient", "transpose"}
+    | {"reduce_precision", "reshape", "rev", "rounded", "slice", "split", "squeeze", "stop_gradient", "transpose"}
 )
 
 

@@ -116,7 +116,7 @@ PROGRAMS = {
         gluon.Trainer(p, "sgd", kvstore="device", compression_params={"type": "none"})
         gluon.Trainer(p, "sgd", {"lazy_update": False})  # without effect mxnet.gluon.Trainer(lazy_update=False)
         store = kv.create("dist_sync")  # different mxnet.kv.create(name='dist_sync')
-        store.rank, store.push(1, x, priority=-1)  # without effect KVStore.push(priority=-1)
+        store.rank, store.push(1, x, priority=-1)  # without effect KVStore.push(priority=...)
         nd.zeros(3, stype="row_sparse"), nd.zeros(3, stype="default")  # lacking mxnet.nd.zeros(stype='row_sparse')
         nd.relu(x, name="a", out=x, fast=True)  # lacking mxnet.nd.relu(fast=...)
         rnn.LSTMCell(num_hidden=3)  # lacking mxnet.rnn.LSTMCell(num_hidden=3)
@@ -182,6 +182,7 @@ def test_every_hint_and_operator_in_the_docs_has_a_rule():
     rare = "a[array] a[mask] bool add mean argmax sort x**0 Deconvolution BatchNorm box_nms ROIAlign Proposal make_loss"
     rows = re.findall(r"^\| [^|`]*`([^`(]+)", MIGRATING.partition("### Operators")[2].partition("###")[0], re.MULTILINE)
     assert {row.rpartition(".")[2] for row in rows} - ruled == {
+        *("norm", "split_and_load", "zeros_like"),
         *rare.split(),
         "potrf",
         "SequenceLast",

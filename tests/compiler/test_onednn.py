@@ -73,7 +73,10 @@ def test_every_thread_and_device_gets_the_same_bits(most, monkeypatch):
             np.testing.assert_array_equal(result, first)
 
 
-def test_ctrl_c_during_a_convolution_is_a_keyboard_interrupt(monkeypatch):
+def test_ctrl_c_during_a_convolution_is_a_keyboard_interrupt(monkeypatch, request):
+    # A test runner that was started in the background ignores SIGINT.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     function, run = fast(), _plans.Plan.run
     first = np.asarray(function(X, W))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -180,7 +180,7 @@ def test_recorded_moves_and_sums_compile_nothing(compare):
     assert not compare(work, (values(SOME[0], 0), values(SOME[0], 1)))
 
 
-@pytest.mark.parametrize(("size", "calls"), [(5, _warming.HOT_CALLS), (_warming.HOT_ELEMENTS // 4, 4)])
+@pytest.mark.parametrize(("size", "calls"), [(5, _warming.HOT_CALLS), (_warming.HOT_ELEMENTS // 8, 8)])
 def test_a_shape_is_compiled_once_when_it_is_hot(size, calls):
     x, counts = nd.zeros(size, dtype="uint8"), []
     for _ in range(calls + 2):

@@ -143,7 +143,9 @@ def test_weights_are_whole_only_while_their_layer_runs(how):
     program, layer = step.compiled(), 4 * 256 * 256
     # Micro-batches also keep the slices of one gradient, which are a quarter of the 16 layers.
     assert program.memory_analysis().temp_size_in_bytes < (6 + 4 * (how == "micro-batches")) * layer
-    assert len(re.findall(r"\[256,256\]\S* all-gather\(", program.as_text())) >= 28
+    # Backward gathers all but the first layer again, except the latest weights that fit in two layers' bytes.
+    again = 15 - (4 if how == "bfloat16" else 2)
+    assert len(re.findall(r"\[256,256\]\S* all-gather\(", program.as_text())) >= 16 + again
 
 
 @both
