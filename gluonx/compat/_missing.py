@@ -29,9 +29,7 @@ _ADVICE = {
     _OPERATOR + r"(\w+)_v1": r"Use \1.",
     _OPERATOR + "BatchNormWithReLU": "Use BatchNorm and then relu, or nn.BatchNormReLU.",
     _OPERATOR + "SparseEmbedding": "Storage is always dense: use Embedding.",
-    _OPERATOR + "DeformablePSROIPooling": "Use contrib.PSROIPooling or contrib.ROIAlign, which take no offsets.",
     _OPERATOR + "RROIAlign": "Sample the rotated regions with GridGenerator and BilinearSampler.",
-    _OPERATOR + "Correlation": "Multiply shifted slices of the two inputs, and average over the channels.",
     _OPERATOR + "IdentityAttachKLSparseReg": "Add the KL penalty on the mean activation to your loss.",
     _OPERATOR + "(count_sketch|hawkesll)": "Write it with jax.numpy inside a hybridized block.",
     _OPERATOR + "backward_": "Call the forward operator under autograd.record(), and then backward().",
@@ -96,7 +94,7 @@ def mxnet_names() -> tuple[dict[str, list[str]], dict[str, list[str]]]:
 
 
 def advice_for(path: str) -> str:
-    """What to use in place of one of MXNet's names, such as ``ndarray.Correlation`` or ``rnn.LSTMCell``."""
+    """What to use in place of one of MXNet's names, such as ``ndarray.contrib.RROIAlign`` or ``rnn.ConvLSTMCell``."""
     return next((found.expand(text) for start, text in _ADVICE.items() if (found := re.match(start, path))), "")
 
 

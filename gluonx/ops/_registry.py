@@ -59,7 +59,8 @@ class Updating(NamedTuple):
 
 
 _EXACT = """
-    data_lengths grid index index_vector indices label label_lengths length offset rois sequence_length valid_length
+    data_lengths grid index index_vector indices label label_lengths length offset rois sequence_length trans
+    valid_length
 """.split()
 _ALSO_EXACT = {"Embedding": "data", "SpatialTransformer": "loc", "fill_element_0index": "rhs", "where": "condition"}
 

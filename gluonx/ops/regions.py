@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from ._bilinear import interpolate
 from ._exact import need_coordinates
-from ._layer_inputs import need_axes, need_float, need_rank, per_axis, whole, widened
+from ._layer_inputs import need_axes, need_float, need_if, need_rank, per_axis, whole, widened
 from ._numbers import finite_part, quotient
 from ._registry import Array, Shape, operator
 
@@ -31,6 +33,10 @@ def _regions(data: Array, rois: Array) -> tuple[Array, Array, Array]:
 def _finish(pooled: Array, images: Array, data: Array) -> Array:
     """Zero the regions that name no image of the batch, which is how padding is marked."""
     return jnp.where(((images >= 0) & (images < len(data)))[:, None, None, None], pooled, 0).astype(data.dtype)
+
+
+def _each_region(pool: Callable[[Any], Array], regions: tuple[Array, ...]) -> Array:
+    return lax.map(pool, regions, batch_size=_CHUNK) if len(regions[0]) > _CHUNK else jax.vmap(pool)(regions)
 
 
 def _bin_size(extent: Array, bins: Shape) -> Array:
@@ -91,8 +97,7 @@ def _fixed_samples(data: Array, images: Array, start: Array, step: Array, bins: 
         read = interpolate(maps, (image,) if data.ndim == 4 else (image, *numbers), y, x)
         return jnp.moveaxis(jnp.where((y_inside & x_inside)[..., None], read, 0).mean((2, 3)), -1, 0)
 
-    regions = images, start, step
-    return lax.map(pool, regions, batch_size=_CHUNK) if len(images) > _CHUNK else jax.vmap(pool)(regions)
+    return _each_region(pool, (images, start, step))
 
 
 @operator("contrib.ROIAlign")
@@ -185,3 +190,65 @@ def PSROIPooling(
     part = jnp.arange(bins) * groups // bins
     maps = data.reshape(len(data), output_dim, groups, groups, *data.shape[2:])[:, :, part[:, None], part]
     return _finish(_weighted_sums(maps, images, weights(0), weights(1)), images, data)
+
+
+@operator("contrib.DeformablePSROIPooling")
+def DeformablePSROIPooling(
+    data: Array,
+    rois: Array,
+    trans: Array | None = None,
+    *,
+    spatial_scale: float,
+    output_dim: int,
+    group_size: int,
+    pooled_size: int,
+    part_size: int = 0,
+    sample_per_part: int = 1,
+    trans_std: float = 0.0,
+    no_trans: bool = False,
+) -> Array:
+    """``contrib.PSROIPooling`` with bins that move, giving ``(regions, output_dim, pooled_size, pooled_size)``.
+
+    ``trans`` is ``(regions, 2 * classes, part_size, part_size)``, and is left out with ``no_trans``. Times
+    ``trans_std`` it moves each part right and down, in units of its region's size. The classes share the output's
+    channels equally, and ``part_size`` defaults to ``pooled_size``. A bin is the mean of those of its
+    ``sample_per_part**2`` bilinear samples that are in the image.
+    """
+    images, first, last = _regions(data, rois)
+    bins, groups = whole("pooled_size", pooled_size), whole("group_size", group_size)
+    parts, count = whole("part_size", part_size, 0) or bins, whole("sample_per_part", sample_per_part)
+    need_axes("data", data, "batch", whole("output_dim", output_dim) * groups**2, "height", "width")
+    need_if("trans", trans, not no_trans, "no_trans")
+    if trans is None:
+        trans = jnp.zeros((len(rois), 2, parts, parts), first.dtype)
+    need_axes("trans", trans, len(rois), "2 * classes", parts, parts)
+    classes, odd = divmod(trans.shape[1], 2)
+    if odd or not classes or output_dim % classes:
+        raise ValueError(f"trans needs 2 channels for each class, and classes that divide output_dim, {output_dim}.")
+    start = lax.round(first) * spatial_scale - 0.5
+    extent = jnp.maximum((lax.round(last) + 1) * spatial_scale - 0.5 - start, 0.1)
+    step = _bin_size(extent, (bins, bins))
+    numbers = np.arange(bins, dtype=step.dtype)
+    part, group = (numbers / bins * parts).astype("int32"), np.arange(bins) * groups // bins
+    moves = widened(trans).reshape(len(rois), classes, 2, parts, parts)[..., part[:, None], part] * trans_std
+    maps = jnp.moveaxis(data.reshape(len(data), classes, output_dim // classes, groups, groups, *data.shape[2:]), 2, -1)
+
+    # The axes of the samples are class, the bin's row and column, and the sample's row and column.
+    def pool(region: tuple[Array, ...]) -> Array:
+        image, start, extent, step, moves = region
+
+        def samples(axis: int) -> tuple[Array, Array]:
+            corner = np.expand_dims(numbers, 1 - axis) * step[axis] + start[axis] + moves[:, 1 - axis] * extent[axis]
+            within = jnp.arange(count, dtype=step.dtype) * quotient(step[axis], jnp.asarray(count, step.dtype))
+            position, size = corner[..., None, None] + jnp.expand_dims(within, 1 - axis), data.shape[2 + axis]
+            held = jnp.clip(position, 0, size - 1)
+            held = jnp.where(held == jnp.floor(held), lax.stop_gradient(held), held)  # MXNet has no slope at a pixel
+            return held, (position >= -0.5) & (position <= size - 0.5)
+
+        (y, y_inside), (x, x_inside) = samples(0), samples(1)
+        which = (index[..., None, None] for index in np.ix_(np.arange(classes), group, group))
+        inside = (y_inside & x_inside)[..., None]
+        total = jnp.where(inside, interpolate(maps, (image, *map(jnp.asarray, which)), y, x), 0).sum((3, 4))
+        return jnp.moveaxis(total / jnp.maximum(inside.sum((3, 4)), 1), -1, 1).reshape(output_dim, bins, bins)
+
+    return _finish(_each_region(pool, (images, start, extent, step, moves)), images, data)

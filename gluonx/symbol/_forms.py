@@ -25,6 +25,7 @@ LOSS_HEADS = ("SoftmaxOutput", "SVMOutput", "LinearRegressionOutput", "LogisticR
 # The option, and its value, that each optional input comes with.
 _PRESENT_IF: dict[str, tuple[str, Any]] = {
     "bias": ("no_bias", False),
+    "trans": ("no_trans", False),
     "gamma": ("act_type", "prelu"),
     "state_cell": ("mode", "lstm"),
     "like": ("mode", "like"),

@@ -26,7 +26,7 @@ PROGRAMS = {
             npx)  # lacking mxnet.npx
         sym = mx.sym
         a, b = G.contrib, np
-        sym.Correlation(), b.Correlation, "mx.mod.Module"  # lacking mxnet.sym.Correlation
+        sym.Pooling_v1(), b.Pooling_v1, "mx.mod.Module"  # lacking mxnet.sym.Pooling_v1
         a.RROIAlign  # lacking mxnet.nd.contrib.RROIAlign
         sym.contrib.hawkesll  # lacking mxnet.sym.contrib.hawkesll
         gx.mod.Module(sym.var("x")).fit()  # lacking mxnet.mod.Module
@@ -46,26 +46,26 @@ PROGRAMS = {
     """,
     "scopes": """
         def early():
-            return late.Correlation  # lacking mxnet.nd.Correlation
+            return late.Pooling_v1  # lacking mxnet.nd.Pooling_v1
         from mxnet import nd, nd as late
         def shadows(nd):
-            return nd.Correlation
+            return nd.Pooling_v1
         def local():
             from mxnet import sym as s
             nd = other()
-            return nd.Correlation, lambda: s.Correlation  # lacking mxnet.sym.Correlation
-        s.Correlation, [nd.Correlation for nd in x], lambda nd: nd.Correlation
+            return nd.Pooling_v1, lambda: s.Pooling_v1  # lacking mxnet.sym.Pooling_v1
+        s.Pooling_v1, [nd.Pooling_v1 for nd in x], lambda nd: nd.Pooling_v1
         class A:
             nd = None
             def method(self):
-                nd.Correlation  # lacking mxnet.nd.Correlation
+                nd.Pooling_v1  # lacking mxnet.nd.Pooling_v1
         def uses():
             lazy.monitor  # lacking mxnet.monitor
         def loads():
             global lazy
             import mxnet as lazy
         with open(x) as nd:
-            nd.Correlation
+            nd.Pooling_v1
         from mxnet import nd
     """,
     "branches": """
@@ -93,7 +93,7 @@ PROGRAMS = {
             def hybrid_forward(self, G, x):
                 self.body.load("x")  # lacking Dense.load
                 G.BatchNorm(x, cudnn_off=True)  # without effect F.BatchNorm(cudnn_off=True)
-                return G.Correlation(x), G.relu(x), F.Correlation(x), self.save()  # lacking F.Correlation
+                return G.Pooling_v1(x), G.relu(x), F.Pooling_v1(x), self.save()  # lacking F.Pooling_v1
             def __init__(self):
                 self.body = mx.gluon.nn.Dense(3)
                 self.params.get("w", stype="csr")  # without effect ParameterDict.get(stype='csr')
@@ -156,9 +156,9 @@ def test_a_name_is_reported_with_advice_exactly_if_it_is_absent(tmp_path):
 
 
 def test_a_name_that_is_added_is_no_longer_reported(tmp_path, monkeypatch):
-    (tmp_path / "a.py").write_text("from mxnet.nd import Correlation")
+    (tmp_path / "a.py").write_text("from mxnet.nd import Pooling_v1")
     assert found(tmp_path)
-    monkeypatch.setitem(vars(mx.nd), "Correlation", mx.nd.relu)
+    monkeypatch.setitem(vars(mx.nd), "Pooling_v1", mx.nd.relu)
     assert not found(tmp_path)
 
 

@@ -51,7 +51,7 @@ def test_a_name_that_is_absent_says_so():
         from gluonx.ndarray.sparse import csr_matrix  # noqa: F401
     with pytest.raises(AttributeError, match="part of MXNet"):
         mx.nn.Dense(1).optimize_for()
-    assert not hasattr(mx.nd, "Correlation")
+    assert not hasattr(mx.nd, "Pooling_v1")
     with pytest.raises(AttributeError, match="has no attribute 'relo'"):
         mx.nd.relo()
 

@@ -16,6 +16,10 @@ GROUPED = {"kernel": (2, 2), "stride": (2, 1), "dilate": (1, 2), "pad": (1, 0), 
 GROUPED |= {"num_group": 2, "num_deformable_group": 2}
 STILL = IMAGE[:1, :2], np.zeros((1, 18, 4, 3), "float32")
 VECTORS = uniform(4), normal(4), normal(4, seed=1), uniform(4, seed=1)
+PAIR = normal(2, 2, 5, 6), normal(2, 2, 5, 6, seed=1)
+TIES = integers(1, 2, 4, 4, high=2), integers(1, 2, 4, 4, high=2, seed=1)
+PARTS = {"spatial_scale": 0.5, "output_dim": 2, "group_size": 2, "pooled_size": 2}
+MOVING = PARTS | {"output_dim": 4, "pooled_size": 3, "part_size": 2, "sample_per_part": 2, "trans_std": 0.1}
 
 
 def contrib(name, *args, **kwargs):
@@ -32,6 +36,11 @@ CASES = [
     op("ROIPooling", integers(2, 2, 6, 7, low=-3, high=2), ROIS, label="ties", **BINS),
     op("contrib.PSROIPooling", normal(2, 8, 4, 4), ROIS, spatial_scale=0.5, output_dim=2, pooled_size=2),
     op("contrib.PSROIPooling", normal(2, 4, 5, 5), ROIS, spatial_scale=0.5, output_dim=1, pooled_size=4, group_size=2),
+    op("contrib.DeformablePSROIPooling", normal(2, 16, 4, 5), ROIS, normal(5, 4, 2, 2), tolerance=1e-4, **MOVING),
+    op("contrib.DeformablePSROIPooling", normal(2, 8, 4, 4), ROIS, 0 * uniform(5, 2, 2, 2), trans_std=1, **PARTS),
+    op("contrib.DeformablePSROIPooling", normal(2, 8, 4, 4), ROIS, no_trans=True, sample_per_part=3, **PARTS),
+    op("Correlation", *PAIR, kernel_size=3, max_displacement=3, stride1=2, stride2=2, pad_size=3),
+    op("Correlation", *TIES, is_multiply=False, pad_size=1),
     op("contrib.DeformableConvolution", IMAGE, normal(2, 16, 3, 1), normal(4, 2, 2, 2), normal(4), **GROUPED),
     op("contrib.DeformableConvolution", *STILL, normal(2, 2, 3, 3), label="still", **SAME),
     op(
