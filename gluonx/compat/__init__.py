@@ -61,3 +61,4 @@ def install() -> None:
     for name, module in list(sys.modules.items()):
         if name.startswith("gluonx."):
             sys.modules["mxnet" + name.removeprefix("gluonx")] = module
+    sys.modules["mxnet.rnn"] = vars(mxnet)["rnn"] = sys.modules[_paths.home_of("rnn")]

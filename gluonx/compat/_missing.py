@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 from .._errors import UnsupportedError, UnsupportedMember, unsupported_message
 
 _DENSE = "Storage is always dense: use nd.array and the ordinary operators."
-_BOXES = "Read the file with gluon.data.vision.ImageRecordDataset, whose labels hold the boxes."
+_BOXES = "Use image.ImageDetIter, which reads the same files."
 _OPERATOR = r"(?:ndarray|symbol)\.(?:\w+\.)?"
 # The first pattern that matches the start of a path gives its advice, which may use the pattern's groups.
 _ADVICE = {
@@ -49,15 +49,12 @@ _ADVICE = {
     r"(operator\.\w+Op$|rtc|library|tvmop|torch)": "Use operator.CustomOp, or JAX code inside a hybridized block.",
     r"operator\.\w*[aA]rguments": "Use inspect.signature on the function in nd.",
     r"gluon\.model_zoo\.vision\.alexnet": "Import AlexNet and alexnet from gluon.model_zoo.vision.",
-    r"rnn\.(io\.)?(Bucket|encode_)": "Use contrib.text.vocab.Vocabulary, and a DataLoader with a batch_sampler.",
-    r"rnn\..*checkpoint": "Use save_parameters and load_parameters.",
     r"rnn\..*Conv": "Use the convolutional cells of gluon.contrib.rnn.",
-    "rnn": "Use the layers and cells of gluon.rnn.",
+    r"rnn\..*unroll": "Call the cell's unroll().",
+    "rnn": "gluonx.rnn is gluon.rnn. Use gluonx.contrib.symbolic_rnn, which is also what mxnet.rnn gives.",
     # Data
-    r"io\.(io\.)?ImageDetRecordIter|image\..*ImageDetIter": _BOXES,
+    r"io\.(io\.)?ImageDetRecordIter": _BOXES,
     r"io\..*LibSVMIter": "Storage is always dense: load the file with scikit-learn, and give it to io.NDArrayIter.",
-    r"image\..*(Det|Aug|detection)": "Transform image and boxes in Dataset.transform, with mx.image's functions.",
-    r"contrib\.io": "Loop over the DataLoader itself.",
     r"contrib\.text\.embedding": "Read the vectors with NumPy, and give them to an Embedding's weight.set_data().",
     r"gluon\.data\.dataloader": "It served MXNet's workers. Give DataLoader num_workers and a batchify_fn.",
     r"test_utils\.get_(mnist|cifar)": "Use the data sets of gluon.data.vision.",

@@ -32,6 +32,7 @@ PATHS = {
     "gluon.rnn.rnn_layer": "rnn",
     "gluon.trainer": "trainer",
     "gluon.utils": "utils",
+    "image.detection": "image",
     "image.image": "image",
     "io.io": "io",
     "kvstore.kvstore": "kvstore",
@@ -46,12 +47,17 @@ PATHS = {
     "ndarray.op": "nd",
     "ndarray.utils": "nd",
     "optimizer.optimizer": "optimizer",
+    "rnn": "contrib.symbolic_rnn",
+    "rnn.io": "contrib.symbolic_rnn",
+    "rnn.rnn": "contrib.symbolic_rnn",
+    "rnn.rnn_cell": "contrib.symbolic_rnn",
     "symbol.op": "symbol",
     "symbol.symbol": "symbol",
 }
 SHORT_NAMES = {
     "contrib.nd": "contrib.ndarray",
     "contrib.sym": "contrib.symbol",
+    "image.det": "image",
     "img": "image",
     "init": "initializer",
     "kv": "kvstore",
@@ -82,12 +88,25 @@ def link() -> None:
         home = home_of(path)
         module = sys.modules.get(home) or _missing.placeholder(home, path)
         _missing.explain_module(module, path, names)
-        if path != ".":
+        if path.partition(".")[0] == "rnn":
+            _link_rnn(path, module, names)
+        elif path != ".":
             _register(home, module)
             _register(f"gluonx.{path}", module)
     for short, path in SHORT_NAMES.items():
         _register(f"gluonx.{short}", sys.modules[f"gluonx.{path}"])
     _register("gluonx.ndarray._internal", sys.modules["gluonx.nd._internal"])
+
+
+def _link_rnn(path: str, symbolic: ModuleType, names: list[str]) -> None:
+    """``gluonx.rnn`` is Gluon's, so only the alias has the symbolic cells at this path. The rest is at both."""
+    if path == "rnn":
+        gluons = sys.modules["gluonx.rnn"]
+        vars(gluons).update({name: vars(symbolic)[name] for name in ("BucketSentenceIter", "encode_sentences")})
+        _missing.explain_module(gluons, path, names)
+    else:
+        _register(f"gluonx.{path}", symbolic)
+        vars(symbolic)[path.removeprefix("rnn.")] = symbolic
 
 
 def _register(name: str, module: ModuleType) -> None:

@@ -22,14 +22,19 @@ from ._arithmetic import cast, color_normalize, constant, jitter, mix_channels, 
 from ._geometry import Size, _renamed_area, center_crop, imresize, random_crop, random_size_crop, resize_short
 
 
+def plain(settings: dict[str, Any]) -> dict[str, Any]:
+    """Settings with their arrays as lists, for JSON."""
+    return {
+        name: np.asarray(value).tolist() if isinstance(value, (NDArray, np.ndarray, np.generic)) else value
+        for name, value in settings.items()
+    }
+
+
 class Augmenter:
     """A step that changes an image. Subclasses define ``__call__``, and pass on their settings for ``dumps``."""
 
     def __init__(self, **kwargs: Any) -> None:
-        self._kwargs = {
-            name: np.asarray(value).tolist() if isinstance(value, (NDArray, np.ndarray, np.generic)) else value
-            for name, value in kwargs.items()
-        }
+        self._kwargs = plain(kwargs)
 
     def dumps(self) -> Any:
         """Its name and settings, as JSON."""
@@ -248,6 +253,11 @@ def _per_channel(name: str, values: Any, of_imagenet: list[float]) -> Any:
     return values
 
 
+def mean_and_std(mean: Any, std: Any) -> tuple[Any, Any]:
+    """The two, checked, with ImageNet's for True."""
+    return _per_channel("mean", mean, [123.68, 116.28, 103.53]), _per_channel("std", std, [58.395, 57.12, 57.375])
+
+
 def CreateAugmenter(
     data_shape: Sequence[int],
     resize: int = 0,
@@ -279,7 +289,21 @@ def CreateAugmenter(
         steps.append((RandomCropAug if rand_crop else CenterCropAug)(size, inter_method))
     if rand_mirror:
         steps.append(HorizontalFlipAug(0.5))
-    steps.append(CastAug())
+    return [*steps, CastAug(), *colour_steps(brightness, contrast, saturation, hue, pca_noise, rand_gray, mean, std)]
+
+
+def colour_steps(
+    brightness: float,
+    contrast: float,
+    saturation: float,
+    hue: float,
+    pca_noise: float,
+    rand_gray: float,
+    mean: Any,
+    std: Any,
+) -> list[Augmenter]:
+    """The augmenters that change colours and normalize."""
+    steps: list[Augmenter] = []
     if brightness or contrast or saturation:
         steps.append(ColorJitterAug(brightness, contrast, saturation))
     if hue:
@@ -288,8 +312,7 @@ def CreateAugmenter(
         steps.append(LightingAug(pca_noise, np.array(EIGENVALUES), np.array(EIGENVECTORS)))
     if rand_gray > 0:
         steps.append(RandomGrayAug(rand_gray))
-    mean = _per_channel("mean", mean, [123.68, 116.28, 103.53])
-    std = _per_channel("std", std, [58.395, 57.12, 57.375])
+    mean, std = mean_and_std(mean, std)
     if mean is not None or std is not None:
         steps.append(ColorNormalizeAug(mean, std))
     return steps

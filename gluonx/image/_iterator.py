@@ -20,7 +20,7 @@ from ._augmenters import CreateAugmenter
 from ._decoding import imdecode
 
 # An image and its labels.
-_Sample = tuple[np.ndarray, np.ndarray]
+Sample = tuple[np.ndarray, np.ndarray]
 
 
 class BrokenImageError(OperatorError, RuntimeError):
@@ -81,8 +81,7 @@ class ImageIter(DataIter):
         self.provide_data = [DataDesc(data_name, (batch_size, *data_shape))]
         self.provide_label = [DataDesc(label_name, (batch_size, label_width) if label_width > 1 else (batch_size,))]
         self.auglist = CreateAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
-        if aug_list is not None and (unused := [name for name, value in kwargs.items() if np.any(value)]):
-            raise UsageError(f"ImageIter cannot use {', '.join(unused)} with aug_list. Add augmenters to that instead.")
+        refuse_unused(self, aug_list, kwargs)
         self.imglist: Any = _listed(path_imglist, imglist, dtype)
         self.imgrec: Any = None
         self.imgidx: Any = None
@@ -99,7 +98,7 @@ class ImageIter(DataIter):
         self.num_image = len(self.seq)
         self.cur = 0
         self._ended = False
-        self._held: list[_Sample] = []
+        self._held: list[Sample] = []
         self._source = "an image"
         self.reset()
 
@@ -136,7 +135,7 @@ class ImageIter(DataIter):
             raise OperatorError(f"The image list has no labels for {self._source}.")
         return header.label if self.imglist is None else self.imglist[key][0], encoded
 
-    def _fill(self, samples: list[_Sample]) -> bool:
+    def _fill(self, samples: list[Sample]) -> bool:
         """Add samples until there is a batch or the data ends, and say whether there were any."""
         before = len(samples)
         while len(samples) < self.batch_size:
@@ -144,26 +143,34 @@ class ImageIter(DataIter):
                 label, encoded = self.next_sample()
             except StopIteration:
                 break
-            image = self.imdecode(encoded)
-            try:
-                self.check_valid_image(image)
-            except MXNetError:  # a failure, rather than a subclass's verdict
-                raise
-            except RuntimeError:
-                continue
-            samples.append(self._checked(self.postprocess_data(self.augmentation_transform(image)), label))
+            if sample := self._sample(self.imdecode(encoded), label):
+                samples.append(sample)
         return len(samples) > before
 
-    def _checked(self, image: Any, label: Any) -> _Sample:
+    def _sample(self, image: Any, label: Any) -> Sample | None:
+        """What a decoded image adds to a batch, unless it is to be skipped."""
+        try:
+            self.check_valid_image(image)
+        except MXNetError:  # a failure, rather than a subclass's verdict
+            raise
+        except RuntimeError:
+            return None
+        pixels, labels = self._pixels(self.augmentation_transform(image)), np.asarray(label).reshape(-1)
+        if len(labels) != self.label_width:
+            raise OperatorError(f"label_width is {self.label_width}, but {self._source} has {len(labels)} labels.")
+        return pixels, labels
+
+    def _pixels(self, augmented: Any) -> np.ndarray:
+        image = self.postprocess_data(augmented)
         if image.shape != tuple(self.data_shape):
             raise OperatorError(
                 f"After the augmenters {self._source} has shape {image.shape}, and data_shape is {self.data_shape}. "
                 "Add one that crops or resizes."
             )
-        labels = np.asarray(label).reshape(-1)
-        if len(labels) != self.label_width:
-            raise OperatorError(f"label_width is {self.label_width}, but {self._source} has {len(labels)} labels.")
-        return np.asarray(image), labels
+        return np.asarray(image)
+
+    def _stacked(self, labels: Sequence[np.ndarray]) -> np.ndarray:
+        return np.concatenate(labels) if self.label_width == 1 else np.stack(labels)
 
     def next(self) -> DataBatch:
         """The next batch."""
@@ -179,8 +186,8 @@ class ImageIter(DataIter):
             if not self._fill(samples):  # a subclass's source may not start again by itself
                 samples.append(samples[0])
         self._ended = pad > 0 and not rolled
-        images, labels = (np.stack(field) for field in zip(*samples, strict=True))
-        return DataBatch([nd.array(images)], [nd.array(labels[:, 0] if self.label_width == 1 else labels)], pad)
+        images, labels = zip(*samples, strict=True)
+        return DataBatch([nd.array(np.stack(images))], [nd.array(self._stacked(labels))], pad)
 
     def check_data_shape(self, data_shape: Sequence[int]) -> None:
         """Refuse anything but ``(3, height, width)``."""
@@ -217,6 +224,14 @@ class ImageIter(DataIter):
         if is_on_host(datum):
             return from_host(np.asarray(datum).transpose(2, 0, 1), datum)
         return nd.transpose(datum, (2, 0, 1))
+
+
+def refuse_unused(iterator: ImageIter, aug_list: Any, options: dict[str, Any]) -> None:
+    """Refuse augmentation options that ``aug_list`` would overrule."""
+    if aug_list is not None and (unused := ", ".join(name for name, value in options.items() if np.any(value))):
+        raise UsageError(
+            f"{type(iterator).__name__} cannot use {unused} with aug_list. Add augmenters to that instead."
+        )
 
 
 def _listed(path: Path | None, entries: Sequence[Any] | None, dtype: Any) -> dict[Any, tuple[np.ndarray, Any]] | None:

@@ -42,7 +42,8 @@ PROGRAMS = {
         from mxnet.gluon.nn import *
         from mxnet.image import *
         Embedding(3, 4, sparse_grad=True), Dense(3)  # without effect mxnet.gluon.nn.Embedding(sparse_grad=True)
-        ImageDetIter()  # lacking mxnet.image.ImageDetIter
+        from mxnet.io import *
+        ImageDetIter(), ImageDetRecordIter()  # lacking mxnet.io.ImageDetRecordIter
     """,
     "scopes": """
         def early():
@@ -119,7 +120,10 @@ PROGRAMS = {
         store.rank, store.push(1, x, priority=-1)  # without effect KVStore.push(priority=-1)
         nd.zeros(3, stype="row_sparse"), nd.zeros(3, stype="default")  # lacking mxnet.nd.zeros(stype='row_sparse')
         nd.relu(x, name="a", out=x, fast=True)  # lacking mxnet.nd.relu(fast=...)
-        rnn.LSTMCell(num_hidden=3)  # lacking mxnet.rnn.LSTMCell(num_hidden=3)
+        gluon.rnn.LSTMCell(num_hidden=3)  # lacking mxnet.gluon.rnn.LSTMCell(num_hidden=3)
+        rnn.LSTMCell(num_hidden=3), rnn.FusedRNNCell(3), rnn.ConvGRUCell  # lacking mxnet.rnn.ConvGRUCell
+        import gluonx
+        gluonx.rnn.LSTM(3), gluonx.rnn.encode_sentences, gluonx.rnn.RNNParams  # lacking mxnet.rnn.RNNParams
         gluon.nn.Embedding(3, 4, sparse_grad=False), gluon.data.DataLoader(x, num_workers=0)
     """,
 }

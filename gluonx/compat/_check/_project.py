@@ -10,7 +10,7 @@ from typing import Any
 from ._findings import Finding, Kind
 from ._reader import Reader
 from ._sources import parse
-from ._values import ROOT, Foreign, Own, Values, attribute
+from ._values import ALIAS, ROOT, Foreign, Own, Values, attribute
 
 # How long a chain of files that import each other is followed from its start.
 _DEEPEST = 50
@@ -80,7 +80,7 @@ class Project:
         elif not names:
             return ()
         elif (top := names.pop(0)) in ("mxnet", "gluonx"):
-            self._uses_mxnet, values = True, (ROOT,)
+            self._uses_mxnet, values = True, (ALIAS if top == "mxnet" else ROOT,)
         else:
             # A package's folder is on no search path, so its modules hide no library of their name.
             roots = (folder for folder in folders if os.path.join(folder, "__init__.py") not in self._files)

@@ -74,6 +74,8 @@ class Foreign:
 
 
 ROOT = Live("mxnet", sys.modules["gluonx"])
+# The same as `import mxnet` gives it, which differs only in `rnn`.
+ALIAS = Live("mxnet", ROOT.thing)
 
 
 def _live(path: str, thing: Any, is_guess: bool = False) -> Live | Absent:
@@ -92,6 +94,8 @@ def _unlisted(module: ModuleType, name: str) -> str:
 
 def _of_module(home: Live, name: str, as_module: bool) -> Values:
     path, module = f"{home.path}.{name}", home.thing
+    if home is ALIAS and name == "rnn":
+        return (Live(path, sys.modules[_paths.home_of(name)]),)
     if as_module and (found := sys.modules.get("gluonx" + path.removeprefix("mxnet"))):
         return (_live(path, found),)
     if name in vars(module):
