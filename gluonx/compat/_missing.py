@@ -54,7 +54,6 @@ _ADVICE = {
     "rnn": "gluonx.rnn is gluon.rnn. Use gluonx.contrib.symbolic_rnn, which is also what mxnet.rnn gives.",
     # Data
     r"io\.(io\.)?ImageDetRecordIter": _BOXES,
-    r"io\..*LibSVMIter": "Storage is always dense: load the file with scikit-learn, and give it to io.NDArrayIter.",
     r"contrib\.text\.embedding": "Read the vectors with NumPy, and give them to an Embedding's weight.set_data().",
     r"gluon\.data\.dataloader": "It served MXNet's workers. Give DataLoader num_workers and a batchify_fn.",
     r"test_utils\.get_(mnist|cifar)": "Use the data sets of gluon.data.vision.",

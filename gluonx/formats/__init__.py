@@ -31,6 +31,7 @@ from ._images import decode_image as decode_image
 from ._images import is_image as is_image
 from ._kinds import RUN_MAGIC as RUN_MAGIC
 from ._kinds import kind_of as kind_of
+from ._libsvm import SparseTable as SparseTable
 from ._mnist import read_mnist as read_mnist
 from ._pickles import Named as Named
 from ._pickles import Record as Record

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ._text import bad_line, lines_of, refusal
+from ._text import Cursor, Line, bad_line, lines_of, refusal
 
 _CHARACTERS_PER_VALUE = 64
 _LONG_COUNT = 32
 _NO_VALUES = ", \t"
-# A file, the number of a line, and its text.
-_Line = tuple[str, int, str]
 
 
 class Table:
     """The rows of some files, each an array of ``shape``. Reading is quick in order, and starts again to go back."""
 
     def __init__(self, paths: Sequence[str], shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self._paths, self._shape, self._dtype = paths, shape, dtype
+        self._shape, self._dtype = shape, dtype
         self._width = math.prod(shape)
         self._length = 0
         # Whether the first row counts up from 0, as pandas' header does, and whether the second goes on counting.
@@ -29,7 +28,7 @@ class Table:
         # For each empty line, how many rows come before it. Those with commas are rows whose values are missing.
         self._gaps: list[int] = []
         self._missing: list[int] = []
-        before: _Line = ("", 0, "")
+        before: Line = ("", 0, "")
         for line in _rows(paths, self._width, empty=True):
             if not line[2].strip(_NO_VALUES):
                 self._gaps.append(self._length)
@@ -47,7 +46,7 @@ class Table:
             before, self._length = line, self._length + 1
         if not self._length:
             raise refusal(paths[0], "it has no numbers")
-        self._rest, self._position = _rows(paths, self._width), 0
+        self._cursor = Cursor(functools.partial(_rows, paths, self._width), paths[-1])
 
     def __len__(self) -> int:
         return self._length
@@ -63,7 +62,7 @@ class Table:
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """These rows, as ``(len(rows), *shape)``."""
-        lines = [self._line(row) for row in rows.tolist()]
+        lines = [self._cursor.at(row) for row in rows.tolist()]
         try:
             parsed = np.float64 if self._dtype.kind not in "iu" else self._dtype
             values = np.loadtxt([text for *_, text in lines], parsed, None, ",", quotechar='"', ndmin=2)
@@ -72,15 +71,6 @@ class Table:
         except ValueError:
             values = np.stack([self._parse(*line) for line in lines])
         return values.astype(self._dtype, copy=False).reshape(-1, *self._shape)
-
-    def _line(self, row: int) -> _Line:
-        if row < self._position:
-            self._rest, self._position = _rows(self._paths, self._width), 0
-        for line in self._rest:
-            self._position += 1
-            if self._position > row:
-                return line
-        raise refusal(self._paths[-1], "it was truncated while it was being read")
 
     def _parse(self, path: str, number: int, text: str) -> np.ndarray:
         """One line, slowly: to drop the fractions of integers as MXNet did, or to name the fault."""
@@ -105,7 +95,7 @@ def _count(start: int, width: int) -> str:
     return ",".join(map(str, range(start, start + width)))
 
 
-def _rows(paths: Sequence[str], width: int, empty: bool = False) -> Iterator[_Line]:
+def _rows(paths: Sequence[str], width: int, empty: bool = False) -> Iterator[Line]:
     for path in paths:
         for number, line in lines_of(path, min(4096 + _CHARACTERS_PER_VALUE * width, sys.maxsize), empty):
             text = line.rstrip(_NO_VALUES)  # a spreadsheet's empty row has only commas

@@ -5,11 +5,14 @@ from __future__ import annotations
 import codecs
 import errno
 import os
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
 
 from .._errors import MissingFileError, OperatorError
 from ._files import name_of
 from ._kinds import kind_of
+
+# A file, the number of a line, and its text.
+Line = tuple[str, int, str]
 
 
 def lines_of(path: str, limit: int, blanks: bool = False) -> Generator[tuple[int, str], None, None]:
@@ -35,6 +38,24 @@ def lines_of(path: str, limit: int, blanks: bool = False) -> Generator[tuple[int
         raise refusal(path, f"it has {found!r}, so it is not UTF-8 text{_likeness(path)}. Save it as UTF-8") from None
     if empty:
         raise refusal(path, "it is empty")
+
+
+class Cursor:
+    """The lines that ``start()`` gives, by position. Reading is quick in order, and starts again to go back."""
+
+    def __init__(self, start: Callable[[], Iterator[Line]], last_path: str) -> None:
+        self._start, self._last_path = start, last_path
+        self._rest, self._position = start(), 0
+
+    def at(self, row: int) -> Line:
+        """One line."""
+        if row < self._position:
+            self._rest, self._position = self._start(), 0
+        for line in self._rest:
+            self._position += 1
+            if self._position > row:
+                return line
+        raise refusal(self._last_path, "it was truncated while it was being read")
 
 
 def refusal(path: str, cause: str) -> OperatorError:

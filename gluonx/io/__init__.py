@@ -1,4 +1,4 @@
-"""Data iterators: batches from arrays, CSV files, MNIST files and RecordIO images. Call ``reset`` between epochs."""
+"""Data iterators: batches from arrays, CSV, LibSVM and MNIST files and RecordIO images. Call ``reset`` between epochs."""
 
 from .._public_paths import publish as _publish
 from ._arrays import NDArrayIter
@@ -13,6 +13,7 @@ from ._image_records import (
     ImageRecordUInt8Iter,
     ImageRecordUInt8Iter_v1,
 )
+from ._libsvm import LibSVMIter
 from ._tables import CSVIter, MNISTIter
 from ._wrappers import PrefetchingIter, ResizeIter
 
@@ -26,6 +27,7 @@ __all__ = [
     "ImageRecordIter_v1",
     "ImageRecordUInt8Iter",
     "ImageRecordUInt8Iter_v1",
+    "LibSVMIter",
     "MNISTIter",
     "MXDataIter",
     "NDArrayIter",

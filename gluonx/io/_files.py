@@ -15,8 +15,8 @@ from ..nd import NDArray
 from ._base import DataBatch, DataDesc, DataIter
 from ._options import Options
 
-# Data, labels and sample numbers.
-Rows = tuple[np.ndarray, ...]
+# Data, labels and sample numbers, in NumPy. Sparse ones are NDArrays already.
+Rows = tuple[Any, ...]
 
 
 class MXDataIter(DataIter):
@@ -75,7 +75,7 @@ class MXDataIter(DataIter):
             self._rows = rows
         data, label, index = rows
         label = label.reshape(-1) if label.size == len(label) else label
-        arrays = ([nd.array(each, cpu(), each.dtype)] for each in (data, label))
+        arrays = ([each if isinstance(each, NDArray) else nd.array(each, cpu(), each.dtype)] for each in (data, label))
         pad = max(positions.start + self.batch_size - self._end, 0)
         self._batch = DataBatch(next(arrays), next(arrays), pad, index.astype(np.uint64))
         return True

@@ -21,8 +21,8 @@ def test_an_absent_class_can_be_imported_and_subclassed_but_not_used():
 
 
 def test_an_absent_iterator_names_the_way_to_do_its_job():
-    with pytest.raises(NotImplementedError, match=r"io\.LibSVMIter.*NDArrayIter"):
-        mx.io.LibSVMIter()
+    with pytest.raises(NotImplementedError, match=r"io\.ImageDetRecordIter.*ImageDetIter"):
+        mx.io.ImageDetRecordIter()
 
 
 @pytest.mark.skipif(not all(map(importlib.util.find_spec, ["gluoncv", "gluoncv2"])), reason="needs the zoo extra")

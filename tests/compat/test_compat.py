@@ -37,6 +37,9 @@ import mxnet.io, mxnet.sym, mxnet.symbol.contrib
 from mxnet.gluon.block import SymbolBlock
 from mxnet.image.image import ImageIter
 from mxnet.symbol.symbol import Symbol
+from mxnet.rnn.rnn_cell import LSTMCell
+assert LSTMCell is mxnet.rnn.LSTMCell is mxnet.rnn.rnn_cell.LSTMCell is gluonx.contrib.symbolic_rnn.LSTMCell
+assert mxnet.gluon.rnn.LSTMCell is mxnet.gluon.rnn.rnn_cell.LSTMCell is gluonx.rnn.LSTMCell is not LSTMCell
 x = mxnet.sym.var("x")
 [batch] = mxnet.io.NDArrayIter(mxnet.nd.array([-1, 2]), batch_size=2)
 print(SymbolBlock(x.relu(), x)(*batch.data).asnumpy(), isinstance(x, Symbol), issubclass(ImageIter, mxnet.io.DataIter))

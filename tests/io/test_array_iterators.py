@@ -125,3 +125,11 @@ def test_a_script_imports_mxnet_io_and_ends_while_prefetching(tmp_path):
         "print(batches.next().data[0].asnumpy())"
     )
     assert python("-m", "gluonx", tmp_path / "script.py").stdout.strip() == "[0. 1.]"
+
+
+def test_a_loaders_last_batch_is_filled_with_zeros():
+    pairs = mx.data.ArrayDataset(np.ones((3, 1)), np.arange(1, 4))
+    _, last = mx.contrib.io.DataLoaderIter(mx.data.DataLoader(pairs, 2), dtype="int32")
+    assert (last.pad, last.data[0].dtype, last.label[0].asnumpy().tolist()) == (1, np.int32, [3, 0])
+    with pytest.raises(mx.MXNetError, match=r"batches of \(data, label\)"):
+        mx.contrib.io.DataLoaderIter(mx.data.DataLoader(np.ones((4, 2)), 2))

@@ -64,7 +64,7 @@ _DENSE = "Storage is always dense, and so are gradients."
 _TUNING = "It only tuned MXNet's speed or storage, and can stay."
 _STORES = "gluon.Trainer kvstore.create"
 _STORE_METHODS = " ".join(f"kvstore.KVStore.{x}" for x in ("push", "pull", "pushpull", "broadcast", "row_sparse_pull"))
-_ITERATORS = "io.CSVIter io.MNISTIter io.ImageRecordIter io.ImageRecordUInt8Iter io.ImageRecordInt8Iter"
+_ITERATORS = "io.CSVIter io.LibSVMIter io.MNISTIter io.ImageRecordIter io.ImageRecordUInt8Iter io.ImageRecordInt8Iter"
 
 RULES = [
     _refused(

@@ -1,3 +1,4 @@
+import importlib
 import random
 import struct
 import tempfile
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..harness import Case, integers
+from ..harness import Case, integers, uniform
 
 
 def epochs(iterator, count, index=False):
@@ -50,6 +51,16 @@ def from_csv(name, count=2, labels=True, **options):
         return mx.io.CSVIter(**files, **{"data_shape": (2, 2), "batch_size": 3} | options)
 
     return case(f"csv-{name}", build, count, index=True)
+
+
+def from_libsvm(name, **options):
+    def build(mx, folder):
+        (folder / "x").write_text("1 0:0.5 2:1.2\n-2\n3 qid:4 0:0.6 1:2.4 # a comment\n4 2:-1e1\n+5 1:1\n")
+        (folder / "y").write_text("0 1:1\n0\n0 0:2 1:3\n0 0:4\n0\n")
+        labels = {"label_libsvm": str(folder / "y")} if "label_shape" in options else {}
+        return mx.io.LibSVMIter(data_libsvm=str(folder / "x"), data_shape=(3,), **labels, **options)
+
+    return case(f"libsvm-{name}", build, 3, index=True)
 
 
 def from_mnist(name, **options):
@@ -108,6 +119,28 @@ def from_images(name, count=3, **options):
     return case(f"images-{name}", build, count)
 
 
+def from_boxes(name, count=2, **options):
+    """The second image has no class, so it is skipped, and the third has a box with no area."""
+
+    def build(mx, folder):
+        writer = mx.recordio.MXIndexedRecordIO(str(folder / "a.idx"), str(folder / "a.rec"), "w")
+        for key in range(6):
+            corners, kinds = uniform(key % 3 + 1, 2, low=0, high=0.5, seed=key), np.full((key % 3 + 1, 1), key)
+            objects = np.hstack([kinds * (-1 if key == 1 else 1), corners, corners + 0.4, kinds + 0.5])
+            objects[0, 3] *= key != 2
+            pixels = integers(20 + key, 30 - 2 * key, 3, high=256, dtype="uint8")
+            writer.write_idx(key, mx.recordio.pack((0, [3, 6, 99, *objects.flat], key, 0), png(pixels)))
+        writer.close()
+        return mx.image.ImageDetIter(2, (3, 2, 3), **with_paths(folder, (INDEXED | options).items()), inter_method=1)
+
+    return case(f"boxes-{name}", build, count)
+
+
+def from_loader(mx, folder):
+    pairs = mx.gluon.data.ArrayDataset(np.arange(12, dtype="int32").reshape(6, 2), np.arange(6, dtype="int32"))
+    return importlib.import_module(f"{mx.__name__}.contrib.io").DataLoaderIter(mx.gluon.data.DataLoader(pairs, 3), "x")
+
+
 TINY = {"images": 7, "data_shape": (3, 1, 1)}
 INDEXED = {"path_imgrec": "a.rec", "path_imgidx": "a.idx"}
 HANDLES = ("pad", "discard", "roll_over")
@@ -131,6 +164,9 @@ CASES = [
     from_csv("no-labels", labels=False, data_shape=(4,)),
     from_csv("int32", dtype="int32"),
     from_csv("few", batch_size=7),
+    from_libsvm("round", batch_size=3),
+    from_libsvm("labels", batch_size=7, label_shape=(2,)),
+    case("loader", from_loader, 2),
     from_mnist("plain"),
     from_mnist("flat-part", flat=True, num_parts=2, part_index=1, data_shape=(4,)),
     from_records("crop"),
@@ -161,4 +197,7 @@ CASES = [
     from_images("list", path_imglist="a.lst", path_root=".", label_width=2, dtype="float64"),
     from_images("relabelled", **INDEXED, path_imglist="a.lst", label_width=2),
     from_images("in-memory", imglist=[[3, "0.png"], [np.array([4]), "1.png"]], path_root="."),
+    from_boxes("roll_over", last_batch_handle="roll_over"),
+    from_boxes("moved", 3, shuffle=True, rand_crop=0.8, rand_pad=0.6, rand_mirror=True, last_batch_handle="discard"),
+    from_boxes("crops", rand_crop=1, min_object_covered=[0.1, 0.9], area_range=[(0.1, 0.4), (0.3, 1)], mean=True),
 ]
