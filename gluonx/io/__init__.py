@@ -1,4 +1,4 @@
-"""Data iterators: batches from arrays, CSV, LibSVM and MNIST files and RecordIO images. Call ``reset`` between epochs."""
+"""Data iterators: batches from arrays and from CSV, LibSVM, MNIST and RecordIO files. Call ``reset`` between epochs."""
 
 from .._public_paths import publish as _publish
 from ._arrays import NDArrayIter

@@ -28,7 +28,7 @@ class _LibSVMOptions(Options):
 
 
 class LibSVMIter(MXDataIter):
-    """``CSRNDArray`` batches ``(batch_size, columns)`` from lines such as ``1 0:0.5 7:2``, with labels ``(batch_size,)``.
+    """CSR batches ``(batch_size, columns)`` and labels ``(batch_size,)``, from lines such as ``1 0:0.5 7:2``.
 
     Args:
         data_libsvm: A file, or a folder of them. It is read as it is needed, so it may be larger than memory.

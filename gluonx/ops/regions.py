@@ -197,11 +197,10 @@ def DeformablePSROIPooling(
     data: Array,
     rois: Array,
     trans: Array | None = None,
-    *,
-    spatial_scale: float,
-    output_dim: int,
-    group_size: int,
-    pooled_size: int,
+    spatial_scale: float | None = None,
+    output_dim: int | None = None,
+    group_size: int | None = None,
+    pooled_size: int | None = None,
     part_size: int = 0,
     sample_per_part: int = 1,
     trans_std: float = 0.0,
@@ -214,6 +213,8 @@ def DeformablePSROIPooling(
     channels equally, and ``part_size`` defaults to ``pooled_size``. A bin is the mean of those of its
     ``sample_per_part**2`` bilinear samples that are in the image.
     """
+    if spatial_scale is None or output_dim is None or group_size is None or pooled_size is None:
+        raise ValueError("spatial_scale, output_dim, group_size and pooled_size have no defaults. Give all four.")
     images, first, last = _regions(data, rois)
     bins, groups = whole("pooled_size", pooled_size), whole("group_size", group_size)
     parts, count = whole("part_size", part_size, 0) or bins, whole("sample_per_part", sample_per_part)

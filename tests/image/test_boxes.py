@@ -63,5 +63,5 @@ def test_boxes_are_drawn_on_the_restored_image(boxes):
     ],
 )
 def test_bad_labels_and_options_are_explained(boxes, labels, options, message):
-    with pytest.raises(mx.MXNetError, match=message):
+    with pytest.raises(ValueError, match=message):
         boxes(*labels, **options).next()

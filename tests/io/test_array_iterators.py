@@ -131,5 +131,5 @@ def test_a_loaders_last_batch_is_filled_with_zeros():
     pairs = mx.data.ArrayDataset(np.ones((3, 1)), np.arange(1, 4))
     _, last = mx.contrib.io.DataLoaderIter(mx.data.DataLoader(pairs, 2), dtype="int32")
     assert (last.pad, last.data[0].dtype, last.label[0].asnumpy().tolist()) == (1, np.int32, [3, 0])
-    with pytest.raises(mx.MXNetError, match=r"batches of \(data, label\)"):
+    with pytest.raises(ValueError, match=r"batches of \(data, label\)"):
         mx.contrib.io.DataLoaderIter(mx.data.DataLoader(np.ones((4, 2)), 2))

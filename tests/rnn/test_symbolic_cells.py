@@ -55,5 +55,5 @@ def test_long_sentences_are_left_out_with_a_warning():
     ],
 )
 def test_misuse_is_explained(call, message):
-    with pytest.raises(mx.MXNetError, match=message):
+    with pytest.raises(ValueError, match=message):
         call()

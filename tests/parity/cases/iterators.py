@@ -165,7 +165,7 @@ CASES = [
     from_csv("int32", dtype="int32"),
     from_csv("few", batch_size=7),
     from_libsvm("round", batch_size=3),
-    from_libsvm("labels", batch_size=7, label_shape=(2,)),
+    from_libsvm("labels", batch_size=2, label_shape=(2,)),
     case("loader", from_loader, 2),
     from_mnist("plain"),
     from_mnist("flat-part", flat=True, num_parts=2, part_index=1, data_shape=(4,)),
