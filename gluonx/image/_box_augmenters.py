@@ -208,7 +208,7 @@ class DetRandomPadAug(_Reframing):
             label = label.astype(np.result_type(label, np.float32))
             label[:, 1:5:2] = (label[:, 1:5:2] * width + x) / columns
             label[:, 2:5:2] = (label[:, 2:5:2] * height + y) / rows
-            colour = self.pad_val if np.iterable(self.pad_val) else (self.pad_val,) * channels
+            colour = tuple(self.pad_val) if np.iterable(self.pad_val) else (self.pad_val,) * channels
             return copyMakeBorder(src, y, rows - height - y, x, columns - width - x, values=colour), label
         return src, label
 

@@ -47,7 +47,7 @@ def Correlation(
             return (first * shifted).mean(1)
         return jnp.where(first >= shifted, first - shifted, shifted - first).mean(1)  # MXNet's slope at a tie is 1
 
-    starts = np.arange(reach % whole("stride2", stride2), 2 * reach + 1, stride2, "int32")
+    starts = np.arange(reach % whole("stride2", stride2), 2 * reach + 1, stride2, dtype="int32")
     pixels = lax.map(compare, np.stack(np.meshgrid(starts, starts, indexing="ij"), -1).reshape(-1, 2))
     window, strides = (1, 1, kernel_size, kernel_size), (1, 1, whole("stride1", stride1), stride1)
     patches = lax.reduce_window(pixels.swapaxes(0, 1), 0.0, lax.add, window, strides, "VALID")
