@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from . import context, nd, utils
-from ._errors import UsageError
 
 __all__ = [
     "almost_equal",
@@ -112,11 +111,18 @@ def list_gpus() -> range:
     return range(context.num_gpus())
 
 
-def rand_ndarray(shape: Any, stype: str = "default", dtype: Any = None, ctx: Any = None) -> nd.NDArray:
-    """Values between -1 and 1, from NumPy's global generator."""
+def rand_ndarray(
+    shape: Any, stype: str = "default", density: float | None = None, dtype: Any = None, *, ctx: Any = None
+) -> nd.NDArray:
+    """Values between -1 and 1, from NumPy's global generator.
+
+    A sparse array keeps each element, or each row, with the probability ``density``, which is random by default.
+    """
+    values = np.random.uniform(-1, 1, shape)
     if stype != "default":
-        raise UsageError(f"Storage is always dense, so stype cannot be {stype!r}.")
-    return nd.array(np.random.uniform(-1, 1, shape), ctx, dtype or np.float32)
+        kept = values.shape if stype == "csr" else values.shape[:1] + (1,) * (values.ndim - 1)
+        values *= np.random.rand(*kept) < (np.random.rand() if density is None else density)
+    return nd.array(values, ctx, dtype or np.float32).tostype(stype)
 
 
 def random_arrays(*shapes: Any) -> Any:

@@ -32,7 +32,7 @@ def describe(name):
 def main():
     found = {}
     for name in sorted(all_names()):
-        if not name.startswith(SKIPPED):
+        if not name.startswith(SKIPPED) or name == "_sparse_retain":  # the others are second names
             own, options = describe(name)
             found.setdefault(own, ({own: None}, options))[0][name] = None
     lines = [" ".join([",".join(names), *options]) for _, (names, options) in sorted(found.items())]

@@ -50,6 +50,7 @@ from ._pending import LOCK, Operand, Pending, Task, Value, current, linking, own
 from ._program import ArrayType, Call, Code, Program, trace_call, types_of, watch_call
 from ._programs import ProgramCache
 from ._progress import state_cause, waiting_for
+from ._rows import SomeRows
 from ._stages import Stages, shared
 from ._state import (
     NO_VALUE,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import jax
 import numpy as np
@@ -80,6 +80,9 @@ class BaseArray:
     __slots__ = ("_buffer", "_view", "_ctx", "_entry", "__weakref__")
     # The class of the arrays that operators give for this one. A user's subclass inherits it.
     _kind: ClassVar[type[Self]]
+    # MXNet's storage type, and the class that declared each sparse one with ``stype=``.
+    _stype: ClassVar[str] = "default"
+    _sparse_types: ClassVar[dict[str, type[BaseArray]]] = {}
 
     _buffer: Buffer
     _view: View | None
@@ -101,9 +104,16 @@ class BaseArray:
         def detach(self) -> BaseArray: ...
         def reshape_like(self, other: BaseArray, /) -> BaseArray: ...
 
-    def __init_subclass__(cls, is_kind: bool = False) -> None:
+    def __init_subclass__(cls, is_kind: bool = False, stype: str | None = None) -> None:
         if is_kind:
             cls._kind = cls  # type: ignore[assignment]
+        if stype:
+            cls._stype, cls._sparse_types[stype] = stype, cls
+
+    @classmethod
+    def _operate(cls, kernel: Any, operands: list[Any], out: Any, run: Callable[[list[Any], Any], Any]) -> Any:
+        """An operator's call that takes or asks for this sparse type. ``run(operands, out)`` is the dense call."""
+        raise NotImplementedError
 
     def __init__(self, value: jax.Array, ctx: Context | None = None) -> None:
         """Wrap an array that comes from the user's JAX code."""

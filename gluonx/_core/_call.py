@@ -51,6 +51,7 @@ class OperatorKernel(SharedKernel):
             raise OperatorError(f"{op.name} needs the argument {' and '.join(missing)}.")
         self.static = {a.name: a.default for a in op.arguments.values() if a.kind is Kind.STATIC} | given
         self.draws = op.takes_key and (op.draws is None or op.draws(self.static))
+        self.asked_stype = self.static.get("stype") or self.static.get("forward_stype") or "default"
         # Tracing fills these in.
         self.returns_list = False
         self.updated: list[int] = []
@@ -228,6 +229,10 @@ def call(array_type: type[BaseArray], op: Operator, args: Sequence[Any], kwargs:
         kernel = _kernel_for(op, tuple(names), tuple(static), STATE.policy)
     except TypeError as error:
         raise TypeError(f"{op.name} takes plain Python values for {', '.join(dict(static))}: {error}.") from None
+    for stype in (kernel.asked_stype, *[x._stype for x in operands if isinstance(x, BaseArray)]):
+        if stype in BaseArray._sparse_types:
+            sparse = BaseArray._sparse_types[stype]
+            return sparse._operate(kernel, operands, out, lambda given, to: _run(array_type, kernel, given, ctx, to))
     if form and len(operands) == len(args) and all(isinstance(x, BaseArray) or type(x) in (int, float) for x in args):
         _BY_FORM[form] = kernel
     return _run(array_type, kernel, operands, ctx, out)

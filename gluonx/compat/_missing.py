@@ -15,20 +15,19 @@ from typing import Any, NoReturn
 
 from .._errors import UnsupportedError, UnsupportedMember, unsupported_message
 
-_DENSE = "Storage is always dense: use nd.array and the ordinary operators."
+_DENSE = "Sparse arrays have dense storage: use nd.sparse, tostype() and the ordinary operators."
 _BOXES = "Read the file with gluon.data.vision.ImageRecordDataset, whose labels hold the boxes."
 _OPERATOR = r"(?:ndarray|symbol)\.(?:\w+\.)?"
 # The first pattern that matches the start of a path gives its advice, which may use the pattern's groups.
 _ADVICE = {
     r"executor_manager|model\.FeedForward": "Use mx.mod.Module.",
-    r"(ndarray|symbol)\.sparse": _DENSE,
     r"(?:util\.)?(is_np_\w+)": r"Use mx.util.\1(), which is always False.",
     r"(util\.)?(use_np|np_|set_np|reset_np|wrap_np)": "There is no NumPy mode. Leave it out, and use the nd operators.",
     r"((ndarray|symbol)\.)?numpy": "Use the nd operators, or jax.numpy inside a hybridized block.",
     # Operators
     _OPERATOR + r"(\w+)_v1": r"Use \1.",
     _OPERATOR + "BatchNormWithReLU": "Use BatchNorm and then relu, or nn.BatchNormReLU.",
-    _OPERATOR + "SparseEmbedding": "Storage is always dense: use Embedding.",
+    _OPERATOR + "SparseEmbedding": "Use Embedding(sparse_grad=True).",
     _OPERATOR + "DeformablePSROIPooling": "Use contrib.PSROIPooling or contrib.ROIAlign, which take no offsets.",
     _OPERATOR + "RROIAlign": "Sample the rotated regions with GridGenerator and BilinearSampler.",
     _OPERATOR + "Correlation": "Multiply shifted slices of the two inputs, and average over the channels.",

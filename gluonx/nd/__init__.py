@@ -2,7 +2,7 @@
 
 from .._public_paths import publish as _publish
 from . import _internal as _internal
-from . import _operators, contrib, image, linalg, random
+from . import _operators, contrib, image, linalg, random, sparse
 from ._aggregated import (
     multi_mp_sgd_mom_update,
     multi_mp_sgd_update,
@@ -65,6 +65,7 @@ __all__ = [
     "random",
     "reset_arrays",
     "save",
+    "sparse",
     "to_dlpack_for_read",
     "waitall",
 ]

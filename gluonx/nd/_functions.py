@@ -17,14 +17,18 @@ from .._errors import UsageError
 from ..context import Context, _as_context
 from ..ops import OPERATORS
 from ._ndarray import NDArray
+from ._sparse_making import csr_matrix, is_scipy_matrix
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
     """A copy of an array, a nested list or a number.
 
     The dtype is float32 unless it is given, or the source is an NDArray or a ``jax.Array``, which keep theirs.
+    A sparse array stays sparse, and a SciPy sparse matrix becomes a ``CSRNDArray`` of its dtype.
     """
     ctx = _as_context(ctx)
+    if is_scipy_matrix(source_array):
+        return csr_matrix(source_array, ctx=ctx, dtype=dtype)
     if isinstance(source_array, jax.Array):
         source_array = NDArray(source_array, ctx)
     if isinstance(source_array, NDArray):

@@ -105,8 +105,8 @@ class NDArray(OperatorMethods, is_kind=True):
 
     @property
     def stype(self) -> str:
-        """Always ``"default"``: storage is dense."""
-        return "default"
+        """``"default"``, or ``"csr"`` or ``"row_sparse"`` for the arrays of ``nd.sparse``."""
+        return self._stype
 
     @property
     def writable(self) -> bool:
@@ -249,10 +249,8 @@ class NDArray(OperatorMethods, is_kind=True):
         return call(NDArray, OPERATORS["cast"], (self,), {"dtype": dtype})
 
     def tostype(self, stype: str) -> NDArray:
-        """A copy, for ``"default"``. There is no sparse storage."""
-        if stype != "default":
-            raise OperatorError(f"gluonx has no {stype!r} storage. Keep the array dense: every operator accepts it.")
-        return self.copy()
+        """A copy whose storage type is ``"default"``, ``"row_sparse"`` or, for a matrix, ``"csr"``."""
+        return self.copy() if stype == self._stype else call(NDArray, OPERATORS["cast_storage"], (self, stype), {})
 
     def reshape(self, *sizes: Any, shape: Any = None, reverse: bool = False) -> NDArray:
         """A view with another shape, given as one tuple or as several sizes. The codes are those of ``nd.reshape``."""
@@ -290,11 +288,12 @@ class NDArray(OperatorMethods, is_kind=True):
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Give the array a zeroed ``grad`` for backward to fill. It is cut off from the graph that made it.
 
-        ``grad_req`` is ``"write"``, ``"add"`` or ``"null"``. The gradient is dense whatever ``stype`` asks for.
+        ``grad_req`` is ``"write"``, ``"add"`` or ``"null"``. ``stype`` is the gradient's, by default the array's.
         """
         if stype not in (None, "default", "row_sparse", "csr"):
             raise UsageError(f"stype must be 'default', 'row_sparse' or 'csr', not {stype!r}.")
-        mark(self, self._zeros_like(), grad_req)
+        kind = self._sparse_types.get(stype or self._stype, NDArray)
+        mark(self, kind._zeros(self.shape, self._type.dtype, self._ctx), grad_req)
 
     @property
     def grad(self) -> Any:
@@ -322,13 +321,16 @@ class NDArray(OperatorMethods, is_kind=True):
         backward([self], [out_grad], retain_graph, train_mode)
 
 
-def unpickle_array(contents: np.ndarray | tuple[tuple[int, ...], np.dtype], ctx: Context) -> NDArray:
+def unpickle_array(
+    contents: np.ndarray | tuple[tuple[int, ...], np.dtype], ctx: Context, stype: str = "default"
+) -> NDArray:
     """The array for what a pickle keeps of one: its values, or the shape and dtype of zeros."""
     try:
         _ = ctx._device
     except OperatorError:  # it was on a GPU that this process lacks
         ctx = Context("cpu")
-    return NDArray._zeros(*contents, ctx) if isinstance(contents, tuple) else NDArray._wrap(upload(contents, ctx), ctx)
+    kind: Any = NDArray._sparse_types.get(stype, NDArray)
+    return kind._zeros(*contents, ctx) if isinstance(contents, tuple) else kind._wrap(upload(contents, ctx), ctx)
 
 
 def _flatten(array: NDArray) -> tuple[tuple[Any], Context]:

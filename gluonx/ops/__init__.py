@@ -38,6 +38,7 @@ from ._registry import one_of as one_of
 from ._registry import parse as parse
 from ._registry import same_shape as same_shape
 from .sampling import DRAWN_BY_POSITION as DRAWN_BY_POSITION
+from .storage import SPARSE_OPERATORS as SPARSE_OPERATORS
 
 # Importing a family declares its operators.
 for _family in pkgutil.iter_modules(__path__):

@@ -43,14 +43,6 @@ def count_in_bins(data: Array, edges: Array, dtype: DType = _INT64) -> Array:
     return jnp.zeros(len(edges) - 1, dtype).at[bins].add(((data >= edges[0]) & (data <= edges[-1])).astype(dtype))
 
 
-@operator(shapes=same_shape)
-def cast_storage(data: Array, stype: str) -> Array:
-    """A copy, for ``"default"``. There is no sparse storage."""
-    if stype != "default":
-        raise ValueError(f"gluonx has no {stype!r} storage. Keep the array dense: every operator accepts it.")
-    return data
-
-
 @operator("contrib.fft")
 def fft(data: Array, compute_size: Hint = None) -> Array:
     """The Fourier transform along the last axis, which doubles: real and imaginary parts alternate."""

@@ -14,11 +14,7 @@ from ._axes import axis_index, positive, valid_shape
 from ._exact import holding
 from ._numbers import convert, working_float
 from ._registry import Array, DType, Hint, Operand, Placement, Scalar, Shape, operator, same_shape
-
-
-def _require_dense(stype: str | None) -> None:
-    if stype not in (None, "default"):
-        raise ValueError(f"stype={stype!r} is not available, as storage is always dense. Leave stype out.")
+from .storage import check_stype
 
 
 @operator()
@@ -30,14 +26,14 @@ def full(shape: Shape, val: Operand, ctx: Placement = None, dtype: DType = FLOAT
 @operator()
 def zeros(shape: Shape, ctx: Placement = None, dtype: DType = FLOAT32, stype: str | None = None) -> Array:
     """An array of ``shape`` filled with 0."""
-    _require_dense(stype)
+    check_stype("stype", stype, shape)
     return full(shape, 0, dtype=dtype)
 
 
 @operator()
 def ones(shape: Shape, ctx: Placement = None, dtype: DType = FLOAT32, stype: str | None = None) -> Array:
     """An array of ``shape`` filled with 1."""
-    _require_dense(stype)
+    check_stype("stype", stype, shape)
     return full(shape, 1, dtype=dtype)
 
 

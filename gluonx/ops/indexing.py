@@ -59,11 +59,12 @@ def embedding(
     input_dim: int | None = None,
     output_dim: int | None = None,
     dtype: Hint = None,
-    sparse_grad: Hint = None,
+    sparse_grad: bool = False,
 ) -> Array:
     """The rows of ``weight``, ``(input_dim, output_dim)``, at the indices ``data``: ``(*data.shape, output_dim)``.
 
-    Indices out of range are clipped. The result has the dtype of ``weight``, whose gradient is always dense.
+    Indices out of range are clipped. The result has the dtype of ``weight``. With ``sparse_grad``, an Executor or a
+    Module gives ``weight`` a row-sparse gradient. An array has the gradient that was attached to it.
     """
     if weight.ndim != 2 or weight.shape != (input_dim or weight.shape[0], output_dim or weight.shape[1]):
         raise ValueError(f"weight must have the shape (input_dim, output_dim), here ({input_dim}, {output_dim}).")

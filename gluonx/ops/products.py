@@ -11,6 +11,7 @@ from jax import lax
 from ._axes import at_least_1d, axis_index
 from ._numbers import convert
 from ._registry import Array, Scalar, Shape, one_of, operator, same_dtype
+from .storage import check_stype
 
 
 def _contract(lhs: Array, rhs: Array, lhs_axis: int, rhs_axis: int, batch: tuple[int, ...] = ()) -> Array:
@@ -43,7 +44,7 @@ def dot(
     ``(*a, k)`` by ``(k, *b)`` gives ``(*a, *b)``, and two vectors give ``(1,)``. With ``transpose_a``, ``lhs`` is
     ``(k, *a)``; with ``transpose_b``, ``rhs`` is ``(*b, k)``.
     """
-    one_of("forward_stype", forward_stype, (None, "default"))
+    check_stype("forward_stype", forward_stype, (lhs.shape[1:] + rhs.shape[1:]) or (1,))
     lhs_axis = axis_index(0 if transpose_a else -1, lhs.ndim)
     rhs_axis = axis_index(-1 if transpose_b else 0, rhs.ndim)
     return at_least_1d(_contract(lhs, rhs, lhs_axis, rhs_axis))

@@ -1,7 +1,7 @@
 """One step of an optimizer on one weight, for users' own ``Optimizer`` subclasses.
 
 Each gives the new weight, which ``out=weight`` writes back, and changes its state arrays in place. A negative bound
-means no clipping.
+means no clipping. With ``lazy_update``, ``nd`` keeps the rows that a row-sparse gradient lacks as they were.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import jax.numpy as jnp
 
 from ._axes import equal_shapes
 from ._layer_inputs import widened
-from ._registry import Array, Hint, Operand, Scalar, Updating, operator
+from ._registry import Array, Operand, Scalar, Updating, operator
 
 _Rule = Callable[..., Updating]
 _NORMS = ("r1", "r2")
@@ -66,6 +66,23 @@ def _correction(beta: Scalar, t: Scalar) -> Array:
     return 1 - beta**t
 
 
+@_rule("sparse.")
+def adagrad_update(
+    weight: Array,
+    grad: Array,
+    history: Array,
+    lr: Scalar,
+    epsilon: Scalar = 1e-7,
+    wd: Scalar = 0,
+    rescale_grad: Scalar = 1,
+    clip_gradient: Scalar = -1,
+) -> Updating:
+    """A step of AdaGrad. All arrays have the weight's shape."""
+    grad = _clip(rescale_grad * grad, clip_gradient)
+    history += grad**2
+    return Updating(weight - lr * (grad / jnp.sqrt(history + epsilon) + wd * weight), {"history": history})
+
+
 @_rule(mixed=True)
 def sgd_update(
     weight: Array,
@@ -74,7 +91,7 @@ def sgd_update(
     wd: Scalar = 0,
     rescale_grad: Scalar = 1,
     clip_gradient: Scalar = -1,
-    lazy_update: Hint = True,
+    lazy_update: bool = True,
 ) -> Updating:
     """A step of gradient descent."""
     return Updating(weight - lr * (_clip(rescale_grad * grad, clip_gradient) + wd * weight), {})
@@ -90,7 +107,7 @@ def sgd_mom_update(
     wd: Scalar = 0,
     rescale_grad: Scalar = 1,
     clip_gradient: Scalar = -1,
-    lazy_update: Hint = True,
+    lazy_update: bool = True,
 ) -> Updating:
     """A step of gradient descent with momentum."""
     mom = momentum * mom - lr * (_clip(rescale_grad * grad, clip_gradient) + wd * weight)
@@ -153,7 +170,7 @@ def adam_update(
     wd: Scalar = 0,
     rescale_grad: Scalar = 1,
     clip_gradient: Scalar = -1,
-    lazy_update: Hint = True,
+    lazy_update: bool = True,
 ) -> Updating:
     """A step of Adam. The caller folds the bias correction into ``lr``."""
     grad = _clip(rescale_grad * grad + wd * weight, clip_gradient)

@@ -7,7 +7,7 @@ from typing import Any
 from .._public_paths import publish as _publish
 from ..nd import REGISTERED as _REGISTERED
 from . import _internal as _internal
-from . import contrib, image, linalg, random
+from . import contrib, image, linalg, random, sparse
 from ._compose import entry_of as entry_of
 from ._compose import make as _make
 from ._evaluate import evaluate as evaluate
@@ -45,7 +45,7 @@ def Custom(*data: Symbol, op_type: str, **kwargs: Any) -> Any:
 
 
 __all__ = ["Custom", "Group", "Symbol", "Variable", "contrib", "fromjson", "image", "linalg", "load", "load_json"]
-__all__ += ["pow", "random", "var", *_export(globals(), "", __name__)]
+__all__ += ["pow", "random", "sparse", "var", *_export(globals(), "", __name__)]
 pow = globals()["power"]
 
 _publish(__name__, globals())

@@ -13,6 +13,7 @@ _RENAMED = {
     "linalg_syevd": "_linalg_syevd",
     "random.multinomial": "_sample_multinomial",
     "random.shuffle": "_shuffle",
+    "sparse.retain": "_sparse_retain",
 }
 
 

@@ -44,6 +44,9 @@ def _attributes(node: Node) -> dict[str, str]:
     return node.options | node.labels | bare
 
 
+_STORAGE_CODES = ("default", "row_sparse", "csr")
+
+
 class Symbol(ArrayMethods):
     """One or more outputs of a graph. Make them with ``var`` and the operators, and ``bind`` them."""
 
@@ -261,7 +264,7 @@ def var(
 ) -> Symbol:
     """A variable: an input or a parameter of a graph. A ``SymbolBlock`` makes its parameter with these settings.
 
-    Other keywords are attributes, and start and end with ``__``. Storage is dense, whatever ``stype`` is.
+    Other keywords are attributes, and start and end with ``__``. ``stype`` is noted as ``__storage_type__``.
     """
     if not isinstance(name, str):
         raise TypeError(f"A variable's name must be a string, not {type(name).__name__}.")
@@ -270,6 +273,9 @@ def var(
             raise ValueError(f"var has no argument {key!r}. Write an attribute of your own as __{key}__.")
     code = None if dtype is None else dtype_label(dtype)
     settings = {"__shape__": shape, "__lr_mult__": lr_mult, "__wd_mult__": wd_mult, "__dtype__": code, "__init__": init}
+    if stype is not None and stype not in _STORAGE_CODES:
+        raise ValueError(f"stype must be one of {', '.join(_STORAGE_CODES)}, not {stype!r}.")
+    settings["__storage_type__"] = None if stype is None else _STORAGE_CODES.index(stype)
     labels = {**(attr or {}), **kwargs, **{key: value for key, value in settings.items() if value is not None}}
     return Symbol([(Node(VARIABLE, name, labels=labels_from(labels)), 0)])
 

@@ -60,19 +60,14 @@ def _above_one(value: Any) -> bool:
 
 
 _refused, _differs, _hint = (functools.partial(Rule, kind) for kind in (Kind.LACKING, Kind.DIFFERENT, Kind.NO_EFFECT))
-_DENSE = "Storage is always dense, and so are gradients."
+_DENSE = "A sparse array takes the memory of a dense one, and a new one above 2 GiB is refused."
 _TUNING = "It only tuned MXNet's speed or storage, and can stay."
 _STORES = "gluon.Trainer kvstore.create"
 _STORE_METHODS = " ".join(f"kvstore.KVStore.{x}" for x in ("push", "pull", "pushpull", "broadcast", "row_sparse_pull"))
 _ITERATORS = "io.CSVIter io.MNISTIter io.ImageRecordIter io.ImageRecordUInt8Iter io.ImageRecordInt8Iter"
 
 RULES = [
-    _refused(
-        "nd.NDArray.tostype F.cast_storage F.zeros nd.ones nd.empty F.dot F.batch_dot test_utils.rand_ndarray",
-        "stype forward_stype",
-        "Storage is always dense. Keep the array so: every operator accepts it.",
-        _is_sparse,
-    ),
+    _refused("F.batch_dot", "forward_stype", "Its result is dense. Leave it out.", _is_sparse),
     _refused(_STORES, "kvstore name", "Use 'dist_sync' to span several processes.", _is_refused_store),
     _refused("gluon.Trainer", "compression_params", "Gradients are never compressed. Leave it out.", _is_set),
     _refused("gluon.HybridBlock.hybridize", "backend backend_opts", "XLA compiles every block. Leave it out.", _is_set),
@@ -94,6 +89,11 @@ RULES = [
         "",
         "It pools over the contexts of its parameters, whatever num_devices is, and weights shards by their size.",
     ),
+    _differs(
+        "nd.sparse.csr_matrix nd.sparse.row_sparse_array nd.sparse.array nd.sparse.zeros nd.sparse.empty", "", _DENSE
+    ),
+    _differs("nd.NDArray.tostype F.cast_storage F.zeros nd.empty", "stype", _DENSE, _is_sparse),
+    _differs("gluon.Parameter gluon.ParameterDict.get sym.var", "stype", "The array is dense.", _is_sparse),
     _differs("random.seed", "", "A seed repeats a gluonx run, but gives other numbers than MXNet's."),
     _differs("gluon.Trainer.save_states", "", "The file is gluonx's own, and MXNet cannot read it."),
     _differs("F.random.multinomial", "", "It normalizes its weights."),
@@ -128,13 +128,8 @@ RULES = [
     _differs("gluon.loss.CTCLoss", "", "A sample that cannot be aligned has loss 0 and no gradient."),
     _differs("gluon.Trainer.step gluon.Trainer.update", "ignore_stale_grad", "It also skips unused layers.", _is_set),
     _hint("gluon.HybridBlock.hybridize gluon.Block.hybridize", " ".join(HINTS), _TUNING),
-    _hint("gluon.nn.Embedding", "sparse_grad", _DENSE, _may_be_set),
-    _hint("gluon.contrib.nn.SparseEmbedding", "", _DENSE),
-    _hint(
-        "gluon.Parameter gluon.ParameterDict.get nd.NDArray.attach_grad sym.var", "stype grad_stype", _DENSE, _is_sparse
-    ),
     _hint("gluon.Trainer", "update_on_kvstore", _TUNING, lambda value: value is not None),
-    _hint("gluon.Trainer optimizer.Optimizer optimizer.create", "lazy_update aggregate_num", _TUNING),
+    _hint("gluon.Trainer optimizer.Optimizer optimizer.create", "aggregate_num", _TUNING),
     _hint(_STORE_METHODS, "priority ignore_sparse", _TUNING),
     _hint("optimizer.LBSGD", "num_epochs", _TUNING),
     _hint(_ITERATORS, "verbose silent ctx device_id shuffle_chunk_size", _TUNING),
@@ -186,7 +181,7 @@ def about_argument(callee: Live, name: str, value: Any) -> Iterator[tuple[Kind, 
                 yield rule.kind, rule.text
     parameter = (_parameters(callee.thing) or {}).get(name)
     if parameter is not None and parameter.annotation == "Hint" and value is not None and value is not False:
-        yield Kind.NO_EFFECT, _DENSE if name == "sparse_grad" else _TUNING
+        yield Kind.NO_EFFECT, _TUNING
 
 
 def refuses_keyword(callee: Live, name: str) -> str | None:
