@@ -152,6 +152,7 @@ def test_a_name_is_reported_with_advice_exactly_if_it_is_absent(tmp_path):
     (tmp_path / "all.py").write_text("\n".join(lines))
     lacking = [x for x in check([tmp_path]).findings if x.kind is Kind.LACKING]
     homes = {path: sys.modules.get(f"gluonx.{path}") or eval(f"mx.{path}") for path, _ in names}
+    homes["rnn"] = mx.contrib.symbolic_rnn  # as the alias has it
     absent = {n for n, (path, name) in enumerate(names, 1) if not _missing.is_supported(homes[path], name)}
     assert {x.line for x in lacking} == absent
     assert [x.name for x in lacking if not x.text] == []
