@@ -15,23 +15,20 @@ from typing import Any, NoReturn
 
 from .._errors import UnsupportedError, UnsupportedMember, unsupported_message
 
-_DENSE = "Storage is always dense: use nd.array and the ordinary operators."
-_BOXES = "Read the file with gluon.data.vision.ImageRecordDataset, whose labels hold the boxes."
+_BOXES = "Use image.ImageDetIter, which reads the same files."
+_DENSE = "Sparse arrays have dense storage: use nd.sparse, tostype() and the ordinary operators."
 _OPERATOR = r"(?:ndarray|symbol)\.(?:\w+\.)?"
 # The first pattern that matches the start of a path gives its advice, which may use the pattern's groups.
 _ADVICE = {
     r"executor_manager|model\.FeedForward": "Use mx.mod.Module.",
-    r"(ndarray|symbol)\.sparse": _DENSE,
     r"(?:util\.)?(is_np_\w+)": r"Use mx.util.\1(), which is always False.",
     r"(util\.)?(use_np|np_|set_np|reset_np|wrap_np)": "There is no NumPy mode. Leave it out, and use the nd operators.",
     r"((ndarray|symbol)\.)?numpy": "Use the nd operators, or jax.numpy inside a hybridized block.",
     # Operators
     _OPERATOR + r"(\w+)_v1": r"Use \1.",
     _OPERATOR + "BatchNormWithReLU": "Use BatchNorm and then relu, or nn.BatchNormReLU.",
-    _OPERATOR + "SparseEmbedding": "Storage is always dense: use Embedding.",
-    _OPERATOR + "DeformablePSROIPooling": "Use contrib.PSROIPooling or contrib.ROIAlign, which take no offsets.",
+    _OPERATOR + "SparseEmbedding": "Use Embedding(sparse_grad=True).",
     _OPERATOR + "RROIAlign": "Sample the rotated regions with GridGenerator and BilinearSampler.",
-    _OPERATOR + "Correlation": "Multiply shifted slices of the two inputs, and average over the channels.",
     _OPERATOR + "IdentityAttachKLSparseReg": "Add the KL penalty on the mean activation to your loss.",
     _OPERATOR + "(count_sketch|hawkesll)": "Write it with jax.numpy inside a hybridized block.",
     _OPERATOR + "backward_": "Call the forward operator under autograd.record(), and then backward().",
@@ -51,15 +48,11 @@ _ADVICE = {
     r"(operator\.\w+Op$|rtc|library|tvmop|torch)": "Use operator.CustomOp, or JAX code inside a hybridized block.",
     r"operator\.\w*[aA]rguments": "Use inspect.signature on the function in nd.",
     r"gluon\.model_zoo\.vision\.alexnet": "Import AlexNet and alexnet from gluon.model_zoo.vision.",
-    r"rnn\.(io\.)?(Bucket|encode_)": "Use contrib.text.vocab.Vocabulary, and a DataLoader with a batch_sampler.",
-    r"rnn\..*checkpoint": "Use save_parameters and load_parameters.",
     r"rnn\..*Conv": "Use the convolutional cells of gluon.contrib.rnn.",
-    "rnn": "Use the layers and cells of gluon.rnn.",
+    r"rnn\..*unroll": "Call the cell's unroll().",
+    "rnn": "gluonx.rnn is gluon.rnn. Use gluonx.contrib.symbolic_rnn, which is also what mxnet.rnn gives.",
     # Data
-    r"io\.(io\.)?ImageDetRecordIter|image\..*ImageDetIter": _BOXES,
-    r"io\..*LibSVMIter": "Storage is always dense: load the file with scikit-learn, and give it to io.NDArrayIter.",
-    r"image\..*(Det|Aug|detection)": "Transform image and boxes in Dataset.transform, with mx.image's functions.",
-    r"contrib\.io": "Loop over the DataLoader itself.",
+    r"io\.(io\.)?ImageDetRecordIter": _BOXES,
     r"contrib\.text\.embedding": "Read the vectors with NumPy, and give them to an Embedding's weight.set_data().",
     r"gluon\.data\.dataloader": "It served MXNet's workers. Give DataLoader num_workers and a batchify_fn.",
     r"test_utils\.get_(mnist|cifar)": "Use the data sets of gluon.data.vision.",
@@ -96,7 +89,7 @@ def mxnet_names() -> tuple[dict[str, list[str]], dict[str, list[str]]]:
 
 
 def advice_for(path: str) -> str:
-    """What to use in place of one of MXNet's names, such as ``ndarray.Correlation`` or ``rnn.LSTMCell``."""
+    """What to use in place of one of MXNet's names, such as ``ndarray.contrib.RROIAlign`` or ``rnn.ConvLSTMCell``."""
     return next((found.expand(text) for start, text in _ADVICE.items() if (found := re.match(start, path))), "")
 
 

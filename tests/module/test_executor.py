@@ -71,7 +71,7 @@ def test_reshaped_and_shared_executors_have_the_same_weights():
     assert other.grad_dict["fc_bias"] is first.grad_dict["fc_bias"]
     with pytest.raises(mx.MXNetError, match="allow_up_sizing"):
         first.reshape(data=(9, 5))
-    with pytest.raises(mx.MXNetError, match="'fc_weight' would change .* partial_shaping"):
+    with pytest.raises(mx.MXNetError, match=r"'fc_weight' would change .* partial_shaping"):
         first.reshape(data=(8, 4))
 
 
