@@ -41,6 +41,7 @@ from ._registry import same_shape as same_shape
 from ._rounding import keeping_nan as keeping_nan
 from ._rounding import rounded as rounded
 from .sampling import DRAWN_BY_POSITION as DRAWN_BY_POSITION
+from .storage import SPARSE_OPERATORS as SPARSE_OPERATORS
 
 # Importing a family declares its operators.
 for _family in pkgutil.iter_modules(__path__):

@@ -26,7 +26,7 @@ PROGRAMS = {
             npx)  # lacking mxnet.npx
         sym = mx.sym
         a, b = G.contrib, np
-        sym.Correlation(), b.Correlation, "mx.mod.Module"  # lacking mxnet.sym.Correlation
+        sym.Pooling_v1(), b.Pooling_v1, "mx.mod.Module"  # lacking mxnet.sym.Pooling_v1
         a.RROIAlign  # lacking mxnet.nd.contrib.RROIAlign
         sym.contrib.hawkesll  # lacking mxnet.sym.contrib.hawkesll
         gx.mod.Module(sym.var("x")).fit()  # lacking mxnet.mod.Module
@@ -42,30 +42,31 @@ PROGRAMS = {
         from mxnet.gluon.nn import *
         from mxnet.image import *
         Embedding(3, 4, sparse_grad=True), Dense(3)  # without effect mxnet.gluon.nn.Embedding(sparse_grad=True)
-        ImageDetIter()  # lacking mxnet.image.ImageDetIter
+        from mxnet.io import *
+        ImageDetIter(), ImageDetRecordIter()  # lacking mxnet.io.ImageDetRecordIter
     """,
     "scopes": """
         def early():
-            return late.Correlation  # lacking mxnet.nd.Correlation
+            return late.Pooling_v1  # lacking mxnet.nd.Pooling_v1
         from mxnet import nd, nd as late
         def shadows(nd):
-            return nd.Correlation
+            return nd.Pooling_v1
         def local():
             from mxnet import sym as s
             nd = other()
-            return nd.Correlation, lambda: s.Correlation  # lacking mxnet.sym.Correlation
-        s.Correlation, [nd.Correlation for nd in x], lambda nd: nd.Correlation
+            return nd.Pooling_v1, lambda: s.Pooling_v1  # lacking mxnet.sym.Pooling_v1
+        s.Pooling_v1, [nd.Pooling_v1 for nd in x], lambda nd: nd.Pooling_v1
         class A:
             nd = None
             def method(self):
-                nd.Correlation  # lacking mxnet.nd.Correlation
+                nd.Pooling_v1  # lacking mxnet.nd.Pooling_v1
         def uses():
             lazy.monitor  # lacking mxnet.monitor
         def loads():
             global lazy
             import mxnet as lazy
         with open(x) as nd:
-            nd.Correlation
+            nd.Pooling_v1
         from mxnet import nd
     """,
     "branches": """
@@ -93,7 +94,7 @@ PROGRAMS = {
             def hybrid_forward(self, G, x):
                 self.body.load("x")  # lacking Dense.load
                 G.BatchNorm(x, cudnn_off=True)  # without effect F.BatchNorm(cudnn_off=True)
-                return G.Correlation(x), G.relu(x), F.Correlation(x), self.save()  # lacking F.Correlation
+                return G.Pooling_v1(x), G.relu(x), F.Pooling_v1(x), self.save()  # lacking F.Pooling_v1
             def __init__(self):
                 self.body = mx.gluon.nn.Dense(3)
                 self.params.get("w", stype="csr")  # without effect ParameterDict.get(stype='csr')
@@ -116,10 +117,13 @@ PROGRAMS = {
         gluon.Trainer(p, "sgd", kvstore="device", compression_params={"type": "none"})
         gluon.Trainer(p, "sgd", {"lazy_update": False})  # without effect mxnet.gluon.Trainer(lazy_update=False)
         store = kv.create("dist_sync")  # different mxnet.kv.create(name='dist_sync')
-        store.rank, store.push(1, x, priority=-1)  # without effect KVStore.push(priority=-1)
+        store.rank, store.push(1, x, priority=-1)  # without effect KVStore.push(priority=...)
         nd.zeros(3, stype="row_sparse"), nd.zeros(3, stype="default")  # lacking mxnet.nd.zeros(stype='row_sparse')
         nd.relu(x, name="a", out=x, fast=True)  # lacking mxnet.nd.relu(fast=...)
-        rnn.LSTMCell(num_hidden=3)  # lacking mxnet.rnn.LSTMCell(num_hidden=3)
+        gluon.rnn.LSTMCell(num_hidden=3)  # lacking mxnet.gluon.rnn.LSTMCell(num_hidden=3)
+        rnn.LSTMCell(num_hidden=3), rnn.FusedRNNCell(3), rnn.ConvGRUCell  # lacking mxnet.rnn.ConvGRUCell
+        import gluonx
+        gluonx.rnn.LSTM(3), gluonx.rnn.encode_sentences, gluonx.rnn.RNNParams  # lacking mxnet.rnn.RNNParams
         gluon.nn.Embedding(3, 4, sparse_grad=False), gluon.data.DataLoader(x, num_workers=0)
     """,
 }
@@ -148,6 +152,7 @@ def test_a_name_is_reported_with_advice_exactly_if_it_is_absent(tmp_path):
     (tmp_path / "all.py").write_text("\n".join(lines))
     lacking = [x for x in check([tmp_path]).findings if x.kind is Kind.LACKING]
     homes = {path: sys.modules.get(f"gluonx.{path}") or eval(f"mx.{path}") for path, _ in names}
+    homes["rnn"] = mx.contrib.symbolic_rnn  # as the alias has it
     absent = {n for n, (path, name) in enumerate(names, 1) if not _missing.is_supported(homes[path], name)}
     assert {x.line for x in lacking} == absent
     assert [x.name for x in lacking if not x.text] == []
@@ -156,9 +161,9 @@ def test_a_name_is_reported_with_advice_exactly_if_it_is_absent(tmp_path):
 
 
 def test_a_name_that_is_added_is_no_longer_reported(tmp_path, monkeypatch):
-    (tmp_path / "a.py").write_text("from mxnet.nd import Correlation")
+    (tmp_path / "a.py").write_text("from mxnet.nd import Pooling_v1")
     assert found(tmp_path)
-    monkeypatch.setitem(vars(mx.nd), "Correlation", mx.nd.relu)
+    monkeypatch.setitem(vars(mx.nd), "Pooling_v1", mx.nd.relu)
     assert not found(tmp_path)
 
 
@@ -182,6 +187,7 @@ def test_every_hint_and_operator_in_the_docs_has_a_rule():
     rare = "a[array] a[mask] bool add mean argmax sort x**0 Deconvolution BatchNorm box_nms ROIAlign Proposal make_loss"
     rows = re.findall(r"^\| [^|`]*`([^`(]+)", MIGRATING.partition("### Operators")[2].partition("###")[0], re.MULTILINE)
     assert {row.rpartition(".")[2] for row in rows} - ruled == {
+        *("norm", "split_and_load", "zeros_like"),
         *rare.split(),
         "potrf",
         "SequenceLast",

@@ -88,6 +88,13 @@ def test_a_module_predicts_without_labels_and_keeps_the_programs_of_each_shape()
     assert not names
 
 
+def test_labels_count_again_after_a_batch_without_them():
+    module = bound(sym.pick(dense(), sym.var("softmax_label")), for_training=False)
+    module.forward(mx.io.DataBatch([nd.array(X[:4])]))
+    module.forward(batch())
+    close(module.get_outputs()[0], (X @ W.T + B)[np.arange(8), Y.astype(int)])
+
+
 def test_binding_again_or_sharing_keeps_the_parameters_and_the_optimizer():
     first, second = bound(classifier(), for_training=False), mx.mod.Module(classifier(), context=TWO)
     first.bind(*SHAPES, force_rebind=True, grad_req="add")
