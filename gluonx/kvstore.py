@@ -13,7 +13,7 @@ import numpy as np
 from . import _processes, autograd, nd
 from ._dtypes import precision_for
 from ._errors import OperatorError, UsageError
-from ._parallel import GlobalArray, replica_devices
+from ._parallel import GlobalArray, replica_devices, sum_of_rows
 from .context import Context
 from .formats import File, name_of, read_states, write_states
 from .nd import NDArray
@@ -69,7 +69,7 @@ class KVStore:
                 if not _processes.agree((name, array.shape, np.dtype(array.dtype))):
                     raise UsageError(f"Key {name!r}, or its shape or dtype, differs between the processes.")
                 array = nd.array(_processes.from_first(array.asnumpy()), array.context, array.dtype)
-            self._stored[name] = [NDArray._wrap(array._value, array.context)]
+            self._stored[name] = [array._wrap(array._value, array.context)]
 
     def push(self, key: Keys, value: Arrays, priority: int = 0) -> None:
         """Sum each key's arrays. The sum replaces its value or, after ``set_optimizer``, is its gradient.
@@ -80,7 +80,11 @@ class KVStore:
         with autograd.pause():
             for name, arrays in self._known(key, value, "push").items():
                 dtype = self._stored[name][0].dtype
-                groups[tuple(x.context for x in arrays)][name] = [x.astype(dtype, copy=False) for x in arrays]
+                arrays = [x.astype(dtype, copy=False) for x in arrays]
+                if all(x.stype == "row_sparse" for x in arrays):
+                    self._take({name: [arrays[0]._wrap(sum_of_rows(arrays, self._is_distributed), arrays[0].context)]})
+                else:
+                    groups[tuple(x.context for x in arrays)][name] = arrays
             for contexts, group in groups.items():
                 devices = replica_devices(contexts, self._is_distributed)
                 with precision_for({arrays[0]._type.dtype for arrays in group.values()}):
@@ -130,7 +134,8 @@ class KVStore:
                 for array, own in zip(arrays, ids * len(arrays), strict=False):
                     rows, part = own.as_in_context(value.context).reshape(-1), nd.zeros_like(value)
                     part[rows] = value[rows]
-                    part.copyto(array)
+                    is_sparse = array.stype == "row_sparse"
+                    (nd.sparse.retain(part, rows) if is_sparse else part).copyto(array)
 
     def _known(self, key: Keys, value: Arrays | None, method: str) -> dict[Key, list[NDArray]]:
         given = _by_key(key, value, method)

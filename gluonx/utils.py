@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from . import nd
-from ._core import Results, SharedKernel, apply, state_of
+from ._core import Results, SharedKernel, SomeRows, apply, runs_at_once, state_of
 from ._errors import UsageError
 from .block import HookHandle
 from .context import Context
@@ -99,7 +99,13 @@ def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite:
     for the device.
     """
     groups: dict[Context, list[NDArray]] = {}
-    for array in arrays:
+    arrays = list(arrays)
+    # A row-sparse gradient is measured and scaled by its rows alone.
+    rows = {
+        i: SomeRows.of(x).padded() for i, x in enumerate(arrays) if isinstance(x._type, SomeRows) and runs_at_once()
+    }
+    values = [nd.array(rows[i].values, x.context, x.dtype) if i in rows else x for i, x in enumerate(arrays)]
+    for array in values:
         groups.setdefault(array.context, []).append(array)
     if not groups:
         raise UsageError("clip_global_norm needs at least one array.")
@@ -113,6 +119,10 @@ def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite:
                 group, apply(NDArray, _SCALED, [norm, float(max_norm), *group], ctx)[0], strict=True
             ):
                 array._write(scaled._value)
+        for i, (indices, _) in rows.items():
+            part = values[i].asnumpy()
+            kept = (part != 0).any(axis=tuple(range(1, part.ndim)))  # MXNet's clipping drops rows of zeros
+            arrays[i]._buffer.write(SomeRows(arrays[i].shape, part.dtype, [(indices[kept], part[kept])]))
     if not check_isfinite:
         return norm
     total = norm.asscalar()

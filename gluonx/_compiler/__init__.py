@@ -4,6 +4,7 @@
 - ``fingerprint`` is equal for jaxprs that compute the same. ``cuts_at_repeats`` and ``steady_first`` find parts
   that do.
 - ``forward_pass`` separates a function's VJP into a forward pass that saves residuals, and a backward pass.
+- ``by_rows`` has a backward pass give a table's gradient as the ``Rows`` that were looked up.
 - ``checkpoint`` is ``jax.checkpoint`` with what XLA needs to really save memory.
 - ``chain_of`` and ``search`` find *schedules*, which say for each run of equations whether backward recomputes it.
   ``checkpointed`` applies one.
@@ -32,6 +33,7 @@ from ._numpy import Inexact, evaluate, largest_array
 from ._overlap import BUCKET_BYTES, overlapped
 from ._repeats import cuts_at_repeats, steady_first
 from ._rewrite import KEPT, LONG_PROGRAM, carry_over, checkpointed, split_by
+from ._rows import Rows, by_rows
 from ._search import Candidate, Segment, Step, search
 from ._split import Environment, Piece, split
 from ._vjp import Mask, forward_pass, scatter

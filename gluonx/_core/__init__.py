@@ -7,6 +7,7 @@
   An operator's exact arithmetic on new shapes runs in NumPy until it is hot (``Warming``).
 - A terminal shows what a long wait is for: ``waiting_for`` a block of code, or a compilation and its ``state_cause``.
 - While recording, each run of a kernel leaves a node on the tape. ``backward`` and ``grad`` walk it.
+  A row-sparse gradient stays ``SomeRows`` until it is read.
 - A ``Trace`` runs code on arrays as a pure function. A ``Program`` is its jaxpr, run as one kernel, and a
   ``ProgramCache`` has one for each set of shapes. Its guards watch the Python state that the code read.
 - ``check_values`` raises on a bad index or the like, at once or when the program that it is in has run.

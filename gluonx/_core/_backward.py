@@ -5,11 +5,14 @@ from __future__ import annotations
 import heapq
 import operator
 from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
+from .._compiler import Rows
 from ..base import MXNetError
 from ._kernel import simple_kernel
 from ._ownership import is_large, write_in_place
 from ._pending import LOCK, Value
+from ._rows import SomeRows
 from ._tape import Entry, Leaf, Node, RendezvousNode, Replayed, Tracked, execute_tracked
 
 _ADD = simple_kernel("accumulate", operator.add)
@@ -65,7 +68,8 @@ def gradients(
 ) -> dict[Entry, Tracked]:
     """The gradient of every leaf reached and every ``wanted`` entry, given the gradients of the ``heads``.
 
-    With ``replaces``, each leaf's old gradient is freed just before its new one is computed.
+    With ``replaces``, each leaf's old gradient is freed just before its new one is computed, and a row-sparse leaf's
+    may be ``SomeRows``.
     """
     entries = [entry for entry, _ in heads]
     nodes = _latest_first(entries, count_uses(entries) if uses is None else uses)
@@ -75,8 +79,17 @@ def gradients(
             known.update(((node, index), value) for index, value in enumerate(node.replay(known)))
     totals: dict[Entry, Tracked] = {}
 
-    def add(entry: Entry, gradient: Tracked) -> None:
-        totals[entry] = execute_tracked(_ADD, (totals[entry], gradient))[0] if entry in totals else gradient
+    def add(entry: Any, gradient: Any) -> None:
+        if type(gradient[0]) is Rows:
+            like = entry[0].grad._type
+            gradient = SomeRows(like.shape, like.dtype, [gradient[0]]), None
+        earlier: Any = totals.get(entry)
+        if replaces and type(gradient[0]) is SomeRows and (earlier is None or type(earlier[0]) is SomeRows):
+            totals[entry] = gradient if earlier is None else (earlier[0] + gradient[0], None)
+        elif earlier is None:
+            totals[entry] = _whole(entry[0], gradient[0]), gradient[1]
+        else:
+            totals[entry] = execute_tracked(_ADD, [(_whole(entry[0], x), e) for x, e in (earlier, gradient)])[0]
 
     for entry, gradient in heads:
         add(entry, gradient)
@@ -100,8 +113,33 @@ def gradients(
     return totals
 
 
-def store(leaf: Leaf, value: Value) -> None:
+def _whole(leaf: Any, value: Value | SomeRows) -> Value:
+    return value.resolve(leaf.grad._ctx) if isinstance(value, SomeRows) else value
+
+
+def _stores_rows(leaf: Leaf, rows: SomeRows) -> bool:
+    """Write or add the rows as they are, unless the gradient has to be whole. Returns whether it did."""
+    with LOCK:
+        grad, earlier = leaf.grad, leaf.grad._type
+        if grad._view is not None:
+            return False
+        if leaf.grad_req == "add" and not grad._is_unallocated():
+            if not isinstance(earlier, SomeRows):
+                return False
+            earlier.merged()  # so that it never outgrows the table
+            rows = earlier + rows
+        grad._buffer.write(rows)
+    return True
+
+
+def store(leaf: Leaf, value: Value | SomeRows) -> None:
     """Write or add one gradient, as the leaf asks."""
+    if not (isinstance(value, SomeRows) and _stores_rows(leaf, value)):
+        _store_whole(leaf, _whole(leaf, value))
+    leaf.fresh, leaf.is_summed = True, False
+
+
+def _store_whole(leaf: Leaf, value: Value) -> None:
     grad = leaf.grad
     if leaf.grad_req != "add":
         grad._write(value)
@@ -111,4 +149,3 @@ def store(leaf: Leaf, value: Value) -> None:
                 grad._write(value)
             elif grad._view or not (is_large(grad._buffer) and write_in_place(grad._buffer, grad._ctx, _ADD, [value])):
                 grad._write(execute_tracked(_ADD, ((grad._local()._read(), None), (value, None)))[0][0])
-    leaf.fresh, leaf.is_summed = True, False

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import jax
 
-from .._compiler import CpuJit, Mask, forward_pass, scatter
+from .._compiler import CpuJit, Mask, by_rows, forward_pass, scatter
 from ._cache import Cache, renamed
 from ._pending import Operand
 from ._types import Compiled, Results, ResultTypes, Shaped
@@ -105,9 +105,12 @@ class Kernel:
         key = (*types, *map(type, types))  # 0 == 0.0, so the classes tell the numbers apart
         return self.variant(key, lambda: self.variant("alone", self._compile_alone, operands).eval_shape(*types))
 
-    def record(self, operands: Sequence[Operand], tracked: Mask) -> Recording:
-        """Run it, and keep what backward needs for the gradients of the ``tracked`` operands."""
-        recorder = self.recorder(operands, tracked)
+    def record(self, operands: Sequence[Operand], tracked: Mask, tables: tuple[int, ...] = ()) -> Recording:
+        """Run it, and keep what backward needs for the gradients of the ``tracked`` operands.
+
+        Of those gradients, the ones at the positions ``tables`` come as ``Rows`` if they can.
+        """
+        recorder = self.recorder(operands, tracked, tables)
         outputs, updates, saved, pullback = recorder(*operands)
         pool = (*operands, *outputs, *saved)
         residuals = [pool[source] for source in pullback.sources]
@@ -116,17 +119,18 @@ class Kernel:
             return _awaited((outputs, updates)), lambda *given: _awaited(backward(*given)), residuals
         return (outputs, updates), backward, residuals
 
-    def recorder(self, operands: Sequence[Shaped | Operand], tracked: Mask) -> Recorder:
+    def recorder(self, operands: Sequence[Shaped | Operand], tracked: Mask, tables: tuple[int, ...] = ()) -> Recorder:
         """The compiled forward program of a recorded call."""
-        return self.variant(tracked, lambda: self._compile_recorder(tracked), operands)
+        key = ("by rows", tracked, tables) if tables else tracked
+        return self.variant(key, lambda: self._compile_recorder(tracked, tables), operands)
 
-    def _compile_recorder(self, tracked: Mask) -> Recorder:
+    def _compile_recorder(self, tracked: Mask, tables: tuple[int, ...]) -> Recorder:
         backward_programs = []  # keeps them alive with the forward program, as ``Pullback`` does not
         twin = self.with_function(self.function)  # this kernel keeps `forward`, so it must not be kept by it
 
         def forward(*values: jax.Array) -> tuple[Sequence[jax.Array], Sequence[jax.Array], list[jax.Array], Pullback]:
             found = forward_pass(twin.function, values, tracked)
-            backward = twin.compile(found.backward, f"{twin.name}_backward")
+            backward = twin.compile(_with_rows(found.backward, tables), f"{twin.name}_backward")
             backward_programs.append(backward)
             return found.outputs, found.updates, found.saved, Pullback(backward, found.sources)
 
@@ -143,6 +147,10 @@ class Kernel:
         return self.variant(
             (tracked, present), lambda: self.with_function(gradients, f"{self.name}_gradient"), operands
         )
+
+
+def _with_rows(backward: Backward, tables: tuple[int, ...]) -> Callable[..., Any]:
+    return (lambda *given: by_rows(lambda: backward(*given), tables)) if tables else backward
 
 
 _FEW_PROGRAMS = 8
@@ -182,7 +190,7 @@ class InlineKernel(Kernel):
     def result_types(self, operands: Sequence[Shaped | Operand]) -> ResultTypes:
         return jax.eval_shape(self.function, *map(_abstract, operands))
 
-    def record(self, operands: Sequence[Operand], tracked: Mask) -> Recording:
+    def record(self, operands: Sequence[Operand], tracked: Mask, tables: tuple[int, ...] = ()) -> Recording:
         # JAX refuses to run both a function and its custom rule in one call, so backward redoes the forward pass.
         def backward(saved: Sequence[jax.Array], heads: Sequence[jax.Array | None]) -> Sequence[jax.Array]:
             found = forward_pass(self.function, saved, tracked)

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import jax
 import numpy as np
 
+from .._compiler import Rows
 from ..context import Context
 from ._array import BaseArray
 from ._buffer import Lazy
@@ -16,6 +17,7 @@ from ._waiting import computed
 
 # Row numbers ``(k,)`` with their values ``(k, ...)``. Repeats add up, and numbers outside the array are padding.
 Part: TypeAlias = "tuple[jax.Array | np.ndarray, jax.Array | np.ndarray]"
+_FEWEST_ROWS = 64
 
 
 class SomeRows(Lazy):
@@ -57,6 +59,16 @@ class SomeRows(Lazy):
                 values = np.add.reduceat(wide, starts).astype(self.dtype, copy=False)
             self.parts, self._is_merged = [(indices, values)], True
         return self.parts[0]  # type: ignore[return-value]
+
+    def padded(self, count: int | None = None) -> Rows:
+        """``merged``, with room for ``count`` rows or for its own. Few lengths are used, as each needs a program."""
+        (indices, values), size = self.merged(), self.shape[0]
+        count = len(indices) if count is None else count
+        spare = min(max(_FEWEST_ROWS, 1 << (count - 1).bit_length()), size) - len(indices)
+        return Rows(
+            np.concatenate([indices, np.full(spare, size)]).astype(np.int32),
+            np.concatenate([values, np.zeros((spare, *self.shape[1:]), self.dtype)]),
+        )
 
     def resolve(self, ctx: Context) -> jax.Array:
         indices, values = self.merged()

@@ -112,7 +112,9 @@ class KernelNode(Node):
 
     def forward(self, operands: Sequence[Operand], wide: bool) -> Results:
         """Run the kernel and keep what backward needs."""
-        results, self.pullback, self.residuals = self.kernel.record(operands, self._tracked())
+        sources = [parent[0] for parent in self.parents if parent is not None] if STATE.trace is None else ()
+        tables = [i for i, source in enumerate(sources) if type(source) is Leaf and source.grad._stype == "row_sparse"]
+        results, self.pullback, self.residuals = self.kernel.record(operands, self._tracked(), tuple(tables))
         self.keep(operands)
         self.wide = wide
         self.width = len(results[0])

@@ -12,6 +12,7 @@ from ._global import GlobalArray, update_globally
 from ._mesh import SPLIT, WHOLE, Devices, have_own_devices, replica_devices, sum_over_devices
 from ._pooling import normalize_pooled, pools
 from ._rendezvous import RendezvousQueue, abandon_rendezvous, end_step
+from ._rows import sum_of_rows
 from ._sliced import Sliced, on_slices
 from ._slicing import Slicing, slicing_of
 from ._together import run_program

@@ -8,6 +8,7 @@ from ._binding import simple_bind as _simple_bind
 from ._executor import Executor
 from ._executor import copy_into as copy_into
 from ._graph import Graph as Graph
+from ._sparse import row_sparse_gradients as row_sparse_gradients
 from ._types import Types as Types
 from ._types import types_in as types_in
 

@@ -8,9 +8,10 @@ from typing import Any
 from .._core import GRAD_REQS
 from .._errors import OperatorError, UsageError
 from ..context import Context
-from ..nd import NDArray
+from ..nd import NDArray, sparse
 from ..symbol import Symbol
 from ._executor import Executor
+from ._sparse import row_sparse_gradients
 from ._types import types_in
 
 
@@ -135,6 +136,9 @@ def simple_bind(
             old, new = shared_buffer.get(name), arrays[name]
             fits = old is not None and (old.shape, old.dtype, old.context) == (new.shape, new.dtype, ctx)
             arrays[name] = shared_buffer[name] = old if fits and old is not None else new
+    for name in row_sparse_gradients(symbol):
+        if buffers.get(name) is None:
+            buffers[name] = sparse.RowSparseNDArray._zeros(*types.variables[name], ctx)
     grads = {
         name: (arrays[name]._zeros_like() if buffers.get(name) is None else buffers[name], req)
         for name, req in _requests(grad_req, symbol.list_arguments()).items()

@@ -12,7 +12,7 @@ from .._dtypes import FLOATS, as_dtype
 from .._errors import OperatorError, UsageError
 from ..base import _as_list
 from ..context import Context
-from ..executor import Executor, Graph, Types, copy_into, refuse_other_contexts, types_in
+from ..executor import Executor, Graph, Types, copy_into, refuse_other_contexts, row_sparse_gradients, types_in
 from ..executor_manager import _split_input_slice
 from ..io import DataDesc
 from ..nd import NDArray
@@ -78,7 +78,7 @@ class DataParallelExecutorGroup:
         self._parameters: dict[str, Parameter] = {}
         self._offered: Mapping[str, Parameter] = {}
         # Marks that are set from now on do not reach it.
-        self._bound = symbol.__copy__()
+        self._bound, self._sparse = symbol.__copy__(), row_sparse_gradients(symbol)
         self._graphs: dict[tuple[str, ...], Graph] = {}
         self._types: Cache[Types] = Cache()
         if shared_group is not None:
@@ -166,7 +166,8 @@ class DataParallelExecutorGroup:
         shape, dtype = types.variables[name]
         parameter = self._parameters.get(name) or self._offered.get(name)
         if parameter is None:
-            parameter = Parameter(name, "null", shape, dtype.type)
+            grad_stype = "row_sparse" if name in self._sparse else "default"
+            parameter = Parameter(name, "null", shape, dtype.type, grad_stype=grad_stype)
             parameter._place([NDArray._zeros(shape, dtype, ctx) for ctx in self.contexts])
         if (parameter.shape, as_dtype(parameter.dtype)) != (shape, dtype):
             raise OperatorError(

@@ -63,8 +63,11 @@ class Dense(HybridBlock):
 class Embedding(HybridBlock):
     """Looks up rows of ``weight``, of shape ``(input_dim, output_dim)``: indices ``(...)`` give ``(..., output_dim)``.
 
-    Indices out of range are clipped. ``sparse_grad`` is accepted, but the gradient is always dense.
+    Indices out of range are clipped. With ``sparse_grad``, the gradient has only the rows that were looked up, and a
+    lazy optimizer leaves the other rows and their state as they are.
     """
+
+    _weight_stype = "default"
 
     def __init__(
         self,
@@ -79,8 +82,9 @@ class Embedding(HybridBlock):
         with checking(self):
             shape = whole("input_dim", input_dim, 0), whole("output_dim", output_dim, 0)
         self._kwargs = {"input_dim": shape[0], "output_dim": shape[1], "dtype": dtype, "sparse_grad": sparse_grad}
+        stypes = {"stype": self._weight_stype, "grad_stype": "row_sparse"} if sparse_grad else {}
         self.weight = self.params.get(
-            "weight", shape=shape, init=weight_initializer, dtype=dtype, allow_deferred_init=True
+            "weight", shape=shape, init=weight_initializer, dtype=dtype, allow_deferred_init=True, **stypes
         )
 
     def hybrid_forward(self, F: Any, x: Any, weight: Any) -> Any:

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 
 from ._axes import equal_shapes
 from ._layer_inputs import widened
-from ._registry import Array, Operand, Scalar, Updating, operator
+from ._registry import Array, Hint, Operand, Scalar, Updating, operator
 
 _Rule = Callable[..., Updating]
 _NORMS = ("r1", "r2")

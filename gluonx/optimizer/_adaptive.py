@@ -75,6 +75,9 @@ class AdaGrad(RuleOptimizer):
         super().__init__(**kwargs)
         self.float_stable_eps = eps
 
+    def _is_lazy(self, index: Any, weight: NDArray) -> bool:
+        return True
+
     def create_state(self, index: Any, weight: NDArray) -> NDArray:
         """The sum of squares, of the weight's shape."""
         return zeros_like(weight, 1)[0]

@@ -157,6 +157,9 @@ class Optimizer(Watched):
     def _keeps_master(self, dtype: Any) -> bool:
         return bool(self.multi_precision) and np.dtype(dtype) in HALVES
 
+    def _has_sparse_weight(self, index: Any, weight: NDArray) -> bool:
+        return "row_sparse" in (weight.stype, getattr(self.param_dict.get(index), "_stype", None))
+
     def _overrides(self, method: str, base: type) -> bool:
         return method in vars(self) or getattr(type(self), method) is not getattr(base, method)
 

@@ -13,13 +13,14 @@ import jax
 import numpy as np
 import optax
 
-from .._compiler import BASIC_OPTIONS
-from .._core import Cache, InSteps, Step, renamed, runs_at_once, update_in_place
+from .._compiler import BASIC_OPTIONS, Rows
+from .._core import Cache, InSteps, SomeRows, Step, renamed, runs_at_once, update_in_place
 from .._dtypes import FLOAT32, precision_for
 from .._errors import UsageError
 from .._streams import STREAMS
 from ..nd import NDArray
 from ._base import Optimizer
+from ._lazy import update_rows
 from ._precision import widen, working_dtype
 
 # What a rule is built from: `lr`, `wd`, how many `buffers` its state has, the `raw_grad`
@@ -49,6 +50,17 @@ class RuleOptimizer(Optimizer):
     # The names of what `_derive` gives, and whether the rule needs a key.
     _derived: ClassVar[tuple[str, ...]] = ()
     _is_random: ClassVar[bool] = False
+    # Whether one row's change depends on the others, as through a norm.
+    _reads_all_rows: ClassVar[bool] = False
+
+    def _is_lazy(self, index: Any, weight: NDArray) -> bool:
+        """Whether it passes over the rows of this weight that a row-sparse gradient lacks, as MXNet's does."""
+        return False
+
+    def _gradient(self, index: Any, weight: NDArray, grad: NDArray) -> jax.Array | Rows:
+        return (
+            SomeRows.of(grad).padded() if grad.stype == "row_sparse" and self._is_lazy(index, weight) else grad._value
+        )
 
     @staticmethod
     def _rule(s: Settings) -> optax.GradientTransformation:
@@ -75,7 +87,9 @@ class RuleOptimizer(Optimizer):
         with precision_for({w._type.dtype for w in weight}):
             operands = self._advance(list(index), weight)
             apply = self._apply(weight, states)
-            update_in_place([*weight, *arrays_of(states)], apply, [g._value for g in grad], operands)
+            update_in_place(
+                [*weight, *arrays_of(states)], apply, list(map(self._gradient, index, weight, grad)), operands
+            )
 
     def _advance(self, indices: list[Any], weights: Sequence[NDArray]) -> Operands:
         """Count an update of these weights, and pack every number that it needs."""
@@ -99,7 +113,7 @@ class RuleOptimizer(Optimizer):
         """The program that updates weights and states like these. ``is_nested`` if another ``jit`` will call it."""
         options = tuple((name, getattr(self, name)) for name in self._options)
         names = ("lr", "wd", *self._derived, "rescale_grad", *self._numbers, *self._bounds)
-        update_one = _update_of_one(self._rule, self._constrain, names, options)
+        update_one = _update_of_one(self._rule, self._constrain, names, options, self._reads_all_rows)
         layout = tuple([(master is not None, len(buffers)) for master, buffers in states])
         kinds = tuple([(weight.shape, weight._type.dtype, each) for weight, each in zip(weights, layout, strict=True)])
         # Under a transformation, JAX takes no compiler options.
@@ -165,16 +179,19 @@ def _update_of_one(
     constrain: Callable[[Settings, jax.Array], jax.Array],
     names: tuple[str, ...],
     options: tuple[tuple[str, Any], ...],
+    reads_all_rows: bool,
 ) -> Callable[..., tuple[jax.Array, list[jax.Array]]]:
     def update_one(
         weight: jax.Array,
-        grad: jax.Array,
+        grad: jax.Array | Rows,
         master: jax.Array | None,
         buffers: list[jax.Array],
         row: jax.Array,
         key: jax.Array | None,
         shared: jax.Array,
     ) -> tuple[jax.Array, list[jax.Array]]:
+        if isinstance(grad, Rows):
+            return update_rows(update_one, reads_all_rows, weight, grad, master, buffers, row, key, shared)
         wide = widen(weight, master)
         grad = grad.astype(wide.dtype)
         values = [*row.astype(wide.dtype), *shared.astype(wide.dtype)]

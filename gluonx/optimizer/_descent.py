@@ -41,12 +41,16 @@ class Momentum(RuleOptimizer):
 class SGD(Momentum):
     """Gradient descent with momentum: ``m = momentum * m - lr * (clip(g) + wd * w)``, then ``w += m``.
 
-    ``lazy_update`` concerns only sparse gradients, and has no effect. Other arguments are those of ``Optimizer``.
+    With ``lazy_update``, rows that a row-sparse gradient lacks keep their values and their momentum. Other
+    arguments are those of ``Optimizer``.
     """
 
     def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
         super().__init__(momentum, **kwargs)
         self.lazy_update = lazy_update
+
+    def _is_lazy(self, index: Any, weight: NDArray) -> bool:
+        return self.lazy_update
 
 
 @register
@@ -56,6 +60,9 @@ class NAG(Momentum):
     With ``d(w) = -lr * (clip(g) + wd * w)``: ``w += momentum**2 * m + (1 + momentum) * d(w)``, and then, with the new
     weight, ``m = momentum * m + d(w)``.
     """
+
+    def _is_lazy(self, index: Any, weight: NDArray) -> bool:
+        return not self.momentum
 
     @staticmethod
     def _rule(s: Settings) -> optax.GradientTransformation:

@@ -30,7 +30,7 @@ class LARS(Momentum):
     The factor is 1 if either norm is 0, and for names in ``param_idx2name`` that end in gamma, beta or bias.
 
     Args:
-        lazy_update: Concerns only sparse gradients, and has no effect.
+        lazy_update: Whether rows that a row-sparse gradient lacks keep their values and their momentum.
         momentum_correction: Whether the momentum so far is rescaled when the learning rate changes.
         **kwargs: The arguments of ``Optimizer``.
     """
@@ -38,6 +38,7 @@ class LARS(Momentum):
     _numbers = ("eta", "eps")
     _derived = ("momentum", "adapts")
     _decayed = ("_weight",)
+    _reads_all_rows = True
 
     def __init__(
         self,
@@ -54,6 +55,9 @@ class LARS(Momentum):
         self.eps = eps
         self.momentum_correction = momentum_correction
         self._last_rates: dict[Any, float] = {}
+
+    def _is_lazy(self, index: Any, weight: NDArray) -> bool:
+        return self.lazy_update
 
     def _derive(self, indices: list[Any], t: np.ndarray) -> Sequence[Any]:
         rate = float(self.learning_rate)
@@ -99,6 +103,7 @@ class LBSGD(Momentum):
     _numbers = ("momentum", "batch_scale")
     _options = ("warmup_strategy", "_has_momentum", "_accumulates")
     _derived = ("is_due", "warmup")
+    _reads_all_rows = True
 
     def __init__(
         self,
@@ -125,6 +130,9 @@ class LBSGD(Momentum):
     @property
     def _accumulates(self) -> bool:
         return bool(self.batch_scale > 1)
+
+    def _is_lazy(self, index: Any, weight: NDArray) -> bool:
+        return not self._accumulates
 
     def create_state(self, index: Any, weight: NDArray) -> Any:
         """The momentum or None; if ``batch_scale`` is over 1, paired with the sum of the gradients not yet used."""

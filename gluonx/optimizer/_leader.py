@@ -45,6 +45,9 @@ class Ftrl(RuleOptimizer):
         self.beta = beta
         self.lr = as_number("learning_rate", learning_rate)
 
+    def _is_lazy(self, index: Any, weight: NDArray) -> bool:
+        return self._has_sparse_weight(index, weight)
+
     def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, ...]:
         """``(z, n)``, each of the weight's shape."""
         return zeros_like(weight, 2)

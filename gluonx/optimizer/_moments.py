@@ -56,8 +56,8 @@ def decoupled_adam(s: Settings) -> optax.GradientTransformation:
 class Adam(Moments):
     """Adam, with running moments ``m`` and ``v`` of ``clip(g + wd * w)``.
 
-    Update ``t`` is ``w -= lr * sqrt(1 - beta2**t) / (1 - beta1**t) * m / (sqrt(v) + epsilon)``. ``lazy_update``
-    concerns only sparse gradients, and has no effect. Other arguments are those of ``Optimizer``.
+    Update ``t`` is ``w -= lr * sqrt(1 - beta2**t) / (1 - beta1**t) * m / (sqrt(v) + epsilon)``. With ``lazy_update``,
+    rows that a row-sparse gradient lacks keep their values and moments. Other arguments are those of ``Optimizer``.
     """
 
     def __init__(
@@ -72,6 +72,9 @@ class Adam(Moments):
         super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
         self.epsilon = epsilon
         self.lazy_update = lazy_update
+
+    def _is_lazy(self, index: Any, weight: NDArray) -> bool:
+        return self.lazy_update
 
     @staticmethod
     def _rule(s: Settings) -> optax.GradientTransformation:

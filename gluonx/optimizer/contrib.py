@@ -31,6 +31,9 @@ class GroupAdaGrad(RuleOptimizer):
         super().__init__(**kwargs)
         self.float_stable_eps = eps
 
+    def _is_lazy(self, index: Any, weight: NDArray) -> bool:
+        return True
+
     def create_state(self, index: Any, weight: NDArray) -> NDArray:
         """The sum of mean squares, ``(rows, 1)``."""
         if weight.ndim != 2:

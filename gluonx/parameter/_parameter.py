@@ -67,7 +67,8 @@ class Parameter(Watched):
         lr_mult, wd_mult: Factors on the optimizer's learning rate and weight decay.
         init: Its own initializer, which wins over the one given to ``Block.initialize``.
         differentiable: False keeps ``grad_req`` at ``"null"`` for good.
-        stype, grad_stype: Accepted for MXNet's sake. Storage is always dense.
+        stype: MXNet's storage type for it. Its arrays are dense.
+        grad_stype: With ``"row_sparse"``, its gradient keeps the rows that were used, and lazy optimizers skip the rest.
     """
 
     _guarded = ("_compile_epoch",)
@@ -272,8 +273,12 @@ class Parameter(Watched):
     def _init_grad(self, replicas: Sequence[NDArray]) -> None:
         with untraced():
             wanted = self._grad_req != "null"
-            self._grad = GlobalArray(data._zeros_like() for data in replicas) if wanted else None
+            self._grad = GlobalArray(map(self._no_gradient, replicas)) if wanted else None
             self._mark(replicas)
+
+    def _no_gradient(self, data: NDArray) -> NDArray:
+        kind = nd.sparse.RowSparseNDArray if self._grad_stype == "row_sparse" else NDArray
+        return kind._zeros(data.shape, data._type.dtype, data.context)
 
     def _mark(self, replicas: Sequence[NDArray]) -> None:
         for data, grad in zip(replicas, self._grad or replicas, strict=True):
@@ -430,7 +435,9 @@ class Parameter(Watched):
             self._data = GlobalArray.copies_of(converted[0], self._ctx_list) if is_common else GlobalArray(converted)
             if self._grad is not None:
                 pairs = zip(self._data, self._grad, strict=True)
-                self._grad = GlobalArray(x._zeros_like() if g._is_unallocated() else g.astype(dtype) for x, g in pairs)
+                self._grad = GlobalArray(
+                    self._no_gradient(x) if g._is_unallocated() else g.astype(dtype) for x, g in pairs
+                )
             self._mark(self._data)
         self._slice()
         self._compile_epoch += 1

@@ -76,6 +76,9 @@ class OptaxUpdate(Transformation):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state | {"_ctx": None})
 
+    def is_lazy(self, index: int, parameter: Parameter) -> bool:
+        return False
+
     def learning_rate(self) -> float:
         path = self._rate_path()
         if not self._members or not any(_RATE_SCHEDULE in other for other in self._leaves):

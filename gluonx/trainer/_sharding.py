@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from .._compiler import Rows
 from .._core import Cache
 from .._dtypes import FLOATS, as_dtype
 from .._errors import UsageError
@@ -62,13 +63,13 @@ class ShardedUpdate:
         self,
         apply: Apply,
         arrays: Sequence[GlobalArray[NDArray]],
-        others: Sequence[GlobalArray[NDArray]],
+        others: Sequence[GlobalArray[NDArray] | Rows],
         operands: object,
     ) -> None:
         """Set ``arrays`` to ``apply(arrays, others, operands)`` in place. Each stays sliced, or stays whole."""
         devices = self.devices
         kept = tuple([array.slicing_on(devices) for array in arrays])
-        values, given = zip(*(array.operand(devices) for array in others), strict=True)
+        values, given = zip(*((x, None) if isinstance(x, Rows) else x.operand(devices) for x in others), strict=True)
         key = apply, kept, given
         program = self._programs.get(key) or self._programs.add(
             key, on_slices(apply, devices, [kept, given], kept, donate_argnums=0)

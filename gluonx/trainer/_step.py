@@ -158,6 +158,8 @@ class CompiledStep:
         if self._is_divided():
             self._check_divisible(traced, arrays, structure, each)
         key = (tuple([parameter.grad_req for parameter in trainer._params]), *contexts)
+        if any(map(trainer._method.is_lazy, range(len(trainer._params)), trainer._params)):
+            raise NeedsLoop("a parameter is updated by the rows of its sparse gradient")
         program: GradientProgram | None = traced.derived.get(key)
         if program is None:
             program = traced.derived[key] = self._new_program(traced, contexts)

@@ -10,7 +10,8 @@ import jax
 import numpy as np
 
 from .. import _processes
-from .._core import Leaf, Watched, bounded_jit, computed, fails_late
+from .._compiler import Rows
+from .._core import Leaf, SomeRows, Watched, bounded_jit, computed, fails_late
 from .._dtypes import precision_for
 from .._errors import UsageError
 from .._parallel import (
@@ -21,6 +22,7 @@ from .._parallel import (
     have_own_devices,
     replica_devices,
     slicing_of,
+    sum_of_rows,
     update_globally,
 )
 from ..context import Context, current_context
@@ -276,7 +278,13 @@ class Trainer(Watched):
                 # What an update has used is never summed again, but gradients that were written by hand are.
                 if fresh or index not in self._ever_updated:
                     parts[index] = fresh or param.list_grad()
-        if indices := self._in_any_process(list(parts)):
+        indices = self._in_any_process(list(parts))
+        for index in filter(self._has_rows, indices):
+            param = self._params[index]
+            rows = sum_of_rows(parts.get(index) or _no_gradient(param), self._distributed)
+            for grad in param._grad:
+                grad._buffer.write(rows)
+        if indices := [index for index in indices if not self._has_rows(index)]:
             params = [self._params[index] for index in indices]
             devices = replica_devices(common_contexts(params), self._distributed)
             with precision_for({param._data[0]._type.dtype for param in params}):
@@ -317,6 +325,23 @@ class Trainer(Watched):
             return [
                 GlobalArray(_no_gradient(p) if i in owed else p._grad[:1]) for i, p in zip(indices, params, strict=True)
             ]
+        by_rows = {}
+        for index in filter(self._has_rows, indices):
+            param = self._params[index]
+            rows = sum_of_rows(_fresh_grads(param) or _no_gradient(param), everywhere, gradients == "mean")
+            by_rows[index] = GlobalArray([param._grad[0]._wrap(rows, contexts[0])])
+        params = [self._params[index] for index in indices if index not in by_rows]
+        wholes = iter(self._sums(params, contexts, gradients, everywhere) if params else ())
+        return [by_rows.get(index) or next(wholes) for index in indices]
+
+    def _has_rows(self, index: int) -> bool:
+        """Whether the parameter's gradient is row-sparse, and its rows matter. Dense sums are faster where not."""
+        param = self._params[index]
+        return self._method.is_lazy(index, param) if self._method.compiles else param._grad[0].stype == "row_sparse"
+
+    def _sums(
+        self, params: list[Parameter], contexts: list[Context], gradients: str, everywhere: bool
+    ) -> list[GlobalArray[NDArray]]:
         devices = replica_devices(contexts if gradients == "sum" else contexts[:1], everywhere)
         slicings = [slicing_of(param._data[0]._type, devices.size) if self._shard else None for param in params]
         with precision_for({param._data[0]._type.dtype for param in params}):
@@ -397,9 +422,13 @@ class Trainer(Watched):
         devices = replica_devices(params[0]._ctx_list, self._distributed)
         sharded = self._sharded_on(devices)
         with precision_for({weight._type.dtype for weight in weights}):
+            lazy = map(self._method.is_lazy, indices, params)
+            given: list[Any] = [
+                SomeRows.of(x[0]).padded() if is_lazy else x for x, is_lazy in zip(grads, lazy, strict=True)
+            ]
             if sharded and self._shard == "parameters":
-                grads = [_keep_sliced(param, grad, devices) for param, grad in zip(params, grads, strict=True)]
-            values = self._computed(grads, devices)
+                given = [_keep_sliced(param, grad, devices) for param, grad in zip(params, given, strict=True)]
+            values = self._computed(given, devices, weights[0].context)
             scaler = self._amp_loss_scaler
             if scaler is not None and scaler._overflowed(bool(_all_finite(values).addressable_data(0))):
                 return
@@ -411,7 +440,7 @@ class Trainer(Watched):
                     operands = operands._replace(loss=np.asarray(total, operands.numbers.dtype))
                 arrays = [*(param._data for param in params), *(GlobalArray([state]) for state in states)]
                 if sharded:
-                    sharded.run(apply, arrays, [*grads, *(param._data for param in idle)], operands)
+                    sharded.run(apply, arrays, [*given, *(param._data for param in idle)], operands)
                 else:
                     values += [GlobalArray(param._data[:1]).read(devices) for param in idle]
                     update_globally(devices, arrays, apply, values, operands)
@@ -421,12 +450,13 @@ class Trainer(Watched):
         for param in params:
             param._data.equalize(devices)
 
-    def _computed(self, grads: list[GlobalArray[NDArray]], devices: Devices) -> list[jax.Array]:
+    def _computed(self, grads: list[GlobalArray[NDArray] | Rows], devices: Devices, ctx: Context) -> list[Any]:
         """The gradients' values, once it is sure that they can be computed. An update cannot be taken back."""
-        values = [grad.operand(devices)[0] for grad in grads]
+        values = [grad if isinstance(grad, Rows) else grad.operand(devices)[0] for grad in grads]
         try:
-            for value in values if fails_late(grads[0][0].context) else ():
-                computed(value)
+            for value in values if fails_late(ctx) else ():
+                if not isinstance(value, Rows):
+                    computed(value)
         except jax.errors.JaxRuntimeError:
             for leaf in self._leaves():
                 leaf.grad._write_zeros()
@@ -506,7 +536,7 @@ class Trainer(Watched):
 
 
 def _are_all_finite(values: list[jax.Array]) -> jax.Array:
-    return jax.numpy.stack([jax.numpy.isfinite(value).all() for value in values]).all()
+    return jax.numpy.stack([jax.numpy.isfinite(value).all() for value in jax.tree.leaves(values)]).all()
 
 
 _all_finite = bounded_jit(_are_all_finite)
@@ -537,9 +567,11 @@ def _fresh_grads(param: Any) -> list[NDArray]:
     return [grad for shard, grad in zip(param._data, param._grad, strict=True) if shard._fresh_grad]
 
 
-def _keep_sliced(param: Parameter, total: GlobalArray[NDArray], devices: Devices) -> GlobalArray[NDArray]:
+def _keep_sliced(param: Parameter, total: GlobalArray[NDArray] | Rows, devices: Devices) -> GlobalArray[NDArray] | Rows:
     """Leave only slices of a parameter, and of its gradients, whose sum is ``total``. Gives that sum."""
     param._data.slice(devices)
+    if isinstance(total, Rows):
+        return total
     if not total.slicing_on(devices):
         total = GlobalArray([NDArray._wrap(total[0]._value, total[0].context)])
         total.slice(devices)

@@ -42,6 +42,12 @@ class OptimizerUpdate:
         optimizer = self.optimizer
         return isinstance(optimizer, RuleOptimizer) and not any(optimizer._overrides(m, RuleOptimizer) for m in methods)
 
+    def is_lazy(self, index: int, parameter: Parameter) -> bool:
+        """Whether ``prepare``'s program takes this parameter's gradient as rows, and updates only those."""
+        if not parameter._grad or parameter._grad[0].stype != "row_sparse" or not self.compiles:
+            return False
+        return bool(self.optimizer._is_lazy(*self._keys_of([index]), parameter._data[0]))
+
     def learning_rate(self) -> float:
         return self.optimizer.learning_rate
 

@@ -28,7 +28,8 @@ def evaluate(mx, expression):
     """The storage type, dtype, values and parts of an expression's result."""
     nd, d = mx.nd, mx.nd.array([[0, 1, 0], [0, 0, 0], [2, 0, 3]])
     g = nd.sparse.row_sparse_array(([[1, 2, 3], [0, 0, 0]], [0, 1]), shape=(3, 3))
-    names = dict(mx=mx, np=np, nd=nd, S=nd.sparse, d=d, g=g, c=d.tostype("csr"), r=d.tostype("row_sparse"))
+    names = {"mx": mx, "np": np, "nd": nd, "S": nd.sparse, "d": d, "g": g}
+    names.update(c=d.tostype("csr"), r=d.tostype("row_sparse"))
     result = eval(expression, names)
     parts = {"csr": ("data", "indices", "indptr"), "row_sparse": ("data", "indices")}.get(result.stype, ())
     arrays = [result, *(getattr(result, part) for part in parts)]

@@ -8,7 +8,9 @@ from ...nn import Embedding, Init
 
 
 class SparseEmbedding(Embedding):
-    """``Embedding`` under another name, since the weight and its gradient are always stored densely."""
+    """``Embedding(sparse_grad=True)``, for which ``Ftrl`` is lazy too. Its weight is stored densely."""
+
+    _weight_stype = "row_sparse"
 
     def __init__(
         self, input_dim: int, output_dim: int, dtype: Any = "float32", weight_initializer: Init = None, **kwargs: Any
