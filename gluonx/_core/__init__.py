@@ -18,9 +18,10 @@
 """
 
 from ._array import BaseArray, context_of, upload
+from ._backward import count_uses
 from ._buffer import Buffer, Lazy, OnHost, fails_late
 from ._cache import Cache, bounded_jit, renamed
-from ._call import as_number, call, described, expose, fit_numbers, write_out
+from ._call import OperatorKernel, as_number, call, described, expose, fit_numbers, write_out
 from ._deferred import Deferred, DeferredInitializationError
 from ._differentiate import GRAD_REQS, backward, copy_to, grad, mark
 from ._dispatch import apply, apply_in_place, apply_one, draw_keys, tracked_on, update_in_place
@@ -69,6 +70,7 @@ from ._tape import (
     Entry,
     KernelNode,
     Leaf,
+    MoveNode,
     RendezvousNode,
     Tracked,
     execute,
@@ -81,6 +83,7 @@ from ._tape import (
     untracked,
 )
 from ._taped import Taped, for_jax
+from ._timing import TIMERS
 from ._trace import Owner, Trace, TraceSettings, owners_of, untraced
 from ._types import Results, ResultTypes
 from ._waiting import computed, wait_for_all

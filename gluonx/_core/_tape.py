@@ -12,9 +12,10 @@ import numpy as np
 from .._dtypes import FLOATS, WIDE
 from .._errors import OperatorError
 from ._forks import adoptable, is_cut_off
-from ._kernel import Backward, Kernel, simple_kernel
+from ._kernel import Backward, Kernel, SharedKernel, simple_kernel
 from ._pending import Operand, Pending, Task, Value, current, linking, settled
 from ._state import STATE
+from ._timing import TIMERS
 from ._types import Results, Shaped
 
 if TYPE_CHECKING:
@@ -121,6 +122,12 @@ class KernelNode(Node):
         return results
 
     def backward(self, heads: Sequence[Value | None]) -> Sequence[Value | None]:
+        if TIMERS:
+            is_operator = isinstance(self.kernel, SharedKernel)
+            return TIMERS[0](f"_backward_{self.kernel.name}", is_operator, lambda: self._pull_back(heads))
+        return self._pull_back(heads)
+
+    def _pull_back(self, heads: Sequence[Value | None]) -> Sequence[Value | None]:
         if self.wide:
             with jax.enable_x64(True):
                 return self.pullback(self.residuals, heads)
@@ -304,6 +311,12 @@ def execute(
 
 
 def _run(kernel: Kernel, operands: Sequence[Operand], node: KernelNode | None, wide: bool) -> Results:
+    if TIMERS:
+        return TIMERS[0](kernel.name, isinstance(kernel, SharedKernel), lambda: _run_now(kernel, operands, node, wide))
+    return _run_now(kernel, operands, node, wide)
+
+
+def _run_now(kernel: Kernel, operands: Sequence[Operand], node: KernelNode | None, wide: bool) -> Results:
     if not wide:
         return kernel.run(operands) if node is None else node.forward(operands, wide)
     require_wide_types(kernel.name, operands)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from types import ModuleType
 
+from .. import autograd, symbol
 from . import _missing
 
 # Paths not listed here are the same in gluonx. A longer path follows the longest key that starts it.
@@ -87,6 +88,8 @@ def link() -> None:
             _register(f"gluonx.{path}", module)
     for short, path in SHORT_NAMES.items():
         _register(f"gluonx.{short}", sys.modules[f"gluonx.{path}"])
+    # It makes a graph, which autograd is too low a layer to know of.
+    vars(autograd)["get_symbol"] = symbol.get_symbol
     _register("gluonx.ndarray._internal", sys.modules["gluonx.nd._internal"])
 
 

@@ -26,6 +26,7 @@ from ._nodes import refuse_unsupported as refuse_unsupported
 from ._nodes import states_of as states_of
 from ._nodes import usual_initializer as usual_initializer
 from ._nodes import with_subgraphs as with_subgraphs
+from ._recorded import get_symbol as get_symbol
 from ._symbol import Group, Symbol, load, load_json, var
 from ._text import declared_shape as declared_shape
 from ._text import from_text as from_text
