@@ -40,6 +40,8 @@ parity: $(VENV)/.test $(MXNET_VENV)/.installed
 	$(MXNET_VENV)/bin/python -m tests.formats.record
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_names
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_operators
+	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_stars
+	$(MXNET_VENV)/bin/python -m tests.sparse.scenes
 	XLA_FLAGS="$(XLA_FLAGS)" GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
 
 # Train random networks by every compiled route, and compare with the imperative runs. It takes hours on two cores.

@@ -10,7 +10,7 @@ import sys
 
 import jax
 
-from . import __version__, block, compat, distributed, enable_compilation_cache
+from . import __version__, block, compat, context, distributed, enable_compilation_cache
 
 
 def main() -> None:
@@ -29,6 +29,9 @@ def main() -> None:
         help="such as 2GiB or min, for the activations of each outermost hybridized Block and each Module that has none",
     )
     parser.add_argument(
+        "--virtual-gpus", metavar="N", type=int, help="have gpu(0) to gpu(N - 1) be CPU devices, and use no real GPU"
+    )
+    parser.add_argument(
         "--check",
         nargs="+",
         action="extend",
@@ -38,7 +41,7 @@ def main() -> None:
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="script.py [args]", help="what to run")
     options = parser.parse_args()
     if options.check:
-        if options.command or options.is_module or options.cache or options.no_cache or options.memory_budget:
+        if any(value not in (None, False, []) for name, value in vars(options).items() if name != "check"):
             parser.error("--check takes only files and folders, and runs nothing")
         try:
             status = compat.report_on(options.check)
@@ -54,6 +57,10 @@ def main() -> None:
         block.set_default_budget(options.memory_budget)
     except ValueError as error:
         parser.error(str(error))
+    if options.virtual_gpus is not None:
+        if options.virtual_gpus < 1:
+            parser.error("--virtual-gpus needs a number from 1")
+        context._use_virtual_gpus(options.virtual_gpus)
     if "GLUONX_COORDINATOR" in os.environ:
         distributed.initialize()
     if options.no_cache:

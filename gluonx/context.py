@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import os
 from contextvars import ContextVar
 from typing import Any, ClassVar
 
@@ -12,6 +13,8 @@ import jax
 from ._errors import OperatorError
 
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
+
+_VIRTUAL_GPUS = "GLUONX_VIRTUAL_GPUS"
 
 
 class _WithDefault(type):
@@ -56,6 +59,11 @@ class Context(metaclass=_WithDefault):
     def _device(self) -> Any:
         return _device_of(self.device_type, self.device_id)
 
+    @property
+    def _is_gpu(self) -> bool:
+        """Whether its device really is one."""
+        return self.device_type == "gpu" and not _virtual_gpus()
+
     def empty_cache(self) -> None:
         """A performance hint without effect: JAX manages device memory."""
 
@@ -83,7 +91,21 @@ class Context(metaclass=_WithDefault):
 _entered: ContextVar[tuple[Context, ...]] = ContextVar("contexts", default=(Context("cpu"),))
 
 
+def _virtual_gpus() -> int:
+    return int(os.environ.get(_VIRTUAL_GPUS, 0))
+
+
+def _use_virtual_gpus(count: int) -> None:
+    """Have ``gpu(i)`` mean a CPU device, here and in the processes that this one starts. JAX must not have started."""
+    devices = max(count, jax.config.values["jax_num_cpu_devices"])
+    os.environ.update({_VIRTUAL_GPUS: str(count), "JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"})
+    jax.config.update("jax_num_cpu_devices", devices)
+    jax.config.update("jax_platforms", "cpu")
+
+
 def _local_devices(backend: str) -> list[Any]:
+    if backend == "gpu" and (count := _virtual_gpus()):
+        return _local_devices("cpu")[:count]
     try:
         return jax.local_devices(backend=backend)
     except RuntimeError:
@@ -98,6 +120,8 @@ def _device_of(device_type: str, device_id: int) -> Any:
     devices = _local_devices("gpu")
     if 0 <= device_id < len(devices):
         return devices[device_id]
+    if _virtual_gpus():
+        raise OperatorError(f"gpu({device_id}) is not among the {len(devices)} virtual GPUs. Raise --virtual-gpus.")
     cure = (
         f"JAX sees only {len(devices)}; check CUDA_VISIBLE_DEVICES"
         if devices
@@ -107,7 +131,7 @@ def _device_of(device_type: str, device_id: int) -> Any:
 
 
 def _context_of(device: Any) -> Context:
-    kind = "cpu" if device.platform == "cpu" else "gpu"
+    kind = "gpu" if device.platform != "cpu" or (_virtual_gpus() and device in _local_devices("gpu")) else "cpu"
     return Context(kind, _local_devices(kind).index(device))
 
 
@@ -144,8 +168,12 @@ def num_gpus() -> int:
 
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
-    """The free and the total bytes of the memory that JAX may use on one GPU."""
+    """The free and the total bytes of the memory that JAX may use on one GPU. A virtual one shares the machine's."""
     stats = gpu(device_id)._device.memory_stats()
+    if _virtual_gpus():
+        total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _virtual_gpus()
+        used = sum(array.nbytes for array in jax.live_arrays() if array.devices() == {gpu(device_id)._device})
+        return max(total - used, 0), total
     return stats["bytes_limit"] - stats["bytes_in_use"], stats["bytes_limit"]
 
 

@@ -22,7 +22,7 @@ def is_on_host(array: object) -> bool:
     """Whether ``array`` has its value in main memory, and no trace or tape needs to see what is done with it."""
     if STATE.trace is not None or not isinstance(array, BaseArray):
         return False
-    return array._ctx.device_type != "gpu" and array._is_known() and not (STATE.recording and live(array._entry))
+    return not array._ctx._is_gpu and array._is_known() and not (STATE.recording and live(array._entry))
 
 
 def from_host(value: np.ndarray, like: A) -> A:

@@ -117,7 +117,7 @@ class Program:
         # As on the tape, what only a discarded result used gets no gradient, rather than one of zeros.
         self.unreached = {i for i in range(self.given + len(self.captures)) if not reached[i]} - set(self.updated)
         self.derived: dict[Hashable, Any] = {}  # what other parts have made of this very program
-        self._make_kernel(lean(self.jaxpr, ctx.device_type != "gpu") if STATE.recording and outer is None else None)
+        self._make_kernel(lean(self.jaxpr, not ctx._is_gpu) if STATE.recording and outer is None else None)
 
     def share_code(self, changing: Collection[int], is_quick: bool) -> None:
         """Take the kernels of any living programs that compute the same, or a part of it.
@@ -128,7 +128,7 @@ class Program:
         layout = (self.given, self.returned, *self.assigned, None, *self.updated, self.draws)
         self.derived = {}
         self.kernel = shared(self.kernel.quick(is_quick), self.jaxpr, self._ctx.device_typeid, STATE.recording, layout)
-        if self._ctx.device_type == "gpu" or self.pooled or self.jaxpr.effects:
+        if self._ctx._is_gpu or self.pooled or self.jaxpr.effects:
             return
         inputs = self.jaxpr.jaxpr.invars[: self.given]
         steady = [var for position, var in enumerate(inputs) if position not in changing]
@@ -150,7 +150,7 @@ class Program:
             return results[:boundary], results[boundary:]
 
         gains = self.recomputes or tied or any(map(has_cpu_rules, self.jaxpr.jaxpr.eqns))
-        options = CPU_OPTIONS if gains and self._ctx.device_type != "gpu" else None
+        options = CPU_OPTIONS if gains and not self._ctx._is_gpu else None
         waits = any(map(calls_back, self.jaxpr.jaxpr.eqns))
         self.kernel = Kernel(self.name, run, self.wide, options, waits)
 

@@ -104,7 +104,7 @@ class ProgramCache:
             is_quick = bool(QUICK_OPTIONS) and self._traces > _USUAL_TRACES and "scopes" not in given
             if variants:  # the same shapes, so probably the same code
                 is_quick = variants[0].program.kernel.is_quick
-            program.share_code(changing, is_quick and ctx.device_type != "gpu")
+            program.share_code(changing, is_quick and not ctx._is_gpu)
             shapes = ", ".join(str(shape) for shape, _ in types)
             state_cause(self._name, f"{changes[0]} has changed" if changes else f"first call with shapes {shapes}")
             if variants and variants[0].calls <= _FEW_CALLS and "_compile_epoch" not in changes[0]:

@@ -232,7 +232,7 @@ _TRACE = _TapeTrace()
 def _handed_over(array: BaseArray) -> jax.Array:
     value = share(array._value)
     # `unsafe_buffer_pointer` would wait for it while holding the GIL, which a convolution needs.
-    if has_called_onednn() and array._ctx.device_type != "gpu" and not isinstance(value, jax.core.Tracer):
+    if has_called_onednn() and not array._ctx._is_gpu and not isinstance(value, jax.core.Tracer):
         with contextlib.suppress(jax.errors.JaxRuntimeError):  # it raises again when it is read
             value.block_until_ready()
     return value

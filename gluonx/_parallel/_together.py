@@ -45,7 +45,7 @@ def _resolve(members: list[Member], group: list[Context], everywhere: bool) -> S
     if as_one:
         return devices_of(*group).run(first.kernel, operands)
     # Each device needs executables of its own, and the CPU's devices share its cores anyway.
-    places = [group[0] if ctx.device_type == group[0].device_type == "cpu" else ctx for ctx in contexts]
+    places = [ctx if ctx._is_gpu or group[0]._is_gpu else group[0] for ctx in contexts]
     there = [_moved(*each) for each in zip(operands, contexts, places, strict=True)]
     cut = [_cut(program) for program in programs]
     results = run_in_lockstep(cut, there, lambda parts: pool_now(parts, places, group[0], everywhere))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -9,11 +10,13 @@ from types import ModuleType
 
 import numpy as np
 
-from . import _paths, _pickles
+from . import _paths, _pickles, _stars
 
 __all__ = ["MXNET_VERSION", "install"]
 
 MXNET_VERSION = "1.9.1"
+# MXNet needed none of these, so a script that asks for a DEBUG log does not mean theirs.
+_LIBRARIES = ("jax", "jaxlib", "absl", "PIL", "loky")
 _NUMPY_ALIASES = {
     **{kind.__name__: kind for kind in (int, float, complex, str, object)},
     **{"float_": np.float64, "NaN": np.nan, "Inf": np.inf, "infty": np.inf},
@@ -36,7 +39,8 @@ def report_on(paths: Sequence[str]) -> int:
 def install() -> None:
     """Make ``import mxnet`` give gluonx in this process, reporting version 1.9.1. Calling it again is harmless.
 
-    It also puts back the aliases, such as ``numpy.float``, that the NumPy of MXNet's time had.
+    It also puts back the aliases, such as ``numpy.float``, that the NumPy of MXNet's time had, and keeps JAX's
+    messages below ``WARNING`` out of the log, unless its logger has been given a level.
     """
     present = sys.modules.get("mxnet")
     if present is not None and not getattr(present, "__gluonx__", False):
@@ -49,7 +53,6 @@ def install() -> None:
     public = {name: value for name, value in vars(gluonx).items() if not name.startswith("_")}
     vars(mxnet).update(
         public,
-        __all__=[name for name in gluonx.__all__ if name in public],
         __file__=gluonx.__file__,
         __getattr__=vars(gluonx)["__getattr__"],
         __gluonx__=True,
@@ -58,6 +61,9 @@ def install() -> None:
         __version__=MXNET_VERSION,
     )
     sys.modules["mxnet"] = mxnet
+    _stars.link(mxnet)
+    for log in map(logging.getLogger, _LIBRARIES):
+        log.setLevel(log.level or logging.WARNING)
     for name, module in list(sys.modules.items()):
         if name.startswith("gluonx."):
             sys.modules["mxnet" + name.removeprefix("gluonx")] = module

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import functools
 import inspect
+import pkgutil
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.machinery import ModuleSpec
 from importlib.resources import files
 from types import FrameType, ModuleType
@@ -17,6 +19,8 @@ from .._errors import UnsupportedError, UnsupportedMember, unsupported_message
 
 _DENSE = "Sparse arrays have dense storage: use nd.sparse, tostype() and the ordinary operators."
 _BOXES = "Read the file with gluon.data.vision.ImageRecordDataset, whose labels hold the boxes."
+# From Python 3.12 on, a star import is an intrinsic.
+_IMPORTING = ("IMPORT_FROM", "IMPORT_STAR", "CALL_INTRINSIC_1")
 _OPERATOR = r"(?:ndarray|symbol)\.(?:\w+\.)?"
 # The first pattern that matches the start of a path gives its advice, which may use the pattern's groups.
 _ADVICE = {
@@ -42,7 +46,6 @@ _ADVICE = {
     r".*(quantiz|calibrate_)": "There is no int8 inference. For 16 bits, use cast() or contrib.amp.",
     r".*(to_dlpack_for_write|\.DL[A-Z])": "Values are read-only outside. Use to_dlpack_for_read or from_dlpack.",
     # Blocks and graphs
-    r"autograd\.get_symbol": "Call the block on sym.var('data'), or export it.",
     r"contrib\.autograd": "Use mx.autograd.",
     r"contrib\.amp\..*convert_": "Make a gluon.SymbolBlock, and give it to amp.convert_hybrid_block.",
     r"contrib\.amp\..*list": "Use amp.list_lp16_ops and amp.list_fp32_ops.",
@@ -72,7 +75,7 @@ _ADVICE = {
     r"optimizer\..*NDabs": "Use nd.abs.",
     r"contrib\.tensorboard": "Write the metrics with tensorboardX's SummaryWriter.",
     "notebook": "Plot the metrics with Matplotlib.",
-    "profiler": "Use jax.profiler.",
+    "profiler": "There are no servers to profile. Leave it out.",
     r"log\b": "Use Python's logging module.",
     r"error|base\.(Not|register_error)": "Catch mx.MXNetError.",
     r"runtime|libinfo|util\.get_cuda": "Use mx.num_gpus(), jax.devices() or jax.print_environment_info().",
@@ -108,7 +111,7 @@ def _refuse(path: str) -> NoReturn:
 
 
 class _AbsentClass(type):
-    """A class that can be imported, subclassed and tested for, but has no instances or members."""
+    """A class or function that can be imported, subclassed and tested for, but has no calls or members."""
 
     _path: str
 
@@ -127,25 +130,25 @@ def _stand_in(path: str) -> type:
 
 
 def _look_up(path: str, caller: FrameType) -> type:
-    """Libraries import many classes that a given program never uses, so those get a stand-in. All else is refused."""
-    name = path.rpartition(".")[2]
-    importing = dis.opname[caller.f_code.co_code[caller.f_lasti]] == "IMPORT_FROM"
-    if importing and name.lstrip("_")[:1].isupper():
+    """Programs import much that they never use, so an import gets a stand-in. Any other look-up is refused."""
+    if dis.opname[caller.f_code.co_code[caller.f_lasti]] in _IMPORTING:
         return _stand_in(path)
-    if importing:  # It would replace an AttributeError's message with its own.
-        raise ImportError(_message(path))
     _refuse(path)
 
 
 class _Absent:
-    """A module's ``__getattr__``. ``paths`` gives MXNet's path for each name."""
+    """A module's ``__getattr__``. ``paths`` gives MXNet's path for each name, and ``sources`` where one really is."""
 
     def __init__(self, module: str) -> None:
         self.module = module
         self.paths: dict[str, str] = {}
+        self.sources: dict[str, str] = {}
         self.whole: str | None = None
 
     def __call__(self, name: str) -> Any:
+        if name in self.sources:
+            with contextlib.suppress(ImportError, AttributeError):
+                return pkgutil.resolve_name(self.sources[name])
         if name in self.paths:
             return _look_up(self.paths[name], sys._getframe(1))
         if self.whole is not None and not name.startswith("__"):
@@ -167,6 +170,12 @@ def explain_module(module: ModuleType, path: str, names: Iterable[str]) -> None:
     absent = vars(module).setdefault("__getattr__", _Absent(module.__name__))
     for name in names:
         absent.paths.setdefault(name, f"{path}.{name}".lstrip("."))
+
+
+def offer(module: ModuleType, path: str, sources: Mapping[str, str]) -> None:
+    """Let each of these names be imported from ``module``: from its source if it has one, or else as a stand-in."""
+    explain_module(module, path, sources.keys() - vars(module).keys())
+    vars(module)["__getattr__"].sources.update({name: source for name, source in sources.items() if source})
 
 
 def absent_module(module: ModuleType) -> str | None:

@@ -28,7 +28,7 @@ def _is_plain(array: NDArray) -> bool:
 
 def rows(data: Any, indices: Sequence[Any]) -> NDArray | None:
     """The batch of ``data[i]`` for each index in one step, or None if the samples have to be taken one by one."""
-    if type(data) is NDArray and data.ndim > 1 and data.context.device_type != "gpu" and _is_plain(data):
+    if type(data) is NDArray and data.ndim > 1 and not data.context._is_gpu and _is_plain(data):
         ctx = data.context
     elif type(data) is np.ndarray and data.dtype in SUPPORTED:
         ctx = None

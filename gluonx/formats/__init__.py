@@ -4,6 +4,7 @@ from .._errors import MissingFileError as MissingFileError
 from ._array_files import read_arrays, write_arrays
 from ._arrays import CODE_BY_DTYPE as CODE_BY_DTYPE
 from ._arrays import DTYPE_BY_CODE as DTYPE_BY_CODE
+from ._arrays import array_from_bytes as array_from_bytes
 from ._atomic import atomic_write, replacing_pair
 from ._csv import Table as Table
 from ._download import DownloadError as DownloadError

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import struct
 from collections.abc import Callable, Sequence
 from typing import IO
@@ -66,6 +67,11 @@ def take_arrays(reader: Reader) -> tuple[list[np.ndarray], list[str]]:
     arrays = [read() for read in found]
     reader.file.seek(end)
     return arrays, names
+
+
+def array_from_bytes(content: bytes | bytearray) -> np.ndarray:
+    """One array as MXNet's pickles hold it."""
+    return find_array(Reader(io.BytesIO(content), "a pickled array"), "the array")()
 
 
 def find_array(reader: Reader, what: str) -> Callable[[], np.ndarray]:

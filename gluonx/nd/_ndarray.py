@@ -33,6 +33,7 @@ from .._dtypes import as_dtype
 from .._errors import OperatorError, UnsupportedMember, UsageError
 from ..base import MXNetError
 from ..context import Context, _as_context, _context_of, current_context
+from ..formats import array_from_bytes
 from ..ops import OPERATORS, parse
 from ._indexing import get_item, set_item
 from ._methods import OperatorMethods
@@ -51,6 +52,8 @@ class NDArray(OperatorMethods, is_kind=True):
     to_dlpack_for_write = UnsupportedMember("Values are read-only outside. Use to_dlpack_for_read or from_dlpack.")
 
     def __init__(self, value: jax.Array, ctx: Context | None = None) -> None:
+        if value is None:  # as MXNet's pickles begin; `__setstate__` follows
+            value = upload(np.zeros(0, np.float32), ctx := Context("cpu"))
         if not isinstance(value, jax.Array):
             raise TypeError(f"Expected a jax.Array, not {type(value).__name__}. Use nd.array() for other data.")
         as_dtype(value.dtype)
@@ -207,6 +210,11 @@ class NDArray(OperatorMethods, is_kind=True):
         # Gradients that were never written need no room in the pickle either.
         contents = (self.shape, self._type.dtype) if self._is_unallocated() else self.asnumpy()
         return unpickle_array, (contents, self._ctx)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Take the contents of an array that MXNet pickled. It goes to ``cpu(0)``."""
+        if state["handle"] is not None:
+            self._buffer = Buffer(upload(array_from_bytes(state["handle"]), self._ctx))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> NDArray:
         return self.__copy__()

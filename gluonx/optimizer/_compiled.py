@@ -117,7 +117,7 @@ class RuleOptimizer(Optimizer):
         layout = tuple([(master is not None, len(buffers)) for master, buffers in states])
         kinds = tuple([(weight.shape, weight._type.dtype, each) for weight, each in zip(weights, layout, strict=True)])
         # Under a transformation, JAX takes no compiler options.
-        is_on_cpu = all(weight._ctx.device_type != "gpu" for weight in weights[:1]) and runs_at_once() and not is_nested
+        is_on_cpu = all(not weight._ctx._is_gpu for weight in weights[:1]) and runs_at_once() and not is_nested
         key = update_one, kinds, is_on_cpu
         return _PROGRAMS.get(key) or _PROGRAMS.add(key, _update_in_groups(update_one, kinds, is_on_cpu))
 

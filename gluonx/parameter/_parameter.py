@@ -68,7 +68,7 @@ class Parameter(Watched):
         init: Its own initializer, which wins over the one given to ``Block.initialize``.
         differentiable: False keeps ``grad_req`` at ``"null"`` for good.
         stype: MXNet's storage type for it. Its arrays are dense.
-        grad_stype: With ``"row_sparse"``, its gradient keeps the rows that were used, and lazy optimizers skip the rest.
+        grad_stype: With ``"row_sparse"``, its gradient has the rows that were used, and lazy optimizers skip others.
     """
 
     _guarded = ("_compile_epoch",)

@@ -98,7 +98,8 @@ def _of_module(home: Live, name: str, as_module: bool) -> Values:
         return (_live(path, vars(module)[name], home.is_guess),)
     if name in ("np", "npx") and _paths.SHORT_NAMES[name] in vars(module):  # as in F.np
         return (_live(path, vars(module)[_paths.SHORT_NAMES[name]], home.is_guess),)
-    if name in vars(module).get("__all__", ()):  # it is loaded only when it is used
+    # It may be loaded only when it is used.
+    if name in vars(module).get("__all__", ()) and not _missing.absent_name(module, name):
         return ()
     # The tables list contrib's operators and the like only for arrays.
     twin = sys.modules.get(module.__name__.replace("gluonx.symbol.", "gluonx.nd."), module)
