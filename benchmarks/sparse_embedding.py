@@ -1,4 +1,4 @@
-"""CPU time of one Adam step of an embedding, by the table's size: ``python benchmarks/sparse_embedding.py``.
+"""CPU time of one Adam step of an embedding, by the table's size: ``python -m benchmarks.sparse_embedding``.
 
 With ``--mxnet`` it measures MXNet 1.9.1, in an environment that has it.
 """

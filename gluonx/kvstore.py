@@ -134,8 +134,9 @@ class KVStore:
                 for array, own in zip(arrays, ids * len(arrays), strict=False):
                     rows, part = own.as_in_context(value.context).reshape(-1), nd.zeros_like(value)
                     part[rows] = value[rows]
-                    is_sparse = array.stype == "row_sparse"
-                    (nd.sparse.retain(part, rows) if is_sparse else part).copyto(array)
+                    if array.stype == "row_sparse":  # it lists the rows, even those of zeros
+                        part = part.tostype("row_sparse").retain(rows)
+                    part.copyto(array)
 
     def _known(self, key: Keys, value: Arrays | None, method: str) -> dict[Key, list[NDArray]]:
         given = _by_key(key, value, method)

@@ -10,7 +10,8 @@ _CSR = "2"
 
 def row_sparse_gradients(symbol: Symbol) -> set[str]:
     """The variables that serve only as the table of a sparse lookup, or are only multiplied by a CSR matrix."""
-    sparse, dense = set(), set()
+    sparse: set[str] = set()
+    dense: set[str] = set()
     for node in nodes_of(symbol._heads):
         for position, (source, _) in enumerate(node.inputs):
             if source.op == VARIABLE:

@@ -79,7 +79,7 @@ class BaseSparseNDArray(NDArray):
         if stype == "row_sparse" and (is_retained or op in SUMS) and result._is_known() and not result._entry:
             listed = [np.asarray(operands[1])] if is_retained else [each._stored()[0] for each in operands]
             indices = np.unique(np.concatenate(listed).astype(np.int64))
-            indices = indices[(indices >= 0) & (indices < len(result))]
+            indices = indices[(indices >= 0) & (indices < result.shape[0])]
             result._hold(indices, np.asarray(result)[indices])  # type: ignore[attr-defined]
         return result
 
@@ -97,7 +97,7 @@ class CSRNDArray(BaseSparseNDArray, stype="csr"):
 
     def asscipy(self) -> Any:
         """A copy as a ``scipy.sparse.csr_matrix``."""
-        import scipy.sparse  # slow to import
+        import scipy.sparse  # type: ignore[import-untyped]  # JAX needs it, but it is slow to import
 
         indices, data, indptr = self._stored()
         return scipy.sparse.csr_matrix((data, indices, indptr), self.shape, copy=True)

@@ -20,7 +20,7 @@ PROGRAMS = {
     "imports": """
         import mxnet as mx, numpy as np, os.path
         import mxnet.gluon.nn, gluonx as gx
-        import mxnet.profiler  # lacking mxnet.profiler
+        import mxnet.rtc  # lacking mxnet.rtc
         from mxnet import (gluon,
             nd as G,
             npx)  # lacking mxnet.npx
@@ -30,7 +30,7 @@ PROGRAMS = {
         a.RROIAlign  # lacking mxnet.nd.contrib.RROIAlign
         sym.contrib.hawkesll  # lacking mxnet.sym.contrib.hawkesll
         gx.mod.Module(sym.var("x")).fit()  # lacking mxnet.mod.Module
-        mxnet.nd.sparse.csr_matrix  # lacking mxnet.nd.sparse.csr_matrix
+        mxnet.nd.sparse.csr_matrix  # different mxnet.nd.sparse.csr_matrix
         npx.set_np()  # lacking mxnet.npx.set_np
         f"{mx.nd.relo}", mx.__version__, mx.nd._internal._plus  # lacking mxnet.nd.relo
         getattr(mx, "callback"), getattr(mx, "callback", None)  # lacking mxnet.callback
@@ -41,7 +41,7 @@ PROGRAMS = {
     "stars": """
         from mxnet.gluon.nn import *
         from mxnet.image import *
-        Embedding(3, 4, sparse_grad=True), Dense(3)  # without effect mxnet.gluon.nn.Embedding(sparse_grad=True)
+        Embedding(3, 4, sparse_grad=True), SELU()  # different mxnet.gluon.nn.SELU
         ImageDetIter()  # lacking mxnet.image.ImageDetIter
     """,
     "scopes": """
@@ -96,7 +96,7 @@ PROGRAMS = {
                 return G.Correlation(x), G.relu(x), F.Correlation(x), self.save()  # lacking F.Correlation
             def __init__(self):
                 self.body = mx.gluon.nn.Dense(3)
-                self.params.get("w", stype="csr")  # without effect ParameterDict.get(stype='csr')
+                self.params.get("w", stype="csr")  # different ParameterDict.get(stype='csr')
             def save(self):
                 super().save("x")  # lacking HybridBlock.save
         def helper(F, x):
@@ -106,7 +106,7 @@ PROGRAMS = {
         anything.simple_bind()  # lacking Symbol.simple_bind
         mx.sym.relu(x).bind()  # lacking Symbol.bind
         zoo.get().register_op_hook(f)  # lacking HybridBlock.register_op_hook
-        x.tostype("csr"), x.tostype("default")  # lacking NDArray.tostype(stype='csr')
+        x.tostype("csr"), x.tostype("default")  # different NDArray.tostype(stype='csr')
         net.hybridize(static_alloc=True)  # without effect HybridBlock.hybridize(static_alloc=True)
     """,
     "arguments": """
@@ -114,10 +114,10 @@ PROGRAMS = {
         kind = "dist_async"
         gluon.Trainer(p, "sgd", {}, kind)  # lacking mxnet.gluon.Trainer(kvstore='dist_async')
         gluon.Trainer(p, "sgd", kvstore="device", compression_params={"type": "none"})
-        gluon.Trainer(p, "sgd", {"lazy_update": False})  # without effect mxnet.gluon.Trainer(lazy_update=False)
+        gluon.Trainer(p, "sgd", {"aggregate_num": 4})  # without effect mxnet.gluon.Trainer(aggregate_num=4)
         store = kv.create("dist_sync")  # different mxnet.kv.create(name='dist_sync')
         store.rank, store.push(1, x, priority=-1)  # without effect KVStore.push(priority=-1)
-        nd.zeros(3, stype="row_sparse"), nd.zeros(3, stype="default")  # lacking mxnet.nd.zeros(stype='row_sparse')
+        nd.zeros(3, stype="row_sparse"), nd.zeros(3, stype="default")  # different mxnet.nd.zeros(stype='row_sparse')
         nd.relu(x, name="a", out=x, fast=True)  # lacking mxnet.nd.relu(fast=...)
         rnn.LSTMCell(num_hidden=3)  # lacking mxnet.rnn.LSTMCell(num_hidden=3)
         gluon.nn.Embedding(3, 4, sparse_grad=False), gluon.data.DataLoader(x, num_workers=0)
@@ -257,11 +257,11 @@ def test_damaged_source_never_stops_the_check(tmp_path):
 
 
 def test_the_command_runs_nothing_and_gives_a_status(tmp_path):
-    (tmp_path / "a.py").write_text("import mxnet as mx\nprint('ran')\nmx.profiler.dump()")
+    (tmp_path / "a.py").write_text("import mxnet as mx\nprint('ran')\nmx.log.get_logger()")
     (tmp_path / "b.py").write_text("import mxnet as mx\nmx.random.seed(1)")
     done = python("-m", "gluonx", "--check", tmp_path / "a.py", tmp_path / "b.py", check=False)
     lines = done.stdout.splitlines()
-    assert lines[0] == f"{tmp_path / 'a.py'}:3: mxnet.profiler.dump: lacking. Use jax.profiler."
+    assert lines[0] == f"{tmp_path / 'a.py'}:3: mxnet.log.get_logger: lacking. Use Python's logging module."
     assert lines[2:] == ["2 files: 1 lacking, 1 different."] and done.returncode == 1
     assert show(check([tmp_path / "b.py"])) == 0
     done = python("-m", "gluonx", "--check", tmp_path / "absent", check=False)

@@ -47,8 +47,10 @@ print(SymbolBlock(x.relu(), x)(*batch.data).asnumpy(), isinstance(x, Symbol), is
 def test_a_name_that_is_absent_says_so():
     with pytest.raises(NotImplementedError, match=r"gluonx does not support.*gluon\.Trainer"):
         mx.mod.Module()
-    with pytest.raises(ImportError, match="always dense"):
-        from gluonx.ndarray.sparse import csr_matrix  # noqa: F401
+    from gluonx.log import get_logger
+
+    with pytest.raises(NotImplementedError, match="logging module"):
+        get_logger()
     with pytest.raises(AttributeError, match="part of MXNet"):
         mx.nn.Dense(1).optimize_for()
     assert not hasattr(mx.nd, "Correlation")

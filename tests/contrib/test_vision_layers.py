@@ -31,7 +31,7 @@ def test_a_new_deformable_layer_is_a_plain_convolution(kind, alias, names):
     assert repr(layer) == f"{kind.__name__}(2 -> 3, kernel_size=(3, 3), stride=(2, 2), padding=(1, 1))"
 
 
-def test_sparse_embedding_has_a_dense_gradient():
+def test_sparse_embeddings_gradient_reads_as_a_whole_table():
     layer = SparseEmbedding(3, 2, prefix="table_")
     layer.initialize()
     with autograd.record():

@@ -48,7 +48,7 @@ def test_dropout_draws_afresh_in_training_at_the_rate_assigned_to_it(hybridize):
     assert set(layer(nd.ones(100)).asnumpy()) == {1}
 
 
-def test_a_sparse_embedding_gets_a_dense_gradient():
+def test_a_sparse_embeddings_gradient_reads_as_a_whole_table():
     layer = nn.Embedding(3, 1, sparse_grad=True)
     layer.initialize()
     with autograd.record():

@@ -196,7 +196,7 @@ def test_coordinates_out_of_range(index):
         (lambda: nd.sum(ones(2), axis=1), "out of range"),
         (lambda: nd.norm(ones(2), ord=3), "ord must be"),
         (lambda: nd.zeros((2, -1)), "at least 0"),
-        (lambda: nd.zeros(2, stype="csr"), "always dense"),
+        (lambda: nd.zeros(2, stype="csr"), "cannot be csr"),
         (lambda: nd.arange(0, 3, 0), "step"),
         (lambda: nd.arange(0, infer_range=True), "arange_like"),
         (lambda: nd.take(ones(2), nd.array([2]), mode="raise"), "index 2"),

@@ -94,6 +94,7 @@ RULES = [
     ),
     _differs("nd.NDArray.tostype F.cast_storage F.zeros nd.empty", "stype", _DENSE, _is_sparse),
     _differs("gluon.Parameter gluon.ParameterDict.get sym.var", "stype", "The array is dense.", _is_sparse),
+    _differs("autograd.get_symbol", "", "It refuses recorded indexing, hybridized blocks and Functions."),
     _differs("random.seed", "", "A seed repeats a gluonx run, but gives other numbers than MXNet's."),
     _differs("gluon.Trainer.save_states", "", "The file is gluonx's own, and MXNet cannot read it."),
     _differs("F.random.multinomial", "", "It normalizes its weights."),
