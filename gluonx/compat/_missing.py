@@ -31,7 +31,6 @@ _ADVICE = {
     # Operators
     _OPERATOR + r"(\w+)_v1": r"Use \1.",
     _OPERATOR + "BatchNormWithReLU": "Use BatchNorm and then relu, or nn.BatchNormReLU.",
-    _OPERATOR + "SparseEmbedding": "Use Embedding(sparse_grad=True).",
     _OPERATOR + "DeformablePSROIPooling": "Use contrib.PSROIPooling or contrib.ROIAlign, which take no offsets.",
     _OPERATOR + "RROIAlign": "Sample the rotated regions with GridGenerator and BilinearSampler.",
     _OPERATOR + "Correlation": "Multiply shifted slices of the two inputs, and average over the channels.",

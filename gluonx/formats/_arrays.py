@@ -71,7 +71,7 @@ def take_arrays(reader: Reader) -> tuple[list[np.ndarray], list[str]]:
 
 def array_from_bytes(content: bytes | bytearray) -> np.ndarray:
     """One array as MXNet's pickles hold it."""
-    return find_array(Reader(io.BytesIO(content), "a pickled array"), "the array")()
+    return find_array(Reader(io.BytesIO(content), "a pickle"), "array")()
 
 
 def find_array(reader: Reader, what: str) -> Callable[[], np.ndarray]:

@@ -160,7 +160,8 @@ class NDArrayIter(DataIter):
 
 def _like(rows: np.ndarray, source: Any) -> NDArray:
     if isinstance(source, NDArray):
-        return nd.array(rows, source.context, source.dtype)
+        array = nd.array(rows, source.context, source.dtype)
+        return array.tostype("csr") if source.stype == "csr" else array
     if nd.would_round(rows):
         raise UsageError(
             f"NDArrayIter makes the HDF5 data set {source.name} float32, which would round its integers. "

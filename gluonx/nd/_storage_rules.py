@@ -24,8 +24,8 @@ _LAZY = _operators("adam_update sgd_mom_update sgd_update sparse.adagrad_update"
 
 
 def _stype(operand: object) -> str:
-    """``"number"`` for what is not an array."""
-    return getattr(operand, "_stype", "number")
+    """``"number"`` for a number. A parameter that waits for its shape is dense."""
+    return getattr(type(operand), "_stype", "number" if isinstance(operand, int | float) else "default")
 
 
 def keeps_zeros(op: Operator, operands: Sequence[Any]) -> bool:

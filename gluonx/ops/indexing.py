@@ -52,7 +52,7 @@ def _embedding_shapes(known: Mapping[str, Shape], static: Mapping[str, Any]) -> 
     return {"weight": (static.get("input_dim") or 0, static.get("output_dim") or 0)}
 
 
-@operator("Embedding", shapes=_embedding_shapes)
+@operator("Embedding", "contrib.SparseEmbedding", shapes=_embedding_shapes)
 def embedding(
     data: Array,
     weight: Array,

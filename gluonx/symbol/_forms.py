@@ -75,7 +75,6 @@ _ALSO = {
     "Pooling_v1": "Pooling",
     "_CrossDeviceCopy": "identity",
     "_contrib_BatchNormWithReLU": "BatchNorm",
-    "_contrib_SparseEmbedding": "Embedding",
     "_grad_add": "elemwise_add",
     "_zeros_without_dtype": "zeros",
 }

@@ -54,6 +54,21 @@ def test_a_hybridized_block_and_its_graph_look_rows_up_with_a_csr_matrix():
     assert graph.eval(x=x, w=w)[0].asnumpy().tolist() == y.asnumpy().tolist()
 
 
+def test_an_iterators_csr_batch_settles_a_parameters_shape():
+    class Bags(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.table = self.params.get("table", shape=(0, 1), init="ones", allow_deferred_init=True)
+
+        def hybrid_forward(self, F, x, table):
+            return F.sparse.dot(x, table)
+
+    [batch] = next(mx.io.NDArrayIter(nd.array(DENSE).tostype("csr"), batch_size=2, last_batch_handle="discard")).data
+    net = Bags()
+    net.initialize()
+    assert (batch.stype, net(batch).asnumpy().tolist()) == ("csr", [[1], [0]])
+
+
 HUGE = (10**6, 10**6)
 
 

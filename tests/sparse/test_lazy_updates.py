@@ -73,6 +73,15 @@ def test_a_module_is_lazy(contexts, name):
     check(scenes.train_module(mx, contexts, "csr" in name), name)
 
 
+def test_an_executor_gives_a_sparse_embeddings_table_a_gradient_of_rows():
+    graph = mx.sym.contrib.SparseEmbedding(mx.sym.var("x"), input_dim=5, output_dim=1, name="table")
+    executor = graph.simple_bind(mx.cpu(), x=(2,))
+    executor.forward(True, x=nd.array([3, 1]))
+    executor.backward(nd.array([[0], [2]]))
+    grad = executor.grad_dict["table_weight"]
+    assert (grad.indices.asnumpy().tolist(), grad.data.asnumpy().tolist()) == ([1, 3], [[2], [0]])
+
+
 def test_a_store_updates_lazily_from_the_summed_rows():
     store, table = mx.kv.create(), nd.ones((3, 1))
     store.init(0, table)
