@@ -13,10 +13,11 @@ from jax.sharding import get_abstract_mesh
 from .._dtypes import FLOATS, WIDE
 from .._errors import OperatorError
 from ._forks import adoptable, is_cut_off
-from ._kernel import Backward, Kernel, simple_kernel
+from ._kernel import Backward, Kernel, SharedKernel, simple_kernel
 from ._meshes import AutoAxes, without_mesh
 from ._pending import Operand, Pending, Task, Value, current, linking, settled
 from ._state import STATE
+from ._timing import TIMERS
 from ._types import Results, Shaped
 
 if TYPE_CHECKING:
@@ -114,13 +115,21 @@ class KernelNode(Node):
 
     def forward(self, operands: Sequence[Operand], wide: bool) -> Results:
         """Run the kernel and keep what backward needs."""
-        results, self.pullback, self.residuals = self.kernel.record(operands, self._tracked())
+        sources = [parent[0] for parent in self.parents if parent is not None] if STATE.trace is None else ()
+        tables = [i for i, source in enumerate(sources) if type(source) is Leaf and source.grad._stype == "row_sparse"]
+        results, self.pullback, self.residuals = self.kernel.record(operands, self._tracked(), tuple(tables))
         self.keep(operands)
         self.wide = wide
         self.width = len(results[0])
         return results
 
     def backward(self, heads: Sequence[Value | None]) -> Sequence[Value | None]:
+        if TIMERS:
+            is_operator = isinstance(self.kernel, SharedKernel)
+            return TIMERS[0](f"_backward_{self.kernel.name}", is_operator, lambda: self._pull_back(heads))
+        return self._pull_back(heads)
+
+    def _pull_back(self, heads: Sequence[Value | None]) -> Sequence[Value | None]:
         if self.wide:
             with jax.enable_x64(True):
                 return self.pullback(self.residuals, heads)
@@ -304,6 +313,12 @@ def execute(
 
 
 def _run(kernel: Kernel, operands: Sequence[Operand], node: KernelNode | None, wide: bool) -> Results:
+    if TIMERS:
+        return TIMERS[0](kernel.name, isinstance(kernel, SharedKernel), lambda: _run_now(kernel, operands, node, wide))
+    return _run_now(kernel, operands, node, wide)
+
+
+def _run_now(kernel: Kernel, operands: Sequence[Operand], node: KernelNode | None, wide: bool) -> Results:
     if get_abstract_mesh().empty:
         return _run_as_typed(kernel, operands, node, wide)
     with without_mesh():

@@ -60,7 +60,7 @@ def test_shapes_that_do_not_follow_are_reported():
         (lambda x: x + nd.ones(1), "do not mix"),
         (lambda x: sym.relu(sym.Group([x, x])), "group of 2"),
         (lambda x: sym.relu(x).get_internals()["relu"], "end in '_output'"),
-        (lambda x: x.simple_bind(mx.cpu()), "SymbolBlock"),
+        (lambda x: x.gradient([]), "SymbolBlock"),
         (lambda x: x.infer_shape(y=(1,)), "no variable y"),
     ],
 )
