@@ -205,7 +205,7 @@ def test_names_are_followed_from_file_to_file(tmp_path):
     (tmp_path / "pkg").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert found(tmp_path) == [("a.py", 0, 3, "mxnet.rtc"), ("a.py", 0, 4, "Block.save")]
+    assert found(tmp_path) == [("a.py", 0, 3, "mxnet.rtc"), ("a.py", 0, 4, "HybridBlock.optimize_for")]
 
 
 @pytest.mark.parametrize(
