@@ -4,6 +4,8 @@ VENV ?= .venv
 MXNET_PYTHON ?= python3.11
 MXNET_VENV ?= .venv-mxnet
 GPU_VENV ?= .venv-gpu
+# GluonTS needs an older NumPy than the main venv has.
+TOOLKITS_VENV ?= .venv-toolkits
 LOWEST_VENV ?= .venv-lowest
 LOWEST_TESTS = tests/test_requirements.py tests/nd/test_ndarray.py tests/contrib/test_flax.py \
 	tests/trainer/test_optax.py tests/image tests/test_recordio.py tests/formats/test_other_formats.py \
@@ -46,9 +48,10 @@ parity: $(VENV)/.test $(MXNET_VENV)/.installed
 differential: $(VENV)/.test
 	$(VENV)/bin/python -m tests.differential.routes $(ARGS)
 
-# Compare GluonCV's and gluoncv2's models with MXNet's. It takes most of an hour, and resumes from .zoo/.
-zoo: $(VENV)/.zoo $(MXNET_VENV)/.zoo
-	$(VENV)/bin/python -m scripts.zoo --mxnet $(abspath $(MXNET_VENV))/bin/python $(ARGS)
+# Compare the models of GluonCV, gluoncv2, GluonTS and GluonNLP with MXNet's. It takes an hour, and resumes from .zoo/.
+zoo: $(VENV)/.zoo $(MXNET_VENV)/.toolkits $(TOOLKITS_VENV)/.installed
+	$(VENV)/bin/python -m scripts.zoo --mxnet $(abspath $(MXNET_VENV))/bin/python \
+		--toolkits $(abspath $(TOOLKITS_VENV))/bin/python $(ARGS)
 
 # Compile for H100s, which need not be present. Nothing runs on them.
 gpu-compile: export JAX_PLATFORMS = cpu
@@ -104,4 +107,16 @@ $(MXNET_VENV)/.installed:
 
 $(MXNET_VENV)/.zoo: $(MXNET_VENV)/.installed
 	$(MXNET_VENV)/bin/python -m pip install --quiet numpy==1.23.5 "pillow<10" gluoncv==0.10.5 gluoncv2==0.0.64
+	touch $@
+
+$(MXNET_VENV)/.toolkits: $(MXNET_VENV)/.zoo
+	$(MXNET_VENV)/bin/python -m pip install --quiet numpy==1.23.5 gluonts==0.16.2 pandas==2.2.3 "scipy<1.14" packaging
+	$(MXNET_VENV)/bin/python -m pip install --quiet --no-deps gluonnlp==0.10.0
+	touch $@
+
+$(TOOLKITS_VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(TOOLKITS_VENV)
+	$(TOOLKITS_VENV)/bin/python -m pip install --quiet --editable . numpy==2.1.3 gluonts==0.16.2 pandas==2.2.3 packaging \
+		requests setuptools
+	$(TOOLKITS_VENV)/bin/python -m pip install --quiet --no-deps gluonnlp==0.10.0
 	touch $@

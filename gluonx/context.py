@@ -72,6 +72,10 @@ class Context(metaclass=_WithDefault):
     def __repr__(self) -> str:
         return f"{self.device_type}({self.device_id})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Under the alias the class goes by MXNet's path, which a process without the alias could not import.
+        return _as_context, (repr(self),)
+
     def __enter__(self) -> Context:
         _entered.set((*_entered.get(), self))
         return self

@@ -15,6 +15,8 @@ from ._checkpoints import own_graph as own_graph
 from ._checkpoints import write_checkpoint as write_checkpoint
 from ._export import graph_of as graph_of
 from ._export import is_symbolic as is_symbolic
+from ._formats import _flatten as _flatten
+from ._formats import _regroup as _regroup
 from ._functional import functional
 from ._functional import parameters_of as parameters_of
 from ._hooks import HookHandle as HookHandle

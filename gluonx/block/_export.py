@@ -17,6 +17,7 @@ from .._core import (
     active_export,
     context_of,
     leaves_of,
+    map_leaves,
     state_of,
     take_arrays,
     types_of,
@@ -121,14 +122,20 @@ def graph_of(block: Block, example: Example) -> tuple[symbol.Symbol, dict[str, A
 
 
 def _run(block: Block, example: Example) -> tuple[symbol.Symbol, Export]:
+    outputs, export = run_on_symbols(block, example)
+    return symbol.Group(leaves_of(outputs)), export
+
+
+def run_on_symbols(block: Block, example: Example) -> tuple[Any, Export]:
+    """What the example's call gives when variables stand for its arrays."""
     export = Export(block, example.ctx)
     count = len(example.types)
     inputs = list(map(symbol.var, example.names or (["data"] if count == 1 else [f"data{i}" for i in range(count)])))
     export.types.update({x._heads[0][0]: [kind] for x, kind in zip(inputs, example.types, strict=True) if kind})
     args, kwargs = example.structure.rebuild(inputs)
     with state_of(export=export, recording=False, training=False), name.NameManager():
-        heads = [entry_of(leaf, "Each output") for leaf in leaves_of(example.forward(*args, **kwargs))]
-    return symbol.Symbol(heads), export
+        outputs = example.forward(*args, **kwargs)
+        return map_leaves(lambda leaf: symbol.Symbol([entry_of(leaf, "Each output")]), outputs), export
 
 
 def _sample(example: Example, graph: symbol.Symbol, export: Export) -> Sample:

@@ -16,7 +16,8 @@ from ..nd import NDArray
 from ._block import Block
 from ._call_plan import KEEP
 from ._calls import WATCHER
-from ._export import Example, export, is_symbolic
+from ._export import Example, export, is_symbolic, run_on_symbols
+from ._formats import Format, format_of
 
 # How MXNet kept, allocated and scheduled a graph. XLA decides these itself.
 HINTS = ("clear", "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size")
@@ -75,6 +76,21 @@ class HybridBlock(Block):
             raise TypeError(f"hybridize has no option {next(iter(kwargs))!r}. Its hints are: {', '.join(HINTS)}.")
         super().hybridize(active, memory_budget=memory_budget)
         self._active = active
+
+    @property
+    def _in_format(self) -> Format | None:
+        """How the arguments of the last compiled call nest."""
+        example = self._plan_calls().example
+        if example is None:
+            return None
+        args, kwargs = example.structure.rebuild([symbol.var("data")] * len(example.types))
+        return format_of([*args, *kwargs.values()], symbol.Symbol)
+
+    @property
+    def _out_format(self) -> Format | None:
+        """How the outputs of its exported graph nest."""
+        example = self._plan_calls().example
+        return None if example is None else format_of(run_on_symbols(self, example)[0], symbol.Symbol)
 
     def _clear_cached_op(self) -> None:
         self._outdate()

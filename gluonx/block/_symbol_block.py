@@ -40,6 +40,7 @@ from ..symbol import (
 )
 from ._checkpoints import check_pair
 from ._export import Example, is_symbolic
+from ._formats import Format, format_of, positions_for
 from ._hybrid import HybridBlock
 from ._op_hooks import SYNC, Compute
 
@@ -68,6 +69,8 @@ class SymbolBlock(HybridBlock):
         params: Parameters to use for the variables of their names, such as those of the block that made the graph.
     """
 
+    _given_format: Format | None = None
+
     def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
         super().__init__()
         self._prefix = ""
@@ -76,7 +79,9 @@ class SymbolBlock(HybridBlock):
         results, positions = leaves_of(outputs), itertools.count()
         self._layout = map_leaves(lambda _: next(positions), outputs)
         self._graph = symbol.Group(results)
-        given = [entry_of(each, "An input")[0] for each in leaves_of(_groups_as_lists(inputs, "inputs"))]
+        inputs = _groups_as_lists(inputs, "inputs")
+        self._given_format = format_of([inputs] if _is_symbol(inputs) else inputs, symbol.Symbol)
+        given = [entry_of(each, "An input")[0] for each in leaves_of(inputs)]
         if any(node.op != VARIABLE for node in given):
             raise UsageError("The inputs of a SymbolBlock must be variables, made by sym.var(name).")
         self._input_names = [node.name for node in given]
@@ -146,6 +151,24 @@ class SymbolBlock(HybridBlock):
     @property
     def _cached_graph(self) -> tuple[list[symbol.Symbol], symbol.Symbol]:
         return list(map(symbol.var, self._input_names)), self._graph
+
+    @property
+    def _in_format(self) -> Format:
+        return self._given_format or [0] * len(self._input_names)
+
+    @_in_format.setter
+    def _in_format(self, value: Format) -> None:
+        positions_for(value, len(self._input_names))  # a call may nest its arrays in any way, so only the count binds
+        self._given_format = value
+
+    @property
+    def _out_format(self) -> Format:
+        return format_of(self._layout, int)
+
+    @_out_format.setter
+    def _out_format(self, value: Format) -> None:
+        self._layout = positions_for(value, len(self._graph))
+        self._clear_cached_op()
 
     def __repr__(self) -> str:
         counts = f"{len(self._input_names)} -> {len(self._graph)}"

@@ -9,6 +9,7 @@ from types import ModuleType
 
 import numpy as np
 
+from ..context import Context
 from . import _paths, _pickles
 
 __all__ = ["MXNET_VERSION", "install"]
@@ -43,6 +44,8 @@ def install() -> None:
         raise RuntimeError("The real MXNet is already imported. Call gluonx.compat.install() before `import mxnet`.")
     for name, value in _NUMPY_ALIASES.items():
         vars(np).setdefault(name, value)
+    # GluonTS saves a context by its class's path, and MXNet must be able to load that.
+    Context.__module__ = "mxnet.context"
     gluonx = sys.modules["gluonx"]
     # A module of its own, so that gluonx keeps its version.
     mxnet = present or ModuleType("mxnet", gluonx.__doc__)

@@ -3,6 +3,7 @@
 from .. import block, contrib, data, loss, model_zoo, nn, parameter, rnn, trainer, utils
 from ..block import Block, HybridBlock, SymbolBlock
 from ..parameter import Constant, DeferredInitializationError, Parameter, ParameterDict
+from ..parameter import tensor_types as tensor_types
 from ..trainer import Trainer
 
 __all__ = [

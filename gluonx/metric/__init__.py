@@ -1,5 +1,6 @@
 """Running scores of predictions against labels, computed in NumPy on the host."""
 
+from .. import nd as ndarray  # noqa: F401, as GluonTS takes it from here
 from .._public_paths import publish as _publish
 from ._base import EvalMetric, alias, check_label_shapes, register
 from ._classification import Accuracy, CrossEntropy, NegativeLogLikelihood, Perplexity, TopKAccuracy

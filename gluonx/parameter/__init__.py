@@ -3,6 +3,7 @@
 from .._core import DeferredInitializationError
 from .._public_paths import publish as _publish
 from ..nd import NDArray
+from ..symbol import Symbol
 from ._dict import ParameterDict
 from ._foreign import Forthcoming as Forthcoming
 from ._foreign import Preset as Preset
@@ -20,6 +21,6 @@ from ._parameter import merge_shapes as merge_shapes
 
 __all__ = ["Constant", "DeferredInitializationError", "Parameter", "ParameterDict", "tensor_types"]
 
-tensor_types = (NDArray,)
+tensor_types = (Symbol, NDArray)
 
 _publish(__name__, globals())

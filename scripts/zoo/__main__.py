@@ -1,4 +1,4 @@
-"""Compare GluonCV's and gluoncv2's models on MXNet and on gluonx. A run resumes where the last one stopped."""
+"""Compare the toolkits' models on MXNet and on gluonx. A run resumes where the last one stopped."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from . import report
+from . import report, toolkits
 from .families import CASES, REGISTRIES
 from .processes import FAMILIES_PER_PROCESS, Worker, WorkerError
 
@@ -61,13 +61,14 @@ def train(task: str, mxnet: Worker, gluonx: Worker, folder: str) -> dict[str, An
     }
 
 
-def run(options: argparse.Namespace, mxnet: Worker, gluonx: Worker) -> dict[str, dict[str, Any]]:
+def run(options: argparse.Namespace, mxnet: Worker, gluonx: Worker, with_toolkits: Worker) -> dict[str, dict[str, Any]]:
     """Each family's latest result, after running those that are due."""
     listing, journal = options.results / "families.json", options.results / "results.jsonl"
     if not listing.exists():
         listing.write_text(json.dumps([name for p in REGISTRIES for name in mxnet.call("families.first_models", p)]))
     journal.touch()
-    results = {name: {"status": "not run"} for name in (*json.loads(listing.read_text()), *CASES, *TRAINING)}
+    kits = toolkits.names(mxnet)
+    results = {name: {"status": "not run"} for name in (*json.loads(listing.read_text()), *CASES, *TRAINING, *kits)}
     results |= dict(map(json.loads, journal.read_text().splitlines()))
     wanted = dict.fromkeys(name for pattern in options.patterns for name in fnmatch.filter(results, pattern))
     due = [name for name in wanted if results[name]["status"] == "not run"]
@@ -76,21 +77,26 @@ def run(options: argparse.Namespace, mxnet: Worker, gluonx: Worker) -> dict[str,
     for count, family in enumerate([] if options.table else due, 1):
         start = time.monotonic()
         with tempfile.TemporaryDirectory(dir=options.results) as folder:
-            result = (train if family in TRAINING else compare)(family, mxnet, gluonx, folder)
+            if family in kits:
+                gluonx.stop()
+                result = toolkits.compare(family, mxnet, with_toolkits, folder)
+            else:
+                result = (train if family in TRAINING else compare)(family, mxnet, gluonx, folder)
         results[family] = result | {"seconds": round(time.monotonic() - start)}
         with journal.open("a") as file:
             print(json.dumps([family, results[family]]), file=file)
         print(f"{count}/{len(due)} {family}: {results[family]['status']}", file=sys.stderr)
         if count % FAMILIES_PER_PROCESS == 0:
-            mxnet.stop()
-            gluonx.stop()
+            for worker in (mxnet, gluonx, with_toolkits):
+                worker.stop()
     return results
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m scripts.zoo", description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help="families to run, such as 'gluoncv2/res*'")
-    parser.add_argument("--mxnet", required=True, help="a Python that has MXNet 1.9.1 and both packages")
+    parser.add_argument("--mxnet", required=True, help="a Python that has MXNet 1.9.1 and all four packages")
+    parser.add_argument("--toolkits", required=True, help="a Python that has gluonx, GluonTS and GluonNLP")
     parser.add_argument("--results", type=Path, default=Path(".zoo"), help="the folder for results and logs")
     parser.add_argument("--seconds", type=float, default=300, help="the time limit for one model on one library")
     parser.add_argument("--retry", action="store_true", help="also run the families that did not match")
@@ -100,11 +106,12 @@ def main() -> None:
     options.results.mkdir(parents=True, exist_ok=True)
     mxnet = Worker("MXNet", [options.mxnet], options.results, options.seconds)
     gluonx = Worker("gluonx", [sys.executable, "-m", "gluonx"], options.results, options.seconds)
+    with_toolkits = Worker("gluonx", [options.toolkits, "-m", "gluonx"], options.results, options.seconds)
     try:
-        results = run(options, mxnet, gluonx)
+        results = run(options, mxnet, gluonx, with_toolkits)
     finally:
-        mxnet.stop()
-        gluonx.stop()
+        for worker in (mxnet, gluonx, with_toolkits):
+            worker.stop()
     print(report.tables(results))
 
 

@@ -1,4 +1,4 @@
-"""The two workers, of which only one is busy at a time."""
+"""The workers, of which only one is busy at a time."""
 
 from __future__ import annotations
 

@@ -7,6 +7,7 @@ from statistics import median
 from typing import Any
 
 from .families import REGISTRIES
+from .toolkits import TOOLKITS
 
 STATUSES = ("matches", "differs", "fails on gluonx", "fails on MXNet", "not run")
 
@@ -26,7 +27,7 @@ def _reason(result: dict[str, Any]) -> str:
 def tables(results: dict[str, dict[str, Any]]) -> str:
     """Markdown: the counts, how close the matches are, each family that does not match, and the training runs."""
     counts = []
-    for package in REGISTRIES:
+    for package in (*REGISTRIES, *TOOLKITS):
         found = Counter(result["status"] for name, result in results.items() if name.startswith(f"{package}/"))
         counts.append([package, found.total(), *(found[status] for status in STATUSES)])
     matches = [r["attempts"][-1] for r in results.values() if r["status"] == "matches" and "attempts" in r]
@@ -44,6 +45,13 @@ def tables(results: dict[str, dict[str, Any]]) -> str:
         for r in results.values()
         for library, history in r.get("losses", {}).items()
     ]
+    steps = []
+    for kit in TOOLKITS:
+        cases = [r for name, r in results.items() if name.startswith(f"{kit}/") and "differences" in r]
+        for step in dict.fromkeys(step for r in cases for step in r["differences"]):
+            values = [r["differences"][step] for r in cases if step in r["differences"]]
+            steps.append([kit, step, len(values), f"{median(values):.0e}, {max(values):.0e}"])
+    skipped = [[name, ", ".join(r["skipped"])] for name, r in results.items() if r.get("skipped")]
     parts = (
         _table(["Package", "Families", *(status[0].upper() + status[1:] for status in STATUSES)], counts),
         _table(
@@ -51,5 +59,7 @@ def tables(results: dict[str, dict[str, Any]]) -> str:
         ),
         _table(["Family", "Result", "Reason"], others),
         _table(["Model", "Library", "Loss at each step", "Worst difference in a term"], losses),
+        _table(["Toolkit", "Step", "Cases", "Difference: median, worst"], steps),
+        _table(["Case", "Steps that MXNet fails"], skipped),
     )
     return "\n\n".join(filter(None, parts))

@@ -17,4 +17,7 @@ __all__ = [
     "unscale",
 ]
 
+# Whether `init` is in force. GluonNLP reads it to choose how large a negative number masks a score.
+_amp_initialized = False
+
 _publish(__name__, globals())

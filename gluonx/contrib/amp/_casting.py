@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -98,11 +99,13 @@ def init(
         conditional_fp32_ops: Triples ``(operator, argument, values)`` that run in float32.
     """
     set_default_policy(_policy(target_dtype, target_precision_ops, conditional_fp32_ops, fp32_ops))
+    vars(sys.modules[__package__])["_amp_initialized"] = True
 
 
 def turn_off() -> None:
     """Undo ``init``."""
     set_default_policy(None)
+    vars(sys.modules[__package__])["_amp_initialized"] = False
 
 
 class ConvertedBlock(HybridBlock):
