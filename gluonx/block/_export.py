@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -20,16 +21,18 @@ from .._core import (
     map_leaves,
     state_of,
     take_arrays,
+    trace_call,
     types_of,
 )
 from .._errors import OperatorError
-from ..context import Context
+from ..context import Context, current_context
 from ..formats import Node
 from ..nd import NDArray
 from ..parameter import Parameter
 from ..symbol import entry_of, infer_types, with_subgraphs
 from ._checkpoints import write_checkpoint
 from ._free_sizes import Sample, Shapes, free_sizes
+from ._through_graph import through_graph
 
 if TYPE_CHECKING:
     from ._block import Block
@@ -127,7 +130,28 @@ def _run(block: Block, example: Example) -> tuple[symbol.Symbol, Export]:
 
 
 def run_on_symbols(block: Block, example: Example) -> tuple[Any, Export]:
-    """What the example's call gives when variables stand for its arrays."""
+    """What the example's call gives when variables stand for its arrays or, if that fails, are plain symbols."""
+    try:
+        return _run_on_variables(block, example)
+    except Exception:
+        as_graph = functools.partial(through_graph, block, example.forward)
+        with contextlib.suppress(Exception):
+            found = _run_on_variables(block, example._replace(forward=as_graph))
+            if not _makes_empty_array(example):
+                return found
+        raise
+
+
+def _makes_empty_array(example: Example) -> bool:
+    """Whether the call on arrays has a size of 0, which in a graph would mean another."""
+    ctx = example.ctx or current_context()
+    with state_of(recording=False, training=False):
+        program = trace_call("export", example.forward, example.structure, example.types, ctx, shapes_only=True)
+    jaxpr = program.jaxpr.jaxpr
+    return any(0 in getattr(x.aval, "shape", ()) for eqn in jaxpr.eqns for x in (*eqn.invars, *eqn.outvars))
+
+
+def _run_on_variables(block: Block, example: Example) -> tuple[Any, Export]:
     export = Export(block, example.ctx)
     count = len(example.types)
     inputs = list(map(symbol.var, example.names or (["data"] if count == 1 else [f"data{i}" for i in range(count)])))

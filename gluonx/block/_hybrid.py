@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import traceback
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
 from .. import nd, symbol
-from .._core import BaseArray, Deferred, active_trace, context_of, take_arrays, trace_call, types_of
+from .._core import BaseArray, Deferred, active_export, active_trace, context_of, take_arrays, trace_call, types_of
 from .._dtypes import FLOATS
 from .._errors import UnsupportedMember, UsageError
 from ..context import current_context
@@ -18,6 +20,7 @@ from ._call_plan import KEEP
 from ._calls import WATCHER
 from ._export import Example, export, is_symbolic, run_on_symbols
 from ._formats import Format, format_of
+from ._through_graph import through_graph
 
 # How MXNet kept, allocated and scheduled a graph. XLA decides these itself.
 HINTS = ("clear", "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size")
@@ -35,7 +38,8 @@ class HybridBlock(Block):
 
     Define ``hybrid_forward(self, F, x, **params)``, which gets the operators of ``nd`` as ``F`` and the block's own
     parameters as arrays under their attribute names, or a plain ``forward(self, x)``. Either may read shapes, but not
-    values. ``F is nd`` only where values can be read.
+    values. ``F is nd`` only where values can be read. A ``hybrid_forward`` that fails on traced arrays is given
+    Symbols instead, as in MXNet, and their graph is compiled.
     """
 
     _is_hybrid = True
@@ -155,15 +159,29 @@ class HybridBlock(Block):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Run ``hybrid_forward``, compiled if the block is hybridized. Symbols give symbols."""
         if is_symbolic(args, kwargs):
-            variables = {key: parameter.var() for key, parameter in self._reg_params.items()}
-            with self.name_scope():
-                return self.hybrid_forward(symbol, *args, **kwargs, **variables)
+            return self._run_on_symbols(*args, **kwargs)
         plan = self._call_plan or self._plan_calls()
         if plan.compiled_method == "hybrid_forward" and active_trace() is None and WATCHER.get() is None:
-            return plan.run_compiled(self, self._run_hybrid_forward, args, kwargs)
+            try:
+                return plan.run_compiled(self, self._run_hybrid_forward, args, kwargs)
+            except Exception as error:
+                frames = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
+                if HybridBlock._run_hybrid_forward.__code__ in frames:
+                    # The program is cached under the same key, so later calls do not come here.
+                    with contextlib.suppress(Exception):
+                        as_graph = functools.partial(through_graph, self, self._run_on_symbols)
+                        return plan.run_compiled(self, as_graph, args, kwargs)
+                raise
         return self._run_hybrid_forward(*args, **kwargs)
 
+    def _run_on_symbols(self, *args: Any, **kwargs: Any) -> Any:
+        variables = {key: parameter.var() for key, parameter in self._reg_params.items()}
+        with self.name_scope():
+            return self.hybrid_forward(symbol, *args, **kwargs, **variables)
+
     def _run_hybrid_forward(self, *args: Any, **kwargs: Any) -> Any:
+        if is_symbolic(args, kwargs) and active_export() is None:
+            return self._run_on_symbols(*args, **kwargs)
         F = nd if active_trace() is None else TRACED
         if not self._reg_params:
             return self.hybrid_forward(F, *args, **kwargs)

@@ -73,6 +73,7 @@ def _fixed_draws() -> Iterator[None]:
 
 
 def _forecast(predictor: Any, data: Any) -> list[np.ndarray]:
+    np.random.seed(0)  # some transformations add noise
     arrays = [each.samples if hasattr(each, "samples") else each.forecast_array for each in predictor.predict(data)]
     if not all(np.isfinite(x).all() for x in arrays) or not any(x.any() for x in arrays):
         raise ArithmeticError("The forecast is zero or not finite, and so proves nothing.")
