@@ -9,6 +9,10 @@ class OperatorError(MXNetError, ValueError):
     """Bad input to an operator or a file reader, for which MXNet raised ``MXNetError``."""
 
 
+class NoValueError(MXNetError):
+    """Python code read the value of an array that is being traced."""
+
+
 class MissingFileError(FileNotFoundError, MXNetError):
     """A file or folder that is not there, for which MXNet raised ``MXNetError``."""
 

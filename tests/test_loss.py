@@ -96,6 +96,7 @@ def test_mistakes_are_explained(action, message):
         ((3, 2, 4), (3, 1), (3, 1, 1)),
         ((3, 3), (3, 1), (3, 1)),
         ((3, 3), (1,), (1, 1)),
+        ((3, 2, 1), (3, 1, 1, 2), (3, 2, 1)),
     ],
 )
 def test_a_sample_weight_is_lined_up_with_the_loss(shape, given, meant, hybrid):

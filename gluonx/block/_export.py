@@ -134,7 +134,7 @@ def run_on_symbols(block: Block, example: Example) -> tuple[Any, Export]:
     try:
         return _run_on_variables(block, example)
     except Exception:
-        as_graph = functools.partial(through_graph, block, example.forward)
+        as_graph = functools.partial(through_graph, block, example.forward, False)
         with contextlib.suppress(Exception):
             found = _run_on_variables(block, example._replace(forward=as_graph))
             if not _makes_empty_array(example):

@@ -12,7 +12,7 @@ from typing import Any
 from .. import nd, symbol
 from .._core import BaseArray, Deferred, active_export, active_trace, context_of, take_arrays, trace_call, types_of
 from .._dtypes import FLOATS
-from .._errors import UnsupportedMember, UsageError
+from .._errors import NoValueError, UnsupportedMember, UsageError
 from ..context import current_context
 from ..nd import NDArray
 from ._block import Block
@@ -38,8 +38,8 @@ class HybridBlock(Block):
 
     Define ``hybrid_forward(self, F, x, **params)``, which gets the operators of ``nd`` as ``F`` and the block's own
     parameters as arrays under their attribute names, or a plain ``forward(self, x)``. Either may read shapes, but not
-    values. ``F is nd`` only where values can be read. A ``hybrid_forward`` that fails on traced arrays is given
-    Symbols instead, as in MXNet, and their graph is compiled.
+    values. ``F is nd`` only where values can be read. A ``hybrid_forward`` that reads values only of arrays, or
+    needs a size of 0 to be inferred, is given Symbols instead, and their graph is compiled.
     """
 
     _is_hybrid = True
@@ -169,7 +169,8 @@ class HybridBlock(Block):
                 if HybridBlock._run_hybrid_forward.__code__ in frames:
                     # The program is cached under the same key, so later calls do not come here.
                     with contextlib.suppress(Exception):
-                        as_graph = functools.partial(through_graph, self, self._run_on_symbols)
+                        read_value = isinstance(error, NoValueError)
+                        as_graph = functools.partial(through_graph, self, self._run_on_symbols, read_value)
                         return plan.run_compiled(self, as_graph, args, kwargs)
                 raise
         return self._run_hybrid_forward(*args, **kwargs)

@@ -16,14 +16,18 @@ from ..context import current_context
 from ..formats import Node, nodes_of, variables_of
 from ..memory import descendants
 from ..parameter import Parameter
-from ..symbol import entry_of, evaluate, rebuilt
+from ..symbol import entry_of, evaluate, rebuilt, unsized_shape
 
 if TYPE_CHECKING:
     from ._block import Block
 
 
-def through_graph(block: Block, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """What the block's ``forward`` gives for traced arrays, or for the symbols of an export."""
+def through_graph(block: Block, forward: Callable[..., Any], read_value: bool, /, *args: Any, **kwargs: Any) -> Any:
+    """What the block's ``forward`` gives for traced arrays, or for the symbols of an export.
+
+    It raises unless the first way failed as it ``read_value``, or the graph has an unknown size. Plain symbols have no
+    shapes, so the graph would otherwise only evade the checks that layers and losses make of those.
+    """
     given: dict[Node, Any] = {}
 
     def variable(leaf: Any) -> Any:
@@ -37,6 +41,8 @@ def through_graph(block: Block, forward: Callable[..., Any], /, *args: Any, **kw
     with state_of(export=None), name.NameManager():
         outputs = forward(*args, **kwargs)
     heads = [entry_of(leaf, "Each output") for leaf in leaves_of(outputs)]
+    if not read_value and not any(map(unsized_shape, nodes_of(heads))):
+        raise UsageError("The graph would not mend what failed on arrays.")
     parameters = {node: node.origin for node in variables_of(heads) if node not in given}
     if loose := [node.name for node, origin in parameters.items() if not isinstance(origin, Parameter)]:
         raise UsageError(f"The variable '{loose[0]}' is neither an input nor a parameter. Pass it in the call.")

@@ -24,6 +24,10 @@ def _fits(shape: Shape, whole: Shape) -> bool:
     )
 
 
+def _without_ones(shape: Shape) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
 def need_fit(name: str, array: Any, pred: Any) -> None:
     """Refuse an array that would make ``pred`` larger in broadcasting."""
     given, whole = _shape(array), _shape(pred)
@@ -57,6 +61,9 @@ def lined_up(F: Any, sample_weight: Any, loss: Any, batch_axis: int) -> Any:
     spare = len(whole) - len(given)
     if spare < 0 and _fits(given, whole + (1,) * -spare):
         return F.squeeze(sample_weight, axis=tuple(range(len(whole), len(given))))
+    if spare < 0 and given[:1] == whole[:1] and _without_ones(given) == _without_ones(whole):
+        # One weight for each loss, with unit axes in other places, as GluonTS's WaveNet gives.
+        return F.reshape_like(sample_weight, loss)
     after = spare - batch_axis % max(len(whole), 1)
     if after > 0 and _fits(by_sample := given + (1,) * after, whole):
         if _fits(given, whole) and any(size != 1 for size in given):

@@ -30,8 +30,7 @@ from .._core import (
     upload,
 )
 from .._dtypes import as_dtype
-from .._errors import OperatorError, UnsupportedMember, UsageError
-from ..base import MXNetError
+from .._errors import NoValueError, OperatorError, UnsupportedMember, UsageError
 from ..context import Context, _as_context, _context_of, current_context
 from ..ops import OPERATORS, parse
 from ._indexing import get_item, set_item
@@ -118,7 +117,7 @@ class NDArray(OperatorMethods, is_kind=True):
         if isinstance(value, jax.core.Tracer):
             leaked = active_trace() is None and self._buffer.trace is not None
             where = "was made inside a compiled block" if leaked else "is being traced for compilation"
-            raise MXNetError(NO_VALUE.format(where=where))
+            raise NoValueError(NO_VALUE.format(where=where))
         return computed(value)
 
     def asnumpy(self) -> np.ndarray:

@@ -32,6 +32,7 @@ from ._text import from_text as from_text
 from ._text import options_of as options_of
 from ._walk import activated as activated
 from ._walk import run_node as run_node
+from ._walk import unsized_shape as unsized_shape
 
 Variable = var
 fromjson = load_json

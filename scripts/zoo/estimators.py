@@ -15,6 +15,7 @@ from gluonts.mx import distribution
 from gluonts.mx.block.encoder import MLPEncoder
 from gluonts.mx.model.canonical._estimator import MLPForecasterEstimator
 from gluonts.mx.model.seq2seq._seq2seq_estimator import CNN2QRForecaster, MLP2QRForecaster
+from gluonts.mx.model.tpp.deeptpp import _estimator as deeptpp
 
 # An estimator gets those of these that it has arguments for.
 SMALL = {
@@ -37,6 +38,11 @@ SMALL = {
 _STATIC = {"cardinality": [4], "embedding_dimension": 2}
 _STACKS = {"num_stacks": 3, "stack_types": ["T", "S", "G"], "widths": [4], "num_blocks": [1], "num_block_layers": [1]}
 
+# DeepTPP leaves out an argument that GluonTS's own splitter needs.
+deeptpp.ContinuousTimeInstanceSplitter = functools.partial(
+    deeptpp.ContinuousTimeInstanceSplitter, freq=pd.offsets.Hour()
+)
+
 
 def _series(rows: tuple[int, ...] = (), change: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Any:
     values = np.random.default_rng(0).uniform(1, 5, (4, *rows, 40))
@@ -45,9 +51,9 @@ def _series(rows: tuple[int, ...] = (), change: Callable[[np.ndarray], np.ndarra
 
 
 def _events() -> Any:
-    rng, start = np.random.default_rng(0), pd.Timestamp("2020-01-01")
+    rng, start = np.random.default_rng(0), pd.Period("2020-01-01", "h")
     target = np.stack([rng.uniform(0.2, 0.6, 24), rng.integers(0, 3, 24)])
-    return [{"target": target, "start": start, "end": start + pd.Timedelta(hours=10), "freq": "h"}] * 2
+    return [{"target": target, "start": start, "end": start + 10, "freq": "h"}] * 2
 
 
 _SEVERAL = functools.partial(_series, (3,))
@@ -105,12 +111,17 @@ CASES = {
         lambda: {**_STACKS, "prediction_length": 4, "meta_context_length": [8], "meta_bagging_size": 1},
     ),
     "DeepRenewalProcess": Case(ts.DeepRenewalProcessEstimator, data=_COUNTS),
-    "MQCNN": Case(ts.MQCNNEstimator, lambda: {"channels_seq": [4, 4], "dilation_seq": [1, 2], "kernel_size_seq": [2, 2]}),
+    "MQCNN": Case(
+        ts.MQCNNEstimator, lambda: {"channels_seq": [4, 4], "dilation_seq": [1, 2], "kernel_size_seq": [2, 2]}
+    ),
     "MQRNN": Case(ts.MQRNNEstimator),
-    "Seq2Seq": Case(ts.Seq2SeqEstimator, lambda: {**_STATIC, "encoder": MLPEncoder([4])}),
-    "MLP2QR": Case(MLP2QRForecaster, lambda: {**_STATIC, "encoder_mlp_layer": [4]}),
-    "RNN2QR": Case(ts.RNN2QRForecaster, lambda: {**_STATIC, "encoder_rnn_layer": 1, "encoder_rnn_num_hidden": 4}),
-    "CNN2QR": Case(CNN2QRForecaster, _STATIC.copy),
+    # These four have an input that they do not use, which MXNet cannot hybridize.
+    "Seq2Seq": Case(ts.Seq2SeqEstimator, lambda: {**_STATIC, "encoder": MLPEncoder([4])}, hybridize=False),
+    "MLP2QR": Case(MLP2QRForecaster, lambda: {**_STATIC, "encoder_mlp_layer": [4]}, hybridize=False),
+    "RNN2QR": Case(
+        ts.RNN2QRForecaster, lambda: {**_STATIC, "encoder_rnn_layer": 1, "encoder_rnn_num_hidden": 4}, hybridize=False
+    ),
+    "CNN2QR": Case(CNN2QRForecaster, _STATIC.copy, hybridize=False),
     "SimpleFeedForward": Case(ts.SimpleFeedForwardEstimator, lambda: {"batch_normalization": True}),
     "TemporalFusionTransformer": Case(ts.TemporalFusionTransformerEstimator, lambda: {"hidden_dim": 4, "num_heads": 2}),
     "DeepTPP": Case(

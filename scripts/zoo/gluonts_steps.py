@@ -124,4 +124,6 @@ def load(name: str, folder: str) -> dict[str, Any]:
         error = difference(found, list(np.load(Path(folder, "forecast.npz")).values()))
         return None if form == "sampling graph" else error  # that one really draws, so only its shapes can agree
 
-    return attempt({f"load {form}": functools.partial(check, form) for form in ("predictor", "graph", "sampling graph")})
+    return attempt(
+        {f"load {form}": functools.partial(check, form) for form in ("predictor", "graph", "sampling graph")}
+    )

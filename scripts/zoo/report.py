@@ -51,7 +51,11 @@ def tables(results: dict[str, dict[str, Any]]) -> str:
         for step in dict.fromkeys(step for r in cases for step in r["differences"]):
             values = [r["differences"][step] for r in cases if step in r["differences"]]
             steps.append([kit, step, len(values), f"{median(values):.0e}, {max(values):.0e}"])
-    skipped = [[name, ", ".join(r["skipped"])] for name, r in results.items() if r.get("skipped")]
+    skipped = [
+        [name, ", ".join(found), ", ".join(step for step, (_, ours) in found.items() if isinstance(ours, str))]
+        for name, r in results.items()
+        if (found := r.get("skipped"))
+    ]
     parts = (
         _table(["Package", "Families", *(status[0].upper() + status[1:] for status in STATUSES)], counts),
         _table(
@@ -60,6 +64,6 @@ def tables(results: dict[str, dict[str, Any]]) -> str:
         _table(["Family", "Result", "Reason"], others),
         _table(["Model", "Library", "Loss at each step", "Worst difference in a term"], losses),
         _table(["Toolkit", "Step", "Cases", "Difference: median, worst"], steps),
-        _table(["Case", "Steps that MXNet fails"], skipped),
+        _table(["Case", "Steps that MXNet fails", "Of those, gluonx fails"], skipped),
     )
     return "\n\n".join(filter(None, parts))

@@ -51,4 +51,5 @@ def compare(case: str, mxnet: Worker, gluonx: Worker, folder: str) -> dict[str, 
                 errors[f"{step} {where}"] = result
     far = [f"{step}: {error:.0e}" for step, error in errors.items() if not error <= TOLERANCE]
     status = "fails on gluonx" if failures else "differs" if far else "matches"
+    skipped = {step: [reason, runs["on gluonx"][step]] for step, reason in skipped.items()}
     return {"status": status, "reason": "; ".join(failures + far), "differences": errors, "skipped": skipped}

@@ -91,6 +91,13 @@ def test_a_graph_never_stands_in_for_a_layer_whose_settings_it_would_drop():
             net(nd.array(X))
 
 
+def test_a_graph_does_not_evade_a_check_of_shapes():
+    loss = gluon.loss.L2Loss()
+    loss.hybridize()
+    with pytest.raises(mx.MXNetError, match="does not fit"):
+        loss(nd.ones((3, 1)), nd.ones((3, 1)), nd.ones((1, 3)))
+
+
 class Recurrent(gluon.HybridBlock):
     def __init__(self, has_arrays):
         super().__init__()
