@@ -1,1 +1,1 @@
-"""Compare the models of GluonCV, gluoncv2, GluonTS and GluonNLP on MXNet and on gluonx. docs/models.md gives the method."""
+"""Compare GluonCV, gluoncv2, GluonTS and GluonNLP on MXNet and on gluonx. docs/models.md gives the method."""

@@ -13,8 +13,13 @@ from .steps import attempt, difference, leaves, seed_weights
 from .text_models import CASES, Case
 
 
+def _with_new_lists(nest: Any) -> Any:
+    return list(map(_with_new_lists, nest)) if isinstance(nest, list | tuple) else nest
+
+
 def _outputs(case: Case) -> list[Any]:
-    return leaves(case.call(case.net, *case.inputs) if case.call else case.net(*case.inputs))
+    inputs = _with_new_lists(case.inputs)  # ELMo overwrites the states in the lists that it is given
+    return leaves(case.call(case.net, *inputs) if case.call else case.net(*inputs))
 
 
 def _run(case: Case) -> tuple[list[np.ndarray], list[np.ndarray]]:

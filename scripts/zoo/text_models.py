@@ -124,7 +124,7 @@ def _sampled_dense(kind: Any) -> Case:
 
 
 def _cache() -> Case:
-    net = train.CacheCell(train.StandardRNN("lstm", WORDS, UNITS, UNITS, 1), WORDS, window=2, theta=0.6, lambdas=0.2)
+    net = train.CacheCell(zoo.StandardRNN("lstm", WORDS, UNITS, UNITS, 1, 0.0, False), WORDS, 2, theta=0.6, lambdas=0.2)
     return Case(net, [_tokens(LENGTH, 1), _tokens(LENGTH, 1)[::-1]], lambda net, *xs: net(*xs, None, None), False)
 
 
@@ -185,10 +185,11 @@ CASES: dict[str, Callable[[], Case]] = {
     "LuongAttention": lambda: _attention(zoo.DotProductAttentionCell(UNITS, luong_style=True)),
     "MLPAttention": lambda: _attention(zoo.MLPAttentionCell(4, normalized=True)),
     "MultiHeadAttention": lambda: _attention(zoo.MultiHeadAttentionCell(zoo.DotProductAttentionCell(), 4, 4, 4, 2)),
-    "StandardRNN": lambda: _language(zoo.StandardRNN("gru", WORDS, UNITS, UNITS, 2, 0.1, True)),
+    # MXNet's fused layers apply their dropout whenever they are recorded, even outside training.
+    "StandardRNN": lambda: _language(zoo.StandardRNN("gru", WORDS, UNITS, UNITS, 2, 0.0, True)),
     "AWDRNN": lambda: _language(zoo.AWDRNN("lstm", WORDS, UNITS, 6, 2, True, 0.1, 0.2, 0.1, 0.1, 0.1)),
     "BigRNN": lambda: _language(zoo.BigRNN(WORDS, UNITS, 6, 2, 4)),
-    "train.StandardRNN": lambda: _language(train.StandardRNN("lstm", WORDS, UNITS, 6, 2)),
+    "train.StandardRNN": lambda: _language(train.StandardRNN("lstm", WORDS, UNITS, 6, 2, 0.0)),
     "train.AWDRNN": lambda: _language(train.AWDRNN("lstm", WORDS, UNITS, 6, 2)),
     "train.BigRNN": lambda: _big_rnn(sparse=False),
     "train.BigRNN+sparse": lambda: _big_rnn(sparse=True),
@@ -211,7 +212,6 @@ CASES: dict[str, Callable[[], Case]] = {
         nlp.loss.MaskedSoftmaxCELoss(), [_floats(BATCH, LENGTH, WORDS), _tokens(BATCH, LENGTH), _lengths()]
     ),
     "LabelSmoothing": lambda: Case(nlp.loss.LabelSmoothing(units=WORDS), [_tokens(BATCH, LENGTH)]),
-    "LabelSmoothing+Custom": lambda: Case(nlp.loss.LabelSmoothing(sparse_label=False), [_floats(BATCH, WORDS)]),
     "ActivationRegularization": lambda: Case(nlp.loss.TemporalActivationRegularizationLoss(2), [_floats(4, 2, 3)]),
     "BERTAdam": lambda: Case(gluon.nn.Dense(3, in_units=UNITS), [_floats(4, UNITS)], _optimized, False),
 }

@@ -29,6 +29,8 @@ def compare(case: str, mxnet: Worker, gluonx: Worker, folder: str) -> dict[str, 
     try:
         alone = call(mxnet, "save", mxnet) | call(mxnet, "load", mxnet)
         skipped = {step: result for step, result in alone.items() if isinstance(result, str)}
+        if any(isinstance(result, float) and result > TOLERANCE for result in alone.values()):
+            return {"status": "fails on MXNet", "reason": f"It does not repeat its own results: {alone}"}
         if len(skipped) == len(alone):
             return {"status": "fails on MXNet", "reason": next(iter(skipped.values()))}
         runs = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import json
 import os
 import socket
@@ -19,7 +19,8 @@ def main() -> None:
     # Some constructors download weights whatever their flags say.
     socket.getaddrinfo = socket.socket.connect = socket.socket.connect_ex = _offline
     # GluonCV refuses to load beside PyTorch 2.
-    sys.modules["torch"] = None
+    if importlib.util.find_spec("torch"):
+        sys.modules["torch"] = None
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     for line in sys.stdin:
