@@ -91,7 +91,7 @@ CASES = {
     "DeepAR": Case(ts.DeepAREstimator, lambda: {"use_feat_static_cat": True, "cardinality": [4]}),
     "DeepFactor": Case(ts.DeepFactorEstimator, lambda: {"num_hidden_global": 4, "num_factors": 2, **_STATIC}),
     "DeepState": Case(ts.DeepStateEstimator, lambda: {"cardinality": [4], "past_length": 4, "add_trend": True}),
-    "DeepVAR": Case(ts.DeepVAREstimator, lambda: {"use_marginal_transformation": True}, _SEVERAL),
+    "DeepVAR": Case(ts.DeepVAREstimator, data=_SEVERAL),
     "DeepVARHierarchical": Case(
         ts.DeepVARHierarchicalEstimator,
         lambda: {"S": np.array([[1, 1], [1, 0], [0, 1]]), "num_samples_for_loss": 3},
@@ -148,7 +148,9 @@ CASES = {
     },
     "DeepAR+imputation": Case(ts.DeepAREstimator, lambda: {"impute_missing_values": True}, is_random=True),
     "DeepAR+float64": Case(ts.DeepAREstimator, lambda: {"dtype": np.float64}),
-    "DeepAR+Beta": _with_output("BetaOutput", data=_FRACTIONS),
+    "DeepAR+Beta": Case(
+        ts.DeepAREstimator, lambda: {"distr_output": distribution.BetaOutput(), "scaling": False}, _FRACTIONS
+    ),
     "DeepAR+Gamma": _with_output("GammaOutput"),
     "DeepAR+GenPareto": _with_output("GenParetoOutput"),
     "DeepAR+Laplace": _with_output("LaplaceOutput"),

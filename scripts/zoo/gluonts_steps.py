@@ -47,13 +47,14 @@ def _fixed_draws() -> Iterator[None]:
         def likeliest(data: Any, shape: Any = None, dtype: Any = "int32") -> Any:
             return _repeated(F, F.argmax(data, axis=-1).astype(dtype), shape)
 
-        def uniform(low: float = 0, high: float = 1, shape: Any = None, **others: Any) -> Any:
-            return F.ones(shape) * (0.3 * low + 0.7 * high)
+        def uniform(low: Any = 0, high: Any = 1, shape: Any = None, **others: Any) -> Any:
+            value = 0.3 * low + 0.7 * high
+            return F.full(shape, value) if isinstance(value, float) else _repeated(F, value, shape)
 
         yield mock.patch.multiple(
             F,
             sample_normal=lambda mu, sigma, shape=None, **_: _repeated(F, mu + 0.5 * sigma, shape),
-            sample_uniform=lambda low, high, shape=None, **_: _repeated(F, 0.3 * low + 0.7 * high, shape),
+            sample_uniform=uniform,
             sample_gamma=lambda alpha, beta, shape=None, **_: _repeated(F, alpha * beta, shape),
             sample_multinomial=likeliest,
         )
