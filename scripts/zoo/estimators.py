@@ -51,13 +51,13 @@ def _series(rows: tuple[int, ...] = (), change: Callable[[np.ndarray], np.ndarra
 
 
 def _events() -> Any:
-    rng, start = np.random.default_rng(0), pd.Period("2020-01-01", "h")
-    target = np.stack([rng.uniform(0.2, 0.6, 24), rng.integers(0, 3, 24)])
-    return [{"target": target, "start": start, "end": start + 10, "freq": "h"}] * 2
+    rng, start = np.random.default_rng(0), pd.Timestamp("2020-01-01")
+    target = np.stack([np.full(19, 0.5), rng.integers(0, 3, 19)])  # evenly spaced, as its loader does not pad
+    return [{"target": target, "start": start, "end": start + pd.Timedelta(hours=10), "freq": "h"}] * 2
 
 
 _SEVERAL = functools.partial(_series, (3,))
-_COUNTS = functools.partial(_series, change=lambda x: np.floor(x) * (x > 2))
+_COUNTS = functools.partial(_series, change=lambda x: np.floor(x) * (np.arange(40) % 3 > 0))
 _FRACTIONS = functools.partial(_series, change=lambda x: x / 6)
 
 
@@ -115,13 +115,10 @@ CASES = {
         ts.MQCNNEstimator, lambda: {"channels_seq": [4, 4], "dilation_seq": [1, 2], "kernel_size_seq": [2, 2]}
     ),
     "MQRNN": Case(ts.MQRNNEstimator),
-    # These four have an input that they do not use, which MXNet cannot hybridize.
-    "Seq2Seq": Case(ts.Seq2SeqEstimator, lambda: {**_STATIC, "encoder": MLPEncoder([4])}, hybridize=False),
-    "MLP2QR": Case(MLP2QRForecaster, lambda: {**_STATIC, "encoder_mlp_layer": [4]}, hybridize=False),
-    "RNN2QR": Case(
-        ts.RNN2QRForecaster, lambda: {**_STATIC, "encoder_rnn_layer": 1, "encoder_rnn_num_hidden": 4}, hybridize=False
-    ),
-    "CNN2QR": Case(CNN2QRForecaster, _STATIC.copy, hybridize=False),
+    "Seq2Seq": Case(ts.Seq2SeqEstimator, lambda: {**_STATIC, "encoder": MLPEncoder([4])}),
+    "MLP2QR": Case(MLP2QRForecaster, lambda: {**_STATIC, "encoder_mlp_layer": [4]}),
+    "RNN2QR": Case(ts.RNN2QRForecaster, lambda: {**_STATIC, "encoder_rnn_layer": 1, "encoder_rnn_num_hidden": 4}),
+    "CNN2QR": Case(CNN2QRForecaster, _STATIC.copy),
     "SimpleFeedForward": Case(ts.SimpleFeedForwardEstimator, lambda: {"batch_normalization": True}),
     "TemporalFusionTransformer": Case(ts.TemporalFusionTransformerEstimator, lambda: {"hidden_dim": 4, "num_heads": 2}),
     "DeepTPP": Case(
