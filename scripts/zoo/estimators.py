@@ -126,7 +126,7 @@ CASES = {
         lambda: {
             "freq": "h",
             "prediction_interval_length": 2,
-            "context_interval_length": 3,
+            "context_interval_length": 2,
             "num_marks": 3,
             "num_hidden_dimensions": 4,
             "num_training_instances": 4,

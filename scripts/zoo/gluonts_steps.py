@@ -97,6 +97,8 @@ def save(name: str, folder: str) -> dict[str, Any]:
         _LOSSES.clear()
         options = {"epochs": 3, "num_batches_per_epoch": 1, "learning_rate": 0.01, "hybridize": case.hybridize}
         made["predictor"] = case.build(Trainer(callbacks=[Recorder()], **options)).train(data)
+        if not np.isfinite(_LOSSES).all():
+            raise ArithmeticError(f"The losses are {_LOSSES}.")
         return None if case.is_random else list(_LOSSES)
 
     def predict() -> None:
