@@ -7,6 +7,7 @@
   An operator's exact arithmetic on new shapes runs in NumPy until it is hot (``Warming``).
 - A terminal shows what a long wait is for: ``waiting_for`` a block of code, or a compilation and its ``state_cause``.
 - While recording, each run of a kernel leaves a node on the tape. ``backward`` and ``grad`` walk it.
+  A row-sparse gradient stays ``SomeRows`` until it is read.
 - A ``Trace`` runs code on arrays as a pure function. A ``Program`` is its jaxpr, run as one kernel, and a
   ``ProgramCache`` has one for each set of shapes. Its guards watch the Python state that the code read.
 - ``check_values`` raises on a bad index or the like, at once or when the program that it is in has run.
@@ -20,9 +21,10 @@
 """
 
 from ._array import BaseArray, context_of, upload
+from ._backward import count_uses
 from ._buffer import Buffer, Lazy, OnHost, fails_late
 from ._cache import Cache, bounded_jit, renamed
-from ._call import as_number, call, described, expose, fit_numbers, write_out
+from ._call import OperatorKernel, as_number, call, described, expose, fit_numbers, write_out
 from ._deferred import Deferred, DeferredInitializationError
 from ._dialects import (
     Kinds,
@@ -87,6 +89,7 @@ from ._tape import (
     Entry,
     KernelNode,
     Leaf,
+    MoveNode,
     RendezvousNode,
     Tracked,
     execute,
@@ -99,6 +102,7 @@ from ._tape import (
     untracked,
 )
 from ._taped import Taped, for_jax
+from ._timing import TIMERS
 from ._trace import Owner, Trace, TraceSettings, owners_of, untraced
 from ._types import Results, ResultTypes
 from ._waiting import computed, wait_for_all

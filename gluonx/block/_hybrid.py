@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import traceback
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
@@ -12,6 +14,7 @@ from .._core import (
     BaseArray,
     Deferred,
     Kinds,
+    active_export,
     active_trace,
     as_active_kind,
     context_of,
@@ -22,13 +25,15 @@ from .._core import (
     types_of,
 )
 from .._dtypes import FLOATS
-from .._errors import UnsupportedMember, UsageError
+from .._errors import NoValueError, UnsupportedMember, UsageError
 from ..context import current_context
 from ..nd import NDArray
 from ._block import Block
 from ._call_plan import KEEP
 from ._calls import WATCHER
-from ._export import Example, export, is_symbolic
+from ._export import Example, export, is_symbolic, run_on_symbols
+from ._formats import Format, format_of
+from ._through_graph import through_graph
 
 # How MXNet kept, allocated and scheduled a graph. XLA decides these itself.
 HINTS = ("clear", "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size")
@@ -46,7 +51,8 @@ class HybridBlock(Block):
 
     Define ``hybrid_forward(self, F, x, **params)``, which gets the operators of ``nd`` as ``F`` and the block's own
     parameters as arrays under their attribute names, or a plain ``forward(self, x)``. Either may read shapes, but not
-    values. ``F is nd`` only where values can be read.
+    values. ``F is nd`` only where values can be read. A ``hybrid_forward`` that reads values only of arrays, or
+    needs a size of 0 to be inferred, is given Symbols instead, and their graph is compiled.
     """
 
     _is_hybrid = True
@@ -87,6 +93,21 @@ class HybridBlock(Block):
             raise TypeError(f"hybridize has no option {next(iter(kwargs))!r}. Its hints are: {', '.join(HINTS)}.")
         super().hybridize(active, memory_budget=memory_budget)
         self._active = active
+
+    @property
+    def _in_format(self) -> Format | None:
+        """How the arguments of the last compiled call nest."""
+        example = self._plan_calls().example
+        if example is None:
+            return None
+        args, kwargs = example.structure.rebuild([symbol.var("data")] * len(example.types))
+        return format_of([*args, *kwargs.values()], symbol.Symbol)
+
+    @property
+    def _out_format(self) -> Format | None:
+        """How the outputs of its exported graph nest."""
+        example = self._plan_calls().example
+        return None if example is None else format_of(run_on_symbols(self, example)[0], symbol.Symbol)
 
     def _clear_cached_op(self) -> None:
         self._outdate()
@@ -151,15 +172,30 @@ class HybridBlock(Block):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Run ``hybrid_forward``, compiled if the block is hybridized. Symbols give symbols."""
         if is_symbolic(args, kwargs):
-            variables = {key: parameter.var() for key, parameter in self._reg_params.items()}
-            with self.name_scope():
-                return self.hybrid_forward(symbol, *args, **kwargs, **variables)
+            return self._run_on_symbols(*args, **kwargs)
         plan = self._call_plan or self._plan_calls()
         if plan.compiled_method == "hybrid_forward" and active_trace() is None and WATCHER.get() is None:
-            return plan.run_compiled(self, self._run_hybrid_forward, args, kwargs)
+            try:
+                return plan.run_compiled(self, self._run_hybrid_forward, args, kwargs)
+            except Exception as error:
+                frames = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
+                if HybridBlock._run_hybrid_forward.__code__ in frames:
+                    # The program is cached under the same key, so later calls do not come here.
+                    with contextlib.suppress(Exception):
+                        read_value = isinstance(error, NoValueError)
+                        as_graph = functools.partial(through_graph, self, self._run_on_symbols, read_value)
+                        return plan.run_compiled(self, as_graph, args, kwargs)
+                raise
         return self._run_hybrid_forward(*args, **kwargs)
 
+    def _run_on_symbols(self, *args: Any, **kwargs: Any) -> Any:
+        variables = {key: parameter.var() for key, parameter in self._reg_params.items()}
+        with self.name_scope():
+            return self.hybrid_forward(symbol, *args, **kwargs, **variables)
+
     def _run_hybrid_forward(self, *args: Any, **kwargs: Any) -> Any:
+        if is_symbolic(args, kwargs) and active_export() is None:
+            return self._run_on_symbols(*args, **kwargs)
         if Kinds.in_use and self._is_library("hybrid_forward") and needs_nd(args, kwargs):
             return in_dialect("library", self._run_hybrid_forward, args, kwargs)
         F = nd if active_trace() is None else TRACED

@@ -1,7 +1,7 @@
 # Written by scripts/write_stubs.py.
 from typing import Any
 
-__all__ = ['boolean_mask', 'cond', 'foreach', 'multi_adamw_update', 'multi_lamb_update', 'multi_mp_adamw_update', 'multi_mp_lamb_update', 'rand_zipfian', 'while_loop', 'AdaptiveAvgPooling2D', 'BilinearResize2D', 'CTCLoss', 'DeformableConvolution', 'ModulatedDeformableConvolution', 'MultiBoxDetection', 'MultiBoxPrior', 'MultiBoxTarget', 'MultiProposal', 'PSROIPooling', 'Proposal', 'ROIAlign', 'SyncBatchNorm', 'adamw_update', 'allclose', 'arange_like', 'bipartite_matching', 'box_decode', 'box_encode', 'box_iou', 'box_nms', 'box_non_maximum_suppression', 'ctc_loss', 'div_sqrt_dim', 'dot_product_attention', 'fft', 'gradientmultiplier', 'ifft', 'index_array', 'index_copy', 'interleaved_matmul_encdec_qk', 'interleaved_matmul_encdec_valatt', 'interleaved_matmul_selfatt_qk', 'interleaved_matmul_selfatt_valatt', 'isfinite', 'isinf', 'isnan', 'mp_adamw_update', 'quadratic', 'round_ste', 'sign_ste']
+__all__ = ['boolean_mask', 'cond', 'foreach', 'multi_adamw_update', 'multi_lamb_update', 'multi_mp_adamw_update', 'multi_mp_lamb_update', 'rand_zipfian', 'while_loop', 'AdaptiveAvgPooling2D', 'BilinearResize2D', 'CTCLoss', 'DeformableConvolution', 'DeformablePSROIPooling', 'ModulatedDeformableConvolution', 'MultiBoxDetection', 'MultiBoxPrior', 'MultiBoxTarget', 'MultiProposal', 'PSROIPooling', 'Proposal', 'ROIAlign', 'SparseEmbedding', 'SyncBatchNorm', 'adamw_update', 'allclose', 'arange_like', 'bipartite_matching', 'box_decode', 'box_encode', 'box_iou', 'box_nms', 'box_non_maximum_suppression', 'ctc_loss', 'div_sqrt_dim', 'dot_product_attention', 'fft', 'gradientmultiplier', 'ifft', 'index_array', 'index_copy', 'interleaved_matmul_encdec_qk', 'interleaved_matmul_encdec_valatt', 'interleaved_matmul_selfatt_qk', 'interleaved_matmul_selfatt_valatt', 'isfinite', 'isinf', 'isnan', 'mp_adamw_update', 'quadratic', 'round_ste', 'sign_ste']
 
 def boolean_mask(data: Any, index: Any, axis: Any = 0, out: Any = None, name: Any = None) -> Any:
     """The slices of ``data`` along ``axis`` at which the vector ``index`` is not zero. It cannot be compiled."""
@@ -42,6 +42,9 @@ def CTCLoss(data: Any, label: Any, data_lengths: Any = None, label_lengths: Any 
 def DeformableConvolution(data: Any, offset: Any, weight: Any, bias: Any = None, kernel: Any = (), stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = None, num_group: Any = 1, num_deformable_group: Any = 1, workspace: Any = None, no_bias: Any = False, layout: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """``Convolution`` of ``(batch, channels, height, width)``, with each tap read at a shifted position."""
 
+def DeformablePSROIPooling(data: Any, rois: Any, trans: Any = None, spatial_scale: Any = None, output_dim: Any = None, group_size: Any = None, pooled_size: Any = None, part_size: Any = 0, sample_per_part: Any = 1, trans_std: Any = 0.0, no_trans: Any = False, *, out: Any = None, name: Any = None) -> Any:
+    """``contrib.PSROIPooling`` with bins that move, giving ``(regions, output_dim, pooled_size, pooled_size)``."""
+
 def ModulatedDeformableConvolution(data: Any, offset: Any, mask: Any, weight: Any, bias: Any = None, kernel: Any = (), stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = None, num_group: Any = 1, num_deformable_group: Any = 1, workspace: Any = None, no_bias: Any = False, im2col_step: Any = None, layout: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """``DeformableConvolution`` whose taps are scaled by ``mask``, which has half as many channels as ``offset``."""
 
@@ -65,6 +68,9 @@ def Proposal(cls_prob: Any, bbox_pred: Any, im_info: Any, rpn_pre_nms_top_n: Any
 
 def ROIAlign(data: Any, rois: Any, pooled_size: Any, spatial_scale: Any, sample_ratio: Any = -1, position_sensitive: Any = False, aligned: Any = False, *, out: Any = None, name: Any = None) -> Any:
     """Average bilinear samples of ``(batch, channels, height, width)``, giving ``(regions, channels, *pooled_size)``."""
+
+def SparseEmbedding(data: Any, weight: Any, input_dim: Any = None, output_dim: Any = None, dtype: Any = None, sparse_grad: Any = False, *, out: Any = None, name: Any = None) -> Any:
+    """The rows of ``weight``, ``(input_dim, output_dim)``, at the indices ``data``: ``(*data.shape, output_dim)``."""
 
 def SyncBatchNorm(data: Any, gamma: Any, beta: Any, moving_mean: Any, moving_var: Any, eps: Any = 0.001, momentum: Any = 0.9, fix_gamma: Any = True, use_global_stats: Any = False, output_mean_var: Any = False, ndev: Any = 1, key: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """``BatchNorm`` along axis 1, whose ``output_mean_var`` gives the variance itself. Only the layer pools shards."""

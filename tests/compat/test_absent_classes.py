@@ -7,17 +7,17 @@ from tests.common import python
 
 
 def test_an_absent_class_can_be_imported_and_subclassed_but_not_used():
-    from gluonx.module import BucketingModule
+    from gluonx.model import FeedForward
 
-    class Mine(BucketingModule):
+    class Mine(FeedForward):
         def __init__(self, size):
             self.size = size
 
-    assert not isinstance(mx.nn.Dense(1), BucketingModule)
-    for use in (BucketingModule, lambda: Mine(3), lambda: BucketingModule.load):
-        with pytest.raises(NotImplementedError, match=r"module\.BucketingModule.* does not support.*gluon\.Trainer"):
+    assert not isinstance(mx.nn.Dense(1), FeedForward)
+    for use in (FeedForward, lambda: Mine(3), lambda: FeedForward.load):
+        with pytest.raises(NotImplementedError, match=r"model\.FeedForward.* does not support.*mx\.mod\.Module"):
             use()
-    assert not hasattr(mx.mod, "BucketingModule")
+    assert not hasattr(mx.model, "FeedForward")
 
 
 def test_an_absent_iterator_names_the_way_to_do_its_job():

@@ -20,20 +20,20 @@ PROGRAMS = {
     "imports": """
         import mxnet as mx, numpy as np, os.path
         import mxnet.gluon.nn, gluonx as gx
-        import mxnet.profiler  # lacking mxnet.profiler
+        import mxnet.rtc  # lacking mxnet.rtc
         from mxnet import (gluon,
             nd as G,
             npx)  # lacking mxnet.npx
         sym = mx.sym
         a, b = G.contrib, np
-        sym.Pooling_v1(), b.Pooling_v1, "mx.mod.Module"  # lacking mxnet.sym.Pooling_v1
+        sym.Pooling_v1(), b.Pooling_v1, "mx.model.FeedForward"  # lacking mxnet.sym.Pooling_v1
         a.RROIAlign  # lacking mxnet.nd.contrib.RROIAlign
         sym.contrib.hawkesll  # lacking mxnet.sym.contrib.hawkesll
-        gx.mod.Module(sym.var("x")).fit()  # lacking mxnet.mod.Module
-        mxnet.nd.sparse.csr_matrix  # lacking mxnet.nd.sparse.csr_matrix
+        gx.model.FeedForward(sym.var("x")).fit()  # lacking mxnet.model.FeedForward
+        mxnet.nd.sparse.csr_matrix  # different mxnet.nd.sparse.csr_matrix
         npx.set_np()  # lacking mxnet.npx.set_np
         f"{mx.nd.relo}", mx.__version__, mx.nd._internal._plus  # lacking mxnet.nd.relo
-        getattr(mx, "callback"), getattr(mx, "callback", None)  # lacking mxnet.callback
+        getattr(mx, "runtime"), getattr(mx, "runtime", None)  # lacking mxnet.runtime
         from gluonx.contrib.flax import from_flax
         mx.nd.mine = 1
         mx.nd.mine
@@ -41,7 +41,7 @@ PROGRAMS = {
     "stars": """
         from mxnet.gluon.nn import *
         from mxnet.image import *
-        Embedding(3, 4, sparse_grad=True), Dense(3)  # without effect mxnet.gluon.nn.Embedding(sparse_grad=True)
+        Embedding(3, 4, sparse_grad=True), SELU()  # different mxnet.gluon.nn.SELU
         from mxnet.io import *
         ImageDetIter(), ImageDetRecordIter()  # lacking mxnet.io.ImageDetRecordIter
     """,
@@ -61,7 +61,7 @@ PROGRAMS = {
             def method(self):
                 nd.Pooling_v1  # lacking mxnet.nd.Pooling_v1
         def uses():
-            lazy.monitor  # lacking mxnet.monitor
+            lazy.notebook  # lacking mxnet.notebook
         def loads():
             global lazy
             import mxnet as lazy
@@ -92,22 +92,22 @@ PROGRAMS = {
         import mxnet as mx, torch, torch.nn.functional as F, zoo
         class Net(mx.gluon.HybridBlock):
             def hybrid_forward(self, G, x):
-                self.body.load("x")  # lacking Dense.load
+                self.body.optimize_for("x")  # lacking Dense.optimize_for
                 G.BatchNorm(x, cudnn_off=True)  # without effect F.BatchNorm(cudnn_off=True)
-                return G.Pooling_v1(x), G.relu(x), F.Pooling_v1(x), self.save()  # lacking F.Pooling_v1
+                return G.Pooling_v1(x), G.relu(x), F.Pooling_v1(x), self.optimize_for()  # lacking F.Pooling_v1
             def __init__(self):
                 self.body = mx.gluon.nn.Dense(3)
-                self.params.get("w", stype="csr")  # without effect ParameterDict.get(stype='csr')
-            def save(self):
-                super().save("x")  # lacking HybridBlock.save
+                self.params.get("w", stype="csr")  # different ParameterDict.get(stype='csr')
+            def optimize_for(self):
+                super().optimize_for("x")  # lacking HybridBlock.optimize_for
         def helper(F, x):
             return F.shape, F.np.ones(x)  # lacking F.np.ones
-        Net().save(), anything.save(), anything.bind(), torch.nn.Linear().optimize_for()
+        Net().optimize_for(), anything.gradient(), torch.nn.Linear().optimize_for()
         net = torch.nn.Linear() if x else None
-        anything.simple_bind()  # lacking Symbol.simple_bind
-        mx.sym.relu(x).bind()  # lacking Symbol.bind
-        zoo.get().register_op_hook(f)  # lacking HybridBlock.register_op_hook
-        x.tostype("csr"), x.tostype("default")  # lacking NDArray.tostype(stype='csr')
+        anything.get_backend_symbol()  # lacking Symbol.get_backend_symbol
+        mx.sym.relu(x).gradient()  # lacking Symbol.gradient
+        zoo.get().to_dlpack_for_write()  # lacking NDArray.to_dlpack_for_write
+        x.tostype("csr"), x.tostype("default")  # different NDArray.tostype(stype='csr')
         net.hybridize(static_alloc=True)  # without effect HybridBlock.hybridize(static_alloc=True)
     """,
     "arguments": """
@@ -115,10 +115,10 @@ PROGRAMS = {
         kind = "dist_async"
         gluon.Trainer(p, "sgd", {}, kind)  # lacking mxnet.gluon.Trainer(kvstore='dist_async')
         gluon.Trainer(p, "sgd", kvstore="device", compression_params={"type": "none"})
-        gluon.Trainer(p, "sgd", {"lazy_update": False})  # without effect mxnet.gluon.Trainer(lazy_update=False)
+        gluon.Trainer(p, "sgd", {"aggregate_num": 4})  # without effect mxnet.gluon.Trainer(aggregate_num=4)
         store = kv.create("dist_sync")  # different mxnet.kv.create(name='dist_sync')
         store.rank, store.push(1, x, priority=-1)  # without effect KVStore.push(priority=...)
-        nd.zeros(3, stype="row_sparse"), nd.zeros(3, stype="default")  # lacking mxnet.nd.zeros(stype='row_sparse')
+        nd.zeros(3, stype="row_sparse"), nd.zeros(3, stype="default")  # different mxnet.nd.zeros(stype='row_sparse')
         nd.relu(x, name="a", out=x, fast=True)  # lacking mxnet.nd.relu(fast=...)
         gluon.rnn.LSTMCell(num_hidden=3)  # lacking mxnet.gluon.rnn.LSTMCell(num_hidden=3)
         rnn.LSTMCell(num_hidden=3), rnn.FusedRNNCell(3), rnn.ConvGRUCell  # lacking mxnet.rnn.ConvGRUCell
@@ -127,7 +127,7 @@ PROGRAMS = {
         gluon.nn.Embedding(3, 4, sparse_grad=False), gluon.data.DataLoader(x, num_workers=0)
     """,
 }
-BAD = "import mxnet as mx\nmx.mod.Module('é')\n"
+BAD = "import mxnet as mx\nmx.model.FeedForward('é')\n"
 
 
 def found(*paths):
@@ -197,15 +197,15 @@ def test_every_hint_and_operator_in_the_docs_has_a_rule():
 
 def test_names_are_followed_from_file_to_file(tmp_path):
     files = {
-        "a.py": "from pkg import *\nimport pkg.base\nmx.rtc\npkg.base.Base().save()\nimport numpy\nnumpy.mx.rtc",
+        "a.py": "from pkg import *\nimport pkg.base\nmx.rtc\npkg.base.Base().optimize_for()\nimport numpy\nnumpy.mx.rtc",
         "pkg/__init__.py": "from .base import mx",
-        "pkg/base.py": "import mxnet as mx\nfrom . import user\nclass Base(mx.gluon.Block): pass",
+        "pkg/base.py": "import mxnet as mx\nfrom . import user\nclass Base(mx.gluon.HybridBlock): pass",
         "pkg/user.py": "from .base import *",
     }
     (tmp_path / "pkg").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert found(tmp_path) == [("a.py", 0, 3, "mxnet.rtc"), ("a.py", 0, 4, "Block.save")]
+    assert found(tmp_path) == [("a.py", 0, 3, "mxnet.rtc"), ("a.py", 0, 4, "HybridBlock.optimize_for")]
 
 
 @pytest.mark.parametrize(
@@ -219,7 +219,7 @@ def test_names_are_followed_from_file_to_file(tmp_path):
 )
 def test_encodings_and_line_ends(data, tmp_path):
     (tmp_path / "a.py").write_bytes(data)
-    assert found(tmp_path) == [("a.py", 0, 3, "mxnet.mod.Module")]
+    assert found(tmp_path) == [("a.py", 0, 3, "mxnet.model.FeedForward")]
 
 
 def test_notebooks(tmp_path):
@@ -227,12 +227,12 @@ def test_notebooks(tmp_path):
         "%matplotlib inline\n!echo don't \\\n  (stop\nimport mxnet as mx\nfiles = !ls\nmx.nd?\npip install x",
         "%%bash\nmx.rtc",
         "%%time\nif x:\n    !ls\n    y = (3\n% mx.rtc)",
-        "%timeit -n 3 mx.log\nawait mx.monitor",
+        "%timeit -n 3 mx.log\nawait mx.notebook",
         "print 'old'",
     ]
     cells = [{"cell_type": "code", "source": source.splitlines(keepends=True)} for source in sources]
     (tmp_path / "a.ipynb").write_text(json.dumps({"cells": [{"cell_type": "markdown", "source": "mx.rtc"}, *cells]}))
-    wanted = [(4, 5, "mxnet.rtc"), (5, 1, "mxnet.log"), (5, 2, "mxnet.monitor"), (6, 1, "not checked")]
+    wanted = [(4, 5, "mxnet.rtc"), (5, 1, "mxnet.log"), (5, 2, "mxnet.notebook"), (6, 1, "not checked")]
     assert [each[1:] for each in found(tmp_path)] == wanted
     assert "a.ipynb:cell 4:5: mxnet.rtc: lacking. Use" in str(check([tmp_path]).findings[0])
 
@@ -248,7 +248,7 @@ def test_folders_links_and_files_that_cannot_be_read(tmp_path):
     for name, data in broken.items():
         (tmp_path / name).write_bytes(data)
     unread = [(name, 0, 1, "not checked") for name in sorted([*broken, "pipe.py", "self.py"])]
-    assert found(tmp_path, tmp_path / "src") == [*unread, ("good.py", 0, 2, "mxnet.mod.Module")]
+    assert found(tmp_path, tmp_path / "src") == [*unread, ("good.py", 0, 2, "mxnet.model.FeedForward")]
     assert show(check([tmp_path / "old.py"])) == 1
 
 
@@ -263,11 +263,11 @@ def test_damaged_source_never_stops_the_check(tmp_path):
 
 
 def test_the_command_runs_nothing_and_gives_a_status(tmp_path):
-    (tmp_path / "a.py").write_text("import mxnet as mx\nprint('ran')\nmx.profiler.dump()")
+    (tmp_path / "a.py").write_text("import mxnet as mx\nprint('ran')\nmx.log.get_logger()")
     (tmp_path / "b.py").write_text("import mxnet as mx\nmx.random.seed(1)")
     done = python("-m", "gluonx", "--check", tmp_path / "a.py", tmp_path / "b.py", check=False)
     lines = done.stdout.splitlines()
-    assert lines[0] == f"{tmp_path / 'a.py'}:3: mxnet.profiler.dump: lacking. Use jax.profiler."
+    assert lines[0] == f"{tmp_path / 'a.py'}:3: mxnet.log.get_logger: lacking. Use Python's logging module."
     assert lines[2:] == ["2 files: 1 lacking, 1 different."] and done.returncode == 1
     assert show(check([tmp_path / "b.py"])) == 0
     done = python("-m", "gluonx", "--check", tmp_path / "absent", check=False)

@@ -48,10 +48,12 @@ print(SymbolBlock(x.relu(), x)(*batch.data).asnumpy(), isinstance(x, Symbol), is
 
 
 def test_a_name_that_is_absent_says_so():
-    with pytest.raises(NotImplementedError, match=r"gluonx does not support.*gluon\.Trainer"):
-        mx.mod.Module()
-    with pytest.raises(ImportError, match="always dense"):
-        from gluonx.ndarray.sparse import csr_matrix  # noqa: F401
+    with pytest.raises(NotImplementedError, match=r"gluonx does not support.*mx\.mod\.Module"):
+        mx.model.FeedForward()
+    from gluonx.log import get_logger
+
+    with pytest.raises(NotImplementedError, match="logging module"):
+        get_logger()
     with pytest.raises(AttributeError, match="part of MXNet"):
         mx.nn.Dense(1).optimize_for()
     assert not hasattr(mx.nd, "Pooling_v1")
@@ -131,4 +133,4 @@ def test_mxnets_main_classes_have_each_member_or_say_what_to_use():
     assert [(path, name) for path, name in members if name not in dir(examples[path])] == []
     with pytest.raises(NotImplementedError, match=r"^HybridBlock\.optimize_for is part of MXNet, "):
         examples["gluon.HybridBlock"].optimize_for(mx.nd.ones(1))
-    assert not hasattr(mx.Block, "save")
+    assert not hasattr(mx.HybridBlock, "optimize_for")
