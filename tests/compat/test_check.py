@@ -197,7 +197,7 @@ def test_every_hint_and_operator_in_the_docs_has_a_rule():
 
 def test_names_are_followed_from_file_to_file(tmp_path):
     files = {
-        "a.py": "from pkg import *\nimport pkg.base\nmx.rtc\npkg.base.Base().optimize_for()\nimport numpy\nnumpy.mx.rtc",
+        "a.py": "from pkg import *\nimport pkg.base\nmx.rtc\npkg.base.Base().optimize_for()\nimport os\nos.mx.rtc",
         "pkg/__init__.py": "from .base import mx",
         "pkg/base.py": "import mxnet as mx\nfrom . import user\nclass Base(mx.gluon.HybridBlock): pass",
         "pkg/user.py": "from .base import *",
