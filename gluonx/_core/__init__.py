@@ -80,7 +80,7 @@ from ._state import (
     set_default_policy,
     state_of,
 )
-from ._symbolic import Symbolic, exported_as
+from ._symbolic import Symbolic, exported_as, graph_writer
 from ._tape import (
     Arrivals,
     Entry,

@@ -13,8 +13,10 @@ from typing import Any, ClassVar, TypeVar, cast
 from ._array import BaseArray
 from ._nests import leaves_of, map_leaves
 from ._state import STATE, Dialect, state_of
+from ._symbolic import Symbolic
 
 F = TypeVar("F", bound=Callable[..., Any])
+_KINDED = (BaseArray, Symbolic)
 
 
 class Kinds:
@@ -48,11 +50,13 @@ def set_np_flags(shape: bool | None = None, array: bool | None = None) -> tuple[
     return before
 
 
-def view_as(kind: type[BaseArray], array: BaseArray) -> Any:
+def view_as(kind: type[BaseArray], array: BaseArray | Symbolic) -> Any:
     """``array`` as a ``kind``, with the same memory and the same place on the tape."""
     if array._kind is kind:
         return array
     Kinds.in_use = True
+    if isinstance(array, Symbolic):
+        return array._as_kind(kind)
     array = array._local()
     return kind._wrap(array._read(), array._ctx, array._entry)._as_view_of(array)
 
@@ -61,9 +65,9 @@ def as_kind(kind: type[BaseArray], nest: Any) -> Any:
     """A nest with ``view_as`` of each array."""
     if isinstance(nest, BaseArray):
         return view_as(kind, nest)
-    if not any(isinstance(leaf, BaseArray) and leaf._kind is not kind for leaf in leaves_of(nest)):
+    if not any(isinstance(leaf, _KINDED) and leaf._kind is not kind for leaf in leaves_of(nest)):
         return nest
-    return map_leaves(lambda leaf: view_as(kind, leaf) if isinstance(leaf, BaseArray) else leaf, nest)
+    return map_leaves(lambda leaf: view_as(kind, leaf) if isinstance(leaf, _KINDED) else leaf, nest)
 
 
 def as_active_kind(nest: Any) -> Any:
@@ -73,7 +77,7 @@ def as_active_kind(nest: Any) -> Any:
 
 def _kinds_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> set[type[BaseArray]]:
     leaves = args if not kwargs and all(isinstance(x, BaseArray) for x in args) else leaves_of((args, kwargs))
-    return {leaf._kind for leaf in leaves if isinstance(leaf, BaseArray)}
+    return {leaf._kind for leaf in leaves if isinstance(leaf, _KINDED)}
 
 
 def dialect_for(is_library: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Dialect | None:

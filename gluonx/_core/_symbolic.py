@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ParamSpec, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol
 
 import numpy as np
 
@@ -47,11 +47,32 @@ class Symbolic:
 
     __slots__ = ()
     _heads: list[tuple[Node, int]]
+    _kind: ClassVar[type[BaseArray]]
+
+    def _as_kind(self, kind: type[BaseArray]) -> Symbolic:
+        """The symbol with the same outputs that stands for an array of ``kind``."""
+        raise NotImplementedError
+
+    @staticmethod
+    def _apply_np(path: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """The symbol for a call of the function of ``np`` at ``path``."""
+        raise NotImplementedError
 
     @staticmethod
     def _apply(path: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """The symbol for a call of the operator at ``path``."""
         raise NotImplementedError
+
+
+def graph_writer(args: Sequence[Any]) -> Any:
+    """What writes a call of ``np`` as nodes: during an export, or if it has symbols, alone or in lists. Else None."""
+    if STATE.export is not None:
+        return STATE.export.namespace.Symbol._apply_np
+    for arg in args:
+        for item in arg if isinstance(arg, list | tuple) else (arg,):
+            if isinstance(item, Symbolic):
+                return item._apply_np
+    return None
 
 
 def exported_as(path: str) -> Callable[[Callable[_P, Any]], Callable[_P, Any]]:
