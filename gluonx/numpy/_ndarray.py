@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from .._core import BaseArray, Deferred, Kinds, active_trace, view_as
+from .._core import BaseArray, Deferred, Kinds, Symbolic, active_trace, view_as
 from .._dtypes import FLOAT32, FLOATS
 from ..context import Context, cpu
 from ..nd import NDArray, OperatorMethods, unpickle_array
@@ -17,7 +17,7 @@ from ._selecting import take
 from ._table import FUNCTIONS
 from ._wrapping import values_of
 
-_OPERANDS = (BaseArray, float, int, np.generic, np.ndarray, jax.Array, Deferred, list, tuple)
+_OPERANDS = (BaseArray, Symbolic, float, int, np.generic, np.ndarray, jax.Array, Deferred, list, tuple)
 
 
 def _method(name: str) -> Callable[..., Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import BaseArray, check_values
+from .._core import BaseArray, check_values, graph_writer
 from ..ops import Fault, outside
 from ._table import FUNCTIONS
 from ._wrapping import values_of
@@ -19,6 +19,8 @@ def _out_of_range(size: int, positions: Any) -> list[Fault]:
 
 
 def _check(a: Any, indices: Any, axis: int | None) -> None:
+    if graph_writer((a, indices)):
+        return
     size = math.prod(np.shape(a)) if axis is None else np.shape(a)[axis]
     check_values(
         functools.partial(_out_of_range, size), [indices if isinstance(indices, BaseArray) else np.array(indices)]

@@ -16,7 +16,6 @@ from .._core import (
     Kinds,
     Results,
     SharedKernel,
-    Symbolic,
     active_export,
     active_policy,
     active_trace,
@@ -25,6 +24,7 @@ from .._core import (
     call,
     context_of,
     fit_numbers,
+    graph_writer,
     is_recording,
     live,
     upload,
@@ -164,7 +164,7 @@ def into(name: str, result: Any, out: Any) -> Any:
 def _suits(args: Sequence[Any]) -> bool:
     """Whether these are floats of one dtype and Python's numbers, on which ``nd`` and NumPy agree."""
     dtypes = {x._type.dtype for x in args if isinstance(x, BaseArray)}
-    if not all(isinstance(x, BaseArray | Deferred | Symbolic) or type(x) in (int, float) for x in args):
+    if not all(isinstance(x, BaseArray | Deferred) or type(x) in (int, float) for x in args):
         return False
     return dtypes <= FLOATS and len(dtypes) <= 1 and not all(type(x) in (int, float) for x in args)
 
@@ -188,12 +188,12 @@ def wrapped(entry: Entry, module: str = "gluonx.numpy") -> Callable[..., Any]:
         if rest is None and len(args) == len(listed) + 1 and out is None:
             args, out = args[:-1], args[-1]
         Kinds.in_use = True
-        if operator is not None and not kwargs and len(args) == len(listed) and _suits(args):
+        if operator is not None and not kwargs and len(args) == len(listed) and _suits(args) and not active_export():
             return into(name, as_kind(Kinds.np, call(Kinds.np, operator, args, {})), out)
-        if active_export() is not None or (args and isinstance(args[0], Symbolic)):
-            raise OperatorError(f"A graph cannot hold np.{name}. Use npx's operators, or export_stablehlo.")
         if on_host is not None and out is None and all(isinstance(x, int | float | np.generic) for x in args):
             return on_host(*args, **kwargs)
+        if write := graph_writer((*args, *kwargs.values())):
+            return write(f"{module}.{name}".removeprefix("gluonx.numpy."), args, kwargs | {"out": out})
         given, fixed, operands, wanted = [], [], [], set()  # type: ignore[var-annotated]
         positions = {each.name: position for position, each in enumerate(listed) if each.kind is each.POSITIONAL_ONLY}
         for key, value in (*enumerate(args), *kwargs.items()):
@@ -256,6 +256,8 @@ def on_values(name: str, function: Callable[..., Any], module: str = "gluonx.num
     """NumPy's own function, for results whose shapes depend on values. No gradient passes through it."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
+        if write := graph_writer(args):  # which refuses it by name
+            return write(f"{module}.{name}".removeprefix("gluonx.numpy."), args, kwargs)
         arrays: list[BaseArray] = []
 
         def host(value: Any) -> Any:

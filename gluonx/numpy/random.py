@@ -17,7 +17,7 @@ import numpy as np
 from jax import random as draw
 
 from .. import nd
-from .._core import BaseArray, Kinds, apply, as_kind, check_values, context_of, draw_keys, simple_kernel
+from .._core import BaseArray, Kinds, apply, as_kind, check_values, context_of, draw_keys, graph_writer, simple_kernel
 from .._dtypes import WIDE, as_dtype
 from .._errors import OperatorError
 from ..context import _as_context
@@ -57,6 +57,8 @@ def _require(name: str, what: str, is_bad: Callable[[Any], Any], value: Any) -> 
 
 
 def _drawn(name: str, sample: Any, shape: tuple[int, ...], dtype: Any, ctx: Any, parameters: list[Any]) -> Any:
+    if write := graph_writer(parameters):  # which refuses it, where a graph would keep one draw as a constant
+        return write(f"random.{name}", parameters, {})
     ctx = _as_context(ctx or context_of(parameters))
     Kinds.in_use = True
     kernel = _kernel(name, sample, shape, as_dtype(dtype))

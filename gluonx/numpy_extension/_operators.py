@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import nd, ops
 from .. import numpy as np
-from .._core import Kinds, as_kind, call, described, state_of
+from .._core import Kinds, active_export, as_kind, call, described, graph_writer, state_of
 from .._errors import OperatorError
 
 # Each has the name before the colon here, and the one after it in `nd`.
@@ -32,7 +32,9 @@ def operator(name: str, path: str, module: str = "gluonx.numpy_extension") -> Ca
         Kinds.in_use = True
         result = as_kind(Kinds.np, call(Kinds.np, op, args, kwargs))
         # Where `nd` has an array of one element, as it has none without axes.
-        drops_axis = name == "pick" and isinstance(result, np.ndarray) and args and args[0].ndim == 1
+        drops_axis = (
+            name == "pick" and (isinstance(result, np.ndarray) or active_export()) and args and args[0].ndim == 1
+        )
         return result.reshape(()) if drops_axis and not kwargs.get("keepdims") else result
 
     return described(function, op, name, module)
@@ -68,6 +70,8 @@ def reshape(a: Any, newshape: Any, reverse: bool = False, order: str = "C", out:
 
     -2 copies a size, -3 drops one that is 1, -4 copies all the rest, -5 joins two, and -6 splits one into the next two.
     """
+    if write := graph_writer([a]):
+        return write("npx.reshape", (a, newshape, reverse, order), {"out": out})
     codes, step = [newshape] if isinstance(newshape, int) else list(newshape), -1 if reverse else 1
     try:
         shape = _reshaped(a.shape[::step], codes[::step])[::step]
