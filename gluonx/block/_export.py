@@ -12,9 +12,12 @@ from .. import name, nd, symbol
 from .._core import (
     ArrayType,
     BaseArray,
+    Kinds,
     Structure,
     Symbolic,
+    active_dialect,
     active_export,
+    as_kind,
     context_of,
     leaves_of,
     state_of,
@@ -51,11 +54,12 @@ class Example(NamedTuple):
     types: Sequence[ArrayType]
     ctx: Context | None
     names: Sequence[str] = ()
+    dialect: Any = None
 
     @classmethod
     def of(cls, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Example:
         arrays, structure = take_arrays(NDArray, (args, kwargs))
-        return cls(forward, structure, types_of(arrays), context_of(arrays))
+        return cls(forward, structure, types_of(arrays), context_of(arrays), dialect=active_dialect())
 
 
 class Export:
@@ -63,8 +67,8 @@ class Export:
 
     namespace = symbol
 
-    def __init__(self, block: Block, ctx: Context | None) -> None:
-        self.ctx = ctx
+    def __init__(self, block: Block, ctx: Context | None, is_np: bool) -> None:
+        self.ctx, self.is_np = ctx, is_np
         self.types: dict[Node, list[ArrayType]] = {}
         self.read_shape = False
         self.values: dict[str, Any] = {}
@@ -78,14 +82,18 @@ class Export:
         """The variable of a parameter."""
         if id(parameter) not in self._made:
             key = self._names.get(id(parameter)) or self._unused(parameter.name)
-            self._made[id(parameter)] = parameter, parameter._describe(key)
+            self._made[id(parameter)] = parameter, self._marked(parameter._describe(key))
             self.values[key] = parameter._reduce()
         return self._made[id(parameter)][1]
 
     def lift(self, array: Any) -> symbol.Symbol:
         """The symbol for an array that forward did not get from its inputs: a parameter's, or else a constant."""
-        if id(array) in self._owners:
-            return self.variable(self._owners[id(array)])
+        kind = array._kind if isinstance(array, BaseArray) else NDArray
+        # `np` shows a parameter's array as a view of the whole of it.
+        base = array._view.base if kind is not NDArray and array._view else None
+        whole = base if base is not None and base.shape == array.shape else array
+        if id(whole) in self._owners:
+            return as_kind(kind, self.variable(self._owners[id(whole)]))
         if id(array) not in self._made:
             key = self._unused("constant")
             value: Any = array if isinstance(array, BaseArray) else nd.from_jax(array)
@@ -97,8 +105,12 @@ class Export:
             self.values[key] = value
             self.constants.append(value)
             constant = symbol.var(key, shape=value.shape, dtype=value.dtype, lr_mult=0.0, wd_mult=0.0)
-            self._made[id(array)] = array, symbol.BlockGrad(constant)  # type: ignore[attr-defined]
-        return self._made[id(array)][1]
+            self._made[id(array)] = array, symbol.BlockGrad(self._marked(constant))  # type: ignore[attr-defined]
+        return as_kind(kind, self._made[id(array)][1])
+
+    def _marked(self, variable: symbol.Symbol) -> symbol.Symbol:
+        variable._heads[0][0].is_np = self.is_np  # so that a shape with no axes counts as one
+        return variable
 
     def _unused(self, stem: str) -> str:
         return f"{stem}_{len(self.values)}"
@@ -121,14 +133,18 @@ def graph_of(block: Block, example: Example) -> tuple[symbol.Symbol, dict[str, A
 
 
 def _run(block: Block, example: Example) -> tuple[symbol.Symbol, Export]:
-    export = Export(block, example.ctx)
+    export = Export(block, example.ctx, example.dialect in ("np", "library"))
     count = len(example.types)
     inputs = list(map(symbol.var, example.names or (["data"] if count == 1 else [f"data{i}" for i in range(count)])))
     export.types.update({x._heads[0][0]: [kind] for x, kind in zip(inputs, example.types, strict=True) if kind})
-    args, kwargs = example.structure.rebuild(inputs)
-    with state_of(export=export, recording=False, training=False), name.NameManager():
+    args, kwargs = example.structure.rebuild(as_kind(Kinds.np, inputs) if example.dialect == "np" else inputs)
+    dialect = example.dialect or ("nd" if Kinds.in_use else None)
+    with state_of(export=export, recording=False, training=False, dialect=dialect), name.NameManager():
         heads = [entry_of(leaf, "Each output") for leaf in leaves_of(example.forward(*args, **kwargs))]
-    return symbol.Symbol(heads), export
+    graph = symbol.Symbol(heads)
+    for node in with_subgraphs(heads) if export.is_np else ():
+        node.is_np = True
+    return graph, export
 
 
 def _sample(example: Example, graph: symbol.Symbol, export: Export) -> Sample:
@@ -148,4 +164,6 @@ def export(block: Block, example: Example, path: Any, epoch: int, remove_amp_cas
     graph, values = graph_of(block, example)
     roles = {"arg": graph.list_arguments(), "aux": graph.list_auxiliary_states()}
     arrays = {f"{role}:{key}": values[key] for role, keys in roles.items() for key in keys if key in values}
-    return write_checkpoint(path, epoch, graph, arrays, remove_amp_cast)
+    # MXNet reads arrays only in the mode that they were written for, and that must be the graph's.
+    with state_of(dialect="np" if graph._is_np() else "nd"):
+        return write_checkpoint(path, epoch, graph, arrays, remove_amp_cast)

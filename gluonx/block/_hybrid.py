@@ -151,9 +151,11 @@ class HybridBlock(Block):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Run ``hybrid_forward``, compiled if the block is hybridized. Symbols give symbols."""
         if is_symbolic(args, kwargs):
+            if Kinds.in_use and self._is_library("hybrid_forward") and needs_nd(args, kwargs):
+                return in_dialect("library", functools.partial(HybridBlock.forward, self), args, kwargs)
             variables = {key: parameter.var() for key, parameter in self._reg_params.items()}
             with self.name_scope():
-                return self.hybrid_forward(symbol, *args, **kwargs, **variables)
+                return self.hybrid_forward(symbol, *args, **kwargs, **as_active_kind(variables))
         plan = self._call_plan or self._plan_calls()
         if plan.compiled_method == "hybrid_forward" and active_trace() is None and WATCHER.get() is None:
             return plan.run_compiled(self, self._run_hybrid_forward, args, kwargs)

@@ -64,6 +64,7 @@ def _groups_as_lists(nest: Any, what: str) -> Any:
     def split(leaf: Any) -> Any:
         if not _is_symbol(leaf):
             raise UsageError(f"The {what} of a SymbolBlock must be Symbols, not {type(leaf).__name__}.")
+        leaf = leaf.as_nd_ndarray()
         return list(leaf) if len(leaf) > 1 else leaf
 
     return map_leaves(split, nest[0] if isinstance(nest, (list, tuple)) and len(nest) == 1 else nest)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -34,6 +35,7 @@ class Node:
     subgraphs: list[list[Entry]] = field(default_factory=list)
     outputs: Sequence[str] = ("output",)
     origin: Any = None  # the parameter that a variable stands for
+    is_np: bool = False  # in NumPy mode, where the shape () and a size of 0 are real
     serial: int = field(default_factory=itertools.count().__next__)
 
 
@@ -68,7 +70,7 @@ def variables_of(heads: Iterable[Entry]) -> list[Node]:
     return [node for node in nodes_of(heads) if node.op == VARIABLE]
 
 
-def _as_data(heads: Sequence[Entry]) -> dict[str, Any]:
+def _as_data(heads: Sequence[Entry], for_np: bool) -> dict[str, Any]:
     nodes = nodes_of(heads)
     positions = {node: position for position, node in enumerate(nodes)}
 
@@ -77,9 +79,12 @@ def _as_data(heads: Sequence[Entry]) -> dict[str, Any]:
         labels = {key if plain or is_label(key) else f"__{key}__": value for key, value in node.labels.items()}
         found: dict[str, Any] = {"op": node.op, "name": node.name}
         if node.options or labels:
-            found["attrs"] = dict(sorted((labels | node.options).items()))
+            found["attrs"] = attributes = dict(sorted((labels | node.options).items()))
+            if for_np and not node.is_np and not node.inputs:  # where -1 is the unknown size
+                for key in attributes.keys() & {"shape", "__shape__"}:
+                    attributes[key] = re.sub(r"\b0\b", "-1", attributes[key])
         found["inputs"] = [[positions[source], index, 0] for source, index in node.inputs]
-        return found | ({"subgraphs": list(map(_as_data, node.subgraphs))} if node.subgraphs else {})
+        return found | ({"subgraphs": [_as_data(each, for_np) for each in node.subgraphs]} if node.subgraphs else {})
 
     return {
         "nodes": list(map(record, nodes)),
@@ -88,18 +93,19 @@ def _as_data(heads: Sequence[Entry]) -> dict[str, Any]:
     }
 
 
-def to_json(heads: Sequence[Entry]) -> str:
-    """The graph as MXNet 1.9.1 reads it, with a node on each line."""
-    data = _as_data(heads) | {"attrs": {"mxnet_version": ["int", 10901]}}
+def to_json(heads: Sequence[Entry], for_np: bool = False) -> str:
+    """The graph as MXNet 1.9.1 reads it, ``for_np`` mode or not, with a node on each line."""
+    mode = {"is_np_shape": ["int", 1]} if for_np else {}
+    data = _as_data(heads, for_np) | {"attrs": {**mode, "mxnet_version": ["int", 10901]}}
     # MXNet's parser knows no \u escapes.
     nodes = ",\n".join(f"    {json.dumps(node, ensure_ascii=False)}" for node in data.pop("nodes"))
     rest = "".join(f',\n  "{key}": {json.dumps(value)}' for key, value in data.items())
     return f'{{\n  "nodes": [\n{nodes}\n  ]{rest}\n}}\n'
 
 
-def write_graph(file: File, heads: Sequence[Entry]) -> None:
+def write_graph(file: File, heads: Sequence[Entry], for_np: bool = False) -> None:
     """Write the graph. A path is replaced atomically."""
-    encoded = to_json(heads).encode()
+    encoded = to_json(heads, for_np).encode()
     with writing(file) as stream:
         stream.write(encoded)
 
@@ -135,7 +141,7 @@ def from_json(text: str | bytes, error: Callable[[str], OperatorError], finish: 
         raise error(str(problem)) from None
 
 
-def _graph(data: Any, finish: Callable[[Node], None], depth: int) -> list[Entry]:
+def _graph(data: Any, finish: Callable[[Node], None], depth: int, is_np: bool = False) -> list[Entry]:
     if not isinstance(data, dict) or not all(isinstance(data.get(key), list) for key in ("nodes", "heads")):
         raise ValueError("it is JSON, but not a graph, which has the lists 'nodes' and 'heads'")
     if depth > _MAX_NESTING:
@@ -143,13 +149,15 @@ def _graph(data: Any, finish: Callable[[Node], None], depth: int) -> list[Entry]
     nodes = [_node(record, position) for position, record in enumerate(data["nodes"])]
     if not depth:  # subgraphs carry no version, and came later than any upgrade
         _upgrade(nodes, _version(data))
+        is_np = isinstance(data.get("attrs"), dict) and data["attrs"].get("is_np_shape") == ["int", 1]
     for node, record in zip(nodes, data["nodes"], strict=True):
+        node.is_np = is_np or (node.op.startswith("_np") and node.op != "_np_cumsum")  # which is `nd`'s too
         node.inputs = _entries(record.get("inputs", []), nodes, f"the inputs of node '{node.name}'")
         if node.op == VARIABLE and node.inputs:
             raise ValueError(f"the variable '{node.name}' has inputs")
         if not isinstance(subgraphs := record.get("subgraphs", []), list):
             raise ValueError(f"the subgraphs of node '{node.name}' are not a list")
-        node.subgraphs = [_graph(each, finish, depth + 1) for each in subgraphs]
+        node.subgraphs = [_graph(each, finish, depth + 1, is_np) for each in subgraphs]
     heads = _entries(data["heads"], nodes, "its heads")
     if not heads:
         raise ValueError("the graph has no outputs")

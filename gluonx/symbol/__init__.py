@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from .. import numpy as np
+from .. import numpy_extension as npx
 from .._public_paths import publish as _publish
 from ..nd import REGISTERED as _REGISTERED
 from . import _internal as _internal
+from . import _np_symbol as _np_symbol
 from . import contrib, image, linalg, random
 from ._compose import entry_of as entry_of
 from ._compose import make as _make
@@ -45,7 +48,7 @@ def Custom(*data: Symbol, op_type: str, **kwargs: Any) -> Any:
 
 
 __all__ = ["Custom", "Group", "Symbol", "Variable", "contrib", "fromjson", "image", "linalg", "load", "load_json"]
-__all__ += ["pow", "random", "var", *_export(globals(), "", __name__)]
+__all__ += ["np", "npx", "pow", "random", "var", *_export(globals(), "", __name__)]
 pow = globals()["power"]
 
 _publish(__name__, globals())

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import attribute
 from .. import name as naming
-from .._core import BaseArray, Symbolic, active_export
+from .._core import BaseArray, Kinds, Symbolic, active_export
 from .._errors import OperatorError
 from ..context import Context
 from ..formats import Entry, Node, is_label, label_key
@@ -35,7 +35,7 @@ def labels_from(attr: Mapping[str, Any] | None) -> dict[str, str]:
     return {label_key(key): to_text(value) for key, value in attribute._current().get(attr).items()}
 
 
-def _single(value: Any, what: str) -> Symbolic:
+def single(value: Any, what: str) -> Symbolic:
     """``value`` as a symbol of one output."""
     if (export := active_export()) is not None and isinstance(value, (BaseArray, jax.Array)):
         value = export.lift(value)
@@ -48,7 +48,7 @@ def _single(value: Any, what: str) -> Symbolic:
 
 def entry_of(value: Any, what: str) -> Entry:
     """The one output that ``value`` is."""
-    return _single(value, what)._heads[0]
+    return single(value, what)._heads[0]
 
 
 def _outputs_of(kind: SymbolType, node: Node) -> Any:
@@ -69,6 +69,10 @@ def make(
     node = Node(op, naming._current().get(arguments.pop("name", None), hint), labels=labels, subgraphs=list(subgraphs))
     node.inputs = [entry_of(value, f"Each input of {op}") for value in inputs]
     named = {key: entry_of(value, f"{op}: {key}") for key, value in arguments.items() if isinstance(value, _ARRAYS)}
+    # As with arrays, the result is of the first input's kind.
+    if given := [*inputs, *(arguments[key] for key in named)]:
+        first = single(given[0], op)
+        kind, node.is_np = type(first), first._kind is Kinds.np  # type: ignore[assignment]
     node.options = {key: to_text(value) for key, value in arguments.items() if key not in named}
     try:
         complete(node, named)
@@ -79,7 +83,7 @@ def make(
             f"{hint.lstrip('_')} makes an empty array of shape {shape}, but in a graph a 0 stands for an unknown size. "
             "Leave the empty array out, or use export_stablehlo."
         )
-    if "num_args" in catalogue()[op].required:
+    if op in catalogue() and "num_args" in catalogue()[op].required:
         node.options["num_args"] = str(len(node.inputs) + len(node.subgraphs))
     return _outputs_of(kind, node)
 
@@ -112,7 +116,7 @@ def _bind(op: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Se
         if value is None and not (argument.nullable and argument.default is not None):
             del given[key]
         elif argument.kind is Kind.ARRAY:
-            given[key] = _single(value, f"{op.name}: {key}")
+            given[key] = single(value, f"{op.name}: {key}")
         elif isinstance(value, _ARRAYS) and argument.kind is not Kind.OPERAND:
             raise OperatorError(f"In a graph, the {key} of {op.name} must be a plain value, not an array.")
     return inputs, given

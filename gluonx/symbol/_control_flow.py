@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from .. import nd
-from .._core import BaseArray, Symbolic, active_export
+from .._core import BaseArray, Kinds, Symbolic, active_export
 from .._errors import OperatorError, UsageError
 from ..formats import VARIABLE, Entry, Node, Numbered, nodes_of, variables_of
 from ..nd import as_lists, outputs_and_states
@@ -108,6 +108,8 @@ SPECIAL.update(_foreach=_Foreach(), _while_loop=_WhileLoop(), _cond=_Cond())
 
 def _flat(nest: Any, what: str) -> tuple[list[Entry], Any]:
     leaves, tree = jax.tree.flatten(nest, is_leaf=lambda leaf: isinstance(leaf, (Symbolic, BaseArray)))
+    if any(getattr(leaf, "_kind", None) is Kinds.np for leaf in leaves):
+        raise OperatorError(f"{what} must be nd's arrays in a graph. Convert np's with as_nd_ndarray().")
     return [entry_of(leaf, what) for leaf in leaves], tree
 
 
@@ -145,7 +147,7 @@ class _Body:
 
         for n in nodes_of(heads, self):
             inputs = [inside(*entry) for entry in n.inputs]
-            copies[n] = Node(n.op, n.name, inputs, n.options, n.labels, n.subgraphs, n.outputs)
+            copies[n] = Node(n.op, n.name, inputs, n.options, n.labels, n.subgraphs, n.outputs, is_np=n.is_np)
         # MXNet needs each output to be a node of its own.
         graph = [(Node("_copy", f"{self.name}_result{i}", [inside(*head)]), 0) for i, head in enumerate(heads)]
         outer = {variable: entry for entry, variable in variables.items()}

@@ -86,6 +86,7 @@ class Form:
 
     compiles = True
     subgraphs = 0
+    broadcasts = False
 
     def inputs(self, options: Options) -> Sequence[str] | None:
         """The names of its inputs, or None if it takes any number."""
@@ -94,6 +95,10 @@ class Form:
     def outputs(self, options: Options) -> Sequence[str]:
         """The names of its outputs."""
         return ("output",)
+
+    def dtype(self, node: Node) -> Any:
+        """The dtype of its result, if only this form knows it and it is not the input's."""
+        return None
 
     def states(self, node: Node) -> Sequence[int]:
         """The positions of the inputs that it updates."""
@@ -159,7 +164,9 @@ class Declared(Form):
         return call(NDArray, self.op, (), keywords | dict(zip(names, arrays, strict=True)))
 
 
-class _Custom(Form):
+class Custom(Form):
+    """An operator that the user has registered."""
+
     @staticmethod
     def _prop(options: Options) -> Any:
         given = {key: str(value) for key, value in options.items() if key != "op_type"}
@@ -195,8 +202,10 @@ class _BooleanMask(Form):
         return nd.contrib.boolean_mask(arrays[0], arrays[1], options_of(node).get("axis", 0))
 
 
-# The module on control flow adds its own.
-SPECIAL: dict[str, Form] = {"Custom": _Custom(), "_contrib_boolean_mask": _BooleanMask()}
+# The modules on control flow and on NumPy mode add their own.
+SPECIAL: dict[str, Form] = {"Custom": Custom(), "_contrib_boolean_mask": _BooleanMask()}
+# How to run those of `nd`'s operators that mean something else in NumPy mode.
+IN_NUMPY_MODE: dict[str, Callable[[Node, list[Any]], Any]] = {}
 
 
 @functools.cache
@@ -214,4 +223,4 @@ def form_of(name: str) -> Form | None:
 
 def options_for(form: Form, node: Node) -> Options:
     """The node's options as its form takes them. A custom operator's stay strings."""
-    return node.options if isinstance(form, _Custom) else options_of(node)
+    return node.options if isinstance(form, Custom) else options_of(node)

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .._core import BaseArray, Symbolic
+from .._core import BaseArray, Kinds, Symbolic, active_export
 from .._errors import OperatorError
 
 
 def select(data: Any, key: Any) -> Any:
-    """What an NDArray gives for ``key``: integers, slices, ``None`` and ``...``, or one array of rows."""
+    """What an array gives for ``key``: integers, slices, ``None`` and ``...``, or one array of rows."""
     if isinstance(key, (Symbolic, BaseArray)):
+        if active_export() is not None and key.dtype == np.bool_ and data._kind is Kinds.np:
+            raise OperatorError("A graph cannot express indexing with a mask. Use np.where(mask, x, 0).")
         return data._apply("take", (data, key), {"mode": "wrap"})
     items = list(key) if isinstance(key, tuple) else [key]
     if not all(item is None or item is ... or isinstance(item, (int, np.integer, slice)) for item in items):
@@ -25,7 +27,7 @@ def select(data: Any, key: Any) -> Any:
         begin, end, step = ([getattr(span, part) for span in spans] for part in ("start", "stop", "step"))
         data = data._apply("slice", (data, begin, end, step), {})
     if dropped := [axis for axis, item in enumerate(i for i in items if i is not None) if not isinstance(item, slice)]:
-        data = data._apply("squeeze", (data, dropped), {})
+        data = data.squeeze(tuple(dropped))
     for axis, item in enumerate(item for item in items if item is None or isinstance(item, slice)):
         if item is None:
             data = data._apply("expand_dims", (data, axis), {})

@@ -17,12 +17,14 @@ from ._forms import BATCH_NORMS, Declared, form_of
 from ._labels import label_sources
 from ._nodes import refuse_unsupported
 from ._text import declared_dtype, declared_shape, options_of
-from ._walk import Walk, run_node
+from ._walk import Walk, run_node, zeros_of
 
 
 def _own_dtype(node: Node) -> np.dtype | None:
     """The dtype of a node's result, if that is not its input's."""
     form = form_of(node.op)
+    if form is not None and (own := form.dtype(node)):
+        return own
     argument = form.op.arguments.get("dtype") if isinstance(form, Declared) else None
     options = options_of(node) if argument else {}
     if argument is None or (node.op == "topk" and options.get("ret_typ") in ("value", "both", "mask")):
@@ -36,7 +38,8 @@ def infer_dtypes(nodes: Sequence[Node], given: Mapping[Node, np.dtype]) -> dict[
     found = {node: dtype for node in nodes if node.op == VARIABLE and (dtype := declared_dtype(node))} | dict(given)
     for node in nodes:
         sources = [source for source, _ in node.inputs]
-        known = [found[source] for source in (sources[:1] if node.op == "take" else sources) if source in found]
+        valued = sources[:1] if node.op == "take" else sources[node.op.startswith("_npi_where") :]
+        known = [found[source] for source in valued if source in found]
         own = _own_dtype(node)
         if node.op == VARIABLE or not (known or own):
             continue
@@ -71,6 +74,7 @@ def infer_types(
     dtypes = infer_dtypes(nodes, {**(given_dtypes or {}), **{node: types[0][1] for node, types in borders.items()}})
 
     unlabelled = label_sources(nodes, absent)
+    is_np = any(node.is_np for node in nodes)
 
     def variable(node: Node) -> Any:
         declared = shapes.get(node) or declared_shape(node)
@@ -83,11 +87,13 @@ def infer_types(
                 raise OperatorError(f"'{node.name}' is declared as {declared}, but must be {shape}.")
             return nd.zeros(shape, dtype=dtypes.get(node))
 
+        if () in (declared, shapes.get(node)) and is_np:
+            return zeros_of((), dtypes.get(node))
         return zeros(declared) if declared and all(declared) else Deferred(node.name, declared, zeros, nd.NDArray)
 
     def trace() -> None:
         walk = Walk(run_node, lambda: dtypes, partial=True)
-        walk.values = {node: [nd.zeros(size, dtype=kind) for size, kind in types] for node, types in borders.items()}
+        walk.values = {node: [zeros_of(*kind) for kind in types] for node, types in borders.items()}
         for node in nodes:
             if node in unlabelled:
                 walk.values[node] = [Deferred(node.name, None, nd.zeros, nd.NDArray)] * len(node.outputs)

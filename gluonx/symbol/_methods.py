@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
-from .._core import ArrayType, BaseArray, Symbolic, active_export
+from .._core import ArrayType, BaseArray, Kinds, Symbolic, active_export
 from .._errors import OperatorError, UnsupportedError
 from ..nd import OperatorMethods
 from ._compose import entry_of
@@ -37,7 +37,7 @@ def _binary(name: str, reflected: bool = False) -> Callable[..., Any]:
     return method
 
 
-def _needs_values(use: str) -> Callable[..., NoReturn]:
+def needs_values(use: str) -> Callable[..., NoReturn]:
     def refuse(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedForSymbol(f"A graph cannot express {use}, as a symbol has no values. Use F's operators.")
 
@@ -62,13 +62,13 @@ class ArrayMethods(Symbolic):
     __lt__, __le__ = _binary("lesser"), _binary("lesser_equal")
     __abs__ = _method("abs")
 
-    __bool__ = _needs_values("a Python condition on an array")
-    __setitem__ = _needs_values("assigning to part of an array")
-    __array__ = asnumpy = _needs_values("asnumpy()")
-    asscalar = _needs_values("asscalar()")
-    __jax_array__ = asjax = _needs_values("JAX code")
-    wait_to_read = _needs_values("wait_to_read()")
-    backward = _needs_values("backward()")
+    __bool__ = needs_values("a Python condition on an array")
+    __setitem__ = needs_values("assigning to part of an array")
+    __array__ = asnumpy = needs_values("asnumpy()")
+    asscalar = needs_values("asscalar()")
+    __jax_array__ = asjax = needs_values("JAX code")
+    wait_to_read = needs_values("wait_to_read()")
+    backward = needs_values("backward()")
 
     detach = _method("stop_gradient")
     copy = _method("identity")
@@ -95,12 +95,19 @@ class ArrayMethods(Symbolic):
         return self.transpose()
 
     def as_nd_ndarray(self) -> Any:
-        """The symbol itself."""
-        return self
+        """The same outputs, with the methods of ``nd``'s arrays."""
+        return self._as_kind(Kinds.nd)
+
+    def as_np_ndarray(self) -> Any:
+        """The same outputs, with the methods of ``np``'s arrays."""
+        Kinds.in_use = True
+        return self._as_kind(Kinds.np)
 
     def as_in_context(self, context: Any) -> Any:
         """The symbol itself: a graph runs wherever its inputs are."""
         return self
+
+    as_in_ctx = as_in_context
 
     def _known_type(self, what: str) -> ArrayType:
         node, index = entry_of(self, f"A symbol whose {what} is read")

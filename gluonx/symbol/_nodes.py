@@ -14,7 +14,7 @@ from ._text import checked_shape, declared_dtype, declared_shape, from_text
 _ZEROS, _ONES = '["zero", {}]', '["one", {}]'
 _USUAL_INITIALIZERS = {"bias": _ZEROS, "beta": _ZEROS, "gamma": _ONES, "moving_mean": _ZEROS, "moving_var": _ONES}
 _BY_USE = {("LeakyReLU", "gamma"): '["Constant", {"value": 0.25}]', ("UpSampling", "weight"): '["bilinear", {}]'}
-FILLS = ("_zeros", "_ones", "_full", "_zeros_without_dtype")
+FILLS = ("_zeros", "_ones", "_full", "_zeros_without_dtype", "_npi_zeros", "_npi_ones")
 
 
 def usual_initializer(node: Node, role: str) -> str | None:

@@ -26,6 +26,7 @@ from ..formats import (
     variables_of,
     write_graph,
 )
+from ..nd import NDArray
 from ._compose import compose, entry_of, labels_from
 from ._evaluate import evaluate
 from ._indexing import select
@@ -48,6 +49,8 @@ class Symbol(ArrayMethods):
     """One or more outputs of a graph. Make them with ``var`` and the operators, and ``bind`` them."""
 
     __slots__ = ("_heads",)
+    _kind = NDArray
+    _of_np: ClassVar[type[Symbol]]
 
     def __init__(self, heads: Iterable[Entry]) -> None:
         self._heads = list(heads)
@@ -55,6 +58,13 @@ class Symbol(ArrayMethods):
     @staticmethod
     def _apply(path: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return compose(Symbol, path, args, kwargs)
+
+    def _as_kind(self, kind: type) -> Symbol:
+        return (Symbol if kind is NDArray else self._of_np)(self._heads)
+
+    def _is_np(self) -> bool:
+        """Whether its graph is one for NumPy mode."""
+        return self._kind is not NDArray or any(node.is_np for node in nodes_of(self._heads))
 
     @property
     def name(self) -> str | None:
@@ -169,21 +179,22 @@ class Symbol(ArrayMethods):
         return {node: value for node, value in given.items() if value is not None}
 
     def infer_shape_partial(self, *args: Any, **kwargs: Any) -> tuple[list[Any], list[Any], list[Any]]:
-        """``infer_shape``, with ``()`` for each shape that does not follow."""
+        """``infer_shape``, with ``()`` for each shape that does not follow, or None in a graph for NumPy mode."""
         given = self._by_variable(args, kwargs)
         for node, shape in given.items():
             if not isinstance(shape, (tuple, list)):
                 raise TypeError(f"The shape of '{node.name}' must be a tuple, not {type(shape).__name__}.")
         known: dict[Node, Any] = {}
         infer_types(self._heads, {node: tuple(map(int, shape)) for node, shape in given.items()}, known)
-        return self._three_lists(lambda node, index: known[node][index][0] if node in known else ())
+        unknown = None if self._is_np() else ()
+        return self._three_lists(lambda node, index: known[node][index][0] if node in known else unknown)
 
     def infer_shape(self, *args: Any, **kwargs: Any) -> tuple[Any, Any, Any]:
         """The shapes of the arguments, the outputs and the auxiliary states, from those of some variables.
 
         If one does not follow, it warns and gives None three times.
         """
-        return self._complete(self.infer_shape_partial(*args, **kwargs), (), "shapes")
+        return self._complete(self.infer_shape_partial(*args, **kwargs), None if self._is_np() else (), "shapes")
 
     def infer_type_partial(self, *args: Any, **kwargs: Any) -> tuple[list[Any], list[Any], list[Any]]:
         """``infer_type``, with None for each dtype that does not follow."""
@@ -218,11 +229,11 @@ class Symbol(ArrayMethods):
 
     def tojson(self, remove_amp_cast: bool = False) -> str:
         """The graph in MXNet's JSON."""
-        return to_json(without_amp_casts(self._heads) if remove_amp_cast else self._heads)
+        return to_json(without_amp_casts(self._heads) if remove_amp_cast else self._heads, self._is_np())
 
     def save(self, fname: File, remove_amp_cast: bool = True) -> None:
         """Write the graph in MXNet's JSON. The file appears whole or not at all."""
-        write_graph(fname, without_amp_casts(self._heads) if remove_amp_cast else self._heads)
+        write_graph(fname, without_amp_casts(self._heads) if remove_amp_cast else self._heads, self._is_np())
 
     def debug_str(self) -> str:
         """A line for each node, with its inputs and attributes."""
@@ -237,7 +248,6 @@ class Symbol(ArrayMethods):
     bind: ClassVar[Callable[..., Any]]
     simple_bind: ClassVar[Callable[..., Any]]
 
-    as_np_ndarray = UnsupportedMember("Use the nd operators, or jax.numpy inside a hybridized block.")
     get_backend_symbol = UnsupportedMember("XLA optimizes every compiled block: call hybridize() instead.")
     optimize_for = UnsupportedMember(get_backend_symbol.advice)
     gradient = UnsupportedMember("Run the graph as a gluon.SymbolBlock under autograd.record().")

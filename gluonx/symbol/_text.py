@@ -67,7 +67,7 @@ def declared_dtype(node: Node) -> np.dtype | None:
 def declared_shape(node: Node) -> tuple[int, ...] | None:
     """A variable's shape, with 0 for each unknown size, if it has one."""
     shape = from_text(node.labels.get("__shape__", "None"))
-    if shape is None or shape == ():
+    if shape is None or (shape == () and not node.is_np):
         return None
     return checked_shape(shape, f"the variable '{node.name}'")
 

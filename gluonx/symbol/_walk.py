@@ -1,26 +1,28 @@
 """Running a graph's nodes in order, and finding the sizes that it leaves unknown.
 
-A 0 in the shape of a fill or of a variable is such a size. What depends on one waits, and is only traced, with a large
-prime in its place. When an operator refuses that, the sizes that it meets there are tried until it takes one. So each
-operator is its own rule, and the answer travels back through any nodes in between, as it does in MXNet.
+A 0 in the shape of a fill or of a variable, or -1 in NumPy mode, is such a size. What depends on one waits, and is
+only traced, with a large prime in its place. When an operator refuses that, the sizes that it meets there are tried
+until it takes one. So each operator is its own rule, and the answer travels back through any nodes in between, as it
+does in MXNet.
 """
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from .. import nd
+from .. import nd, numpy
 from .._core import ArrayType, Deferred, DeferredInitializationError, Program, call, state_of, types_of
 from .._dtypes import as_dtype
 from .._errors import OperatorError
 from ..context import cpu
 from ..formats import Node
-from ._forms import Declared, form_of
+from ._forms import IN_NUMPY_MODE, Declared, form_of
 from ._text import checked_shape, options_of
 
 _MOST_GUESSES = 200
@@ -39,7 +41,7 @@ def run_node(node: Node, arrays: list[Any]) -> list[Any]:
     """The outputs of an operator's node."""
     form: Any = form_of(node.op)
     try:
-        result = form.run(node, arrays)
+        result = (IN_NUMPY_MODE.get(node.op, form.run) if node.is_np else form.run)(node, arrays)
     except (OperatorError, TypeError) as error:
         raise OperatorError(f"At the node '{node.name}': {error}") from error
     return activated(node, list(result) if isinstance(result, (list, tuple)) else [result])
@@ -52,20 +54,31 @@ def activated(node: Node, outputs: list[Any]) -> list[Any]:
 
 def unsized_shape(node: Node) -> tuple[int, ...] | None:
     """The shape of a fill or a sampler, if it has unknown sizes."""
-    if node.inputs or "shape" not in node.options or not isinstance(form_of(node.op), Declared):
+    if node.inputs or "shape" not in node.options or not _fills(node):
         return None
     shape = options_of(node)["shape"]
     sizes = shape if isinstance(shape, tuple) else (shape,)
-    return checked_shape(sizes, f"the node '{node.name}'") if 0 in sizes or -1 in sizes else None
+    return checked_shape(sizes, f"the node '{node.name}'") if -1 in sizes or (0 in sizes and not node.is_np) else None
+
+
+def _fills(node: Node) -> bool:
+    return node.op in ("_npi_zeros", "_npi_ones") or isinstance(form_of(node.op), Declared)
+
+
+def zeros_of(shape: tuple[int, ...], dtype: Any) -> Any:
+    """``nd.zeros``, but with no axes for the shape ``()``."""
+    return nd.zeros(shape, dtype=dtype) if shape else numpy.zeros((), dtype).as_nd_ndarray()  # type: ignore[attr-defined]
 
 
 def _fill(node: Node, shape: tuple[int, ...]) -> Any:
+    if node.is_np:
+        return run_node(dataclasses.replace(node, options=node.options | {"shape": str(shape)}), [])[0]
     form: Any = form_of(node.op)
     keywords = {key: value for key, value in form.keywords(options_of(node)).items() if key in form.op.arguments}
     return call(nd.NDArray, form.op, (), keywords | {"shape": shape})
 
 
-def _traced(function: Callable[[], list[Any]]) -> list[ArrayType] | None:
+def traced(function: Callable[[], list[Any]]) -> list[ArrayType] | None:
     """The types of the arrays that ``function`` would give, if they are settled."""
     found: list[list[ArrayType]] = []
 
@@ -83,7 +96,7 @@ def _traced(function: Callable[[], list[Any]]) -> list[ArrayType] | None:
 def _stand_in(kind: Any, dtype: Any) -> Any:
     if isinstance(kind, _Unsettled):
         return Deferred("", kind.declared, functools.partial(nd.zeros, dtype=dtype), nd.NDArray)
-    return nd.zeros(kind[0], dtype=kind[1])
+    return zeros_of(*kind)
 
 
 class Walk:
@@ -201,7 +214,7 @@ class Walk:
             dtypes = [self._dtypes().get(source) for source, _ in node.inputs]
             if _broadcasts(node) and not any(isinstance(kind, _Unsettled) for kind in kinds):
                 kinds = [(self._stretched(a[0], b[0]), a[1]) for a, b in (kinds, kinds[::-1])]
-            self._traces[key] = _traced(lambda: run_node(node, list(map(_stand_in, kinds, dtypes))))
+            self._traces[key] = traced(lambda: run_node(node, list(map(_stand_in, kinds, dtypes))))
         return self._traces[key]
 
     def _stretched(self, shape: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
@@ -270,7 +283,8 @@ def _has(size: Any, prime: int) -> bool:
 
 
 def _broadcasts(node: Node) -> bool:
-    return node.op.startswith("broadcast_") and node.op != "broadcast_like" and len(node.inputs) == 2
+    is_of_nd = node.op.startswith("broadcast_") and node.op != "broadcast_like"
+    return len(node.inputs) == 2 and (is_of_nd or getattr(form_of(node.op), "broadcasts", False))
 
 
 def _is_unsettled(value: Any) -> bool:
