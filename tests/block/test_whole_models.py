@@ -47,7 +47,7 @@ def test_load_restores_what_save_wrote_into_the_same_structure(tmp_path):
     second.load(tmp_path / "net")
     close(second(nd.array(X)), want)
     assert second._active
-    with pytest.raises(ValueError, match="net-model.json' does not describe"):
+    with pytest.raises(ValueError, match=r"net-model.json' does not describe"):
         nn.Dense(2).load(tmp_path / "net")
 
 
@@ -62,9 +62,9 @@ def test_the_default_budget_is_for_outermost_hybridized_blocks_on_each_route():
             net(x)
         net.hybridize()
         net(x)
-        with pytest.raises(mx.memory.BudgetError, match="HybridSequential .* cannot"), autograd.record():
+        with pytest.raises(mx.memory.BudgetError, match=r"HybridSequential .* cannot"), autograd.record():
             net(x)
-        with pytest.raises(mx.memory.BudgetError, match="HybridSequential .* cannot"):
+        with pytest.raises(mx.memory.BudgetError, match=r"HybridSequential .* cannot"):
             step(x)
         net.hybridize(memory_budget="1MiB")
         step(x)
