@@ -39,7 +39,7 @@ docs: $(VENV)/.docs
 parity: $(VENV)/.test $(MXNET_VENV)/.installed
 	$(MXNET_VENV)/bin/python -m tests.parity.record
 	$(MXNET_VENV)/bin/python -m tests.parity.graphs
-	MXNET_MKLDNN_ENABLED=0 $(MXNET_VENV)/bin/python -m tests.parity.numpy_graphs
+	$(MXNET_VENV)/bin/python -m tests.parity.numpy_graphs
 	$(MXNET_VENV)/bin/python -m tests.formats.record
 	MXNET_MKLDNN_ENABLED=0 $(MXNET_VENV)/bin/python -m tests.parity.modules
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_names

@@ -233,7 +233,6 @@ _IRREGULAR: dict[str, Callable[..., Any]] = {
     "_npi_pinv": _pinv,
     "_npi_rint": lambda x: nd.rint(x),  # which rounds halves down
     "_npi_rldexp_scalar": lambda x, *, scalar, is_int=True: scalar * 2.0**x,
-    "_npi_rnn_param_concat": lambda *xs, dim=0, axis=0: np.concatenate(xs, dim or axis),
     "_npi_rot90": lambda m, *, k=1, axes=(0, 1): np.rot90(m, k, axes or (0, 1)),
     "_npi_svd": lambda a: list(np.linalg.svd(a)),
     "_npi_tensordot": lambda a, b, *, a_axes_summed, b_axes_summed: np.tensordot(a, b, (a_axes_summed, b_axes_summed)),

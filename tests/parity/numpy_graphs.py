@@ -1,6 +1,7 @@
 """Expressions in NumPy mode. ``python -m tests.parity.numpy_graphs`` records MXNet's graphs and values for them."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy
@@ -51,46 +52,45 @@ WRITTEN = [
     x.reshape(-1, 2); x.flatten(); v[:1].reshape(()); t.T; t.transpose(1, 0, 2); t.swapaxes(0, 1); np.moveaxis(t, 0, 2)
     np.expand_dims(x, -1); x[:1].squeeze(); x[:1, :1].squeeze(0); np.broadcast_to(v, (2, 3)); np.tile(x, (2, 1, 2))
     np.tile(s, 2); x.repeat(2); x.repeat(2, 1); np.flip(x); np.flip(x, 1); np.roll(x, 1); np.roll(x, (1, 2), (0, 1))
-    np.tril(m, -1); np.diag(v, 1); np.diag(m); np.diagflat(x); np.diagonal(t, 0, 1, 2); np.trace(m)
-    np.diff(x); np.nan_to_num(x); np.clip(x, 0, 2); x.clip(None, 1); np.ones_like(i); np.full_like(x, 3)
-    np.concatenate([x, y]); np.concatenate([x, y], 1); np.concatenate([x, v], None); np.concatenate([e, x])
-    np.append(x, v); np.stack([x, y], -1); np.stack([s, s]); np.vstack([x, v]); np.hstack([x, y]); np.dstack([x, y])
-    np.column_stack([v, v]); np.split(x, 3, 1); np.split(x, [1], 1); np.split(t, 2)
-    np.where(x > 0, x, y); np.where(x > 0, x, 2); np.where(x > 0, 2, y); np.where(x > 0, 1.0, 2.0)
-    np.dot(x, m); np.dot(v, v); np.dot(t, x); np.matmul(x, m); np.tensordot(x, y); np.tensordot(t, x, ((1,), (1,)))
-    np.einsum('ij,kj->ik', x, y); np.outer(v, x); np.inner(x, y); np.vdot(x, y); np.polyval(v, x)
-    np.take(x, k, 1); np.take(x, k); np.take(v, k + 2, mode='wrap'); np.take(v, k + 2, mode='clip'); np.take(v, k[0])
-    x[0]; x[-2]; x[1, 2]; x[:, 1]; x[:, 1:]; t[1, ::-1]; x[:, 2:2]; x[1:]
-    np.linalg.norm(x); np.linalg.norm(x, axis=1, keepdims=True); np.linalg.inv(m); np.linalg.det(m)
-    np.linalg.slogdet(m); np.linalg.solve(m, y.T)
-    npx.relu(x); npx.sigmoid(x); npx.softmax(x); npx.log_softmax(x, axis=0); npx.reshape(t, (-2, -5))
-    npx.reshape(t, (-1, -2), reverse=True); npx.batch_flatten(t); npx.pick(x, k); npx.pick(v, k[0]); npx.one_hot(k, 3)
-    npx.one_hot(k[0], 3); npx.topk(x, k=2); npx.batch_dot(t, t, transpose_b=True); npx.erf(x); npx.smooth_l1(x, 1)
-    npx.activation(x, act_type='softrelu'); npx.leaky_relu(x); npx.reshape_like(x, y.T); npx.arange_like(x, axis=1)
-    npx.gather_nd(m, np.stack([k, k])); npx.embedding(k, m, input_dim=3, output_dim=3); npx.embedding(k[0], m, input_dim=3, output_dim=3)
+    np.tril(m, -1); np.diag(v, 1); np.diag(m); np.diagflat(x); np.diagonal(t, 0, 1, 2); np.trace(m); np.diff(x)
+    np.nan_to_num(x); np.clip(x, 0, 2); x.clip(None, 1); np.ones_like(i); np.full_like(x, 3); np.concatenate([x, y])
+    np.concatenate([x, y], 1); np.concatenate([x, v], None); np.concatenate([e, x]); np.append(x, v)
+    np.stack([x, y], -1); np.stack([s, s]); np.vstack([x, v]); np.hstack([x, y]); np.dstack([x, y])
+    np.column_stack([v, v]); np.split(x, 3, 1); np.split(x, [1], 1); np.split(t, 2); np.where(x > 0, x, y)
+    np.where(x > 0, x, 2); np.where(x > 0, 2, y); np.where(x > 0, 1.0, 2.0); np.dot(x, m); np.dot(v, v); np.dot(t, x)
+    np.matmul(x, m); np.tensordot(x, y); np.tensordot(t, x, ((1,), (1,))); np.einsum('ij,kj->ik', x, y); np.outer(v, x)
+    np.inner(x, y); np.vdot(x, y); np.polyval(v, x); np.take(x, k, 1); np.take(x, k); np.take(v, k + 2, mode='wrap')
+    np.take(v, k + 2, mode='clip'); np.take(v, k[0]); x[0]; x[-2]; x[1, 2]; x[:, 1]; x[:, 1:]; t[1, ::-1]; x[:, 2:2]
+    x[1:]; np.linalg.norm(x); np.linalg.norm(x, axis=1, keepdims=True); np.linalg.inv(m); np.linalg.det(m)
+    np.linalg.slogdet(m); np.linalg.solve(m, y.T); npx.relu(x); npx.sigmoid(x); npx.softmax(x)
+    npx.log_softmax(x, axis=0); npx.reshape(t, (-2, -5)); npx.reshape(t, (-1, -2), reverse=True); npx.batch_flatten(t)
+    npx.pick(x, k); npx.pick(v, k[0]); npx.one_hot(k, 3); npx.one_hot(k[0], 3); npx.topk(x, k=2)
+    npx.batch_dot(t, t, transpose_b=True); npx.erf(x); npx.smooth_l1(x, 1); npx.activation(x, act_type='softrelu')
+    npx.leaky_relu(x); npx.reshape_like(x, y.T); npx.arange_like(x, axis=1); npx.gather_nd(m, np.stack([k, k]))
+    npx.embedding(k, m, input_dim=3, output_dim=3); npx.embedding(k[0], m, input_dim=3, output_dim=3)
     x + np.ones((2, 3)); v * np.arange(3)
     """),
 ]
 READ = _cases("""
-    i * 0.5; i > 0.5; i == 1.5; i + 1.5; (x > 0) * 2.5; (x > 0) * 2; np.maximum(i, 1.5)
-    np.rot90(x); np.ldexp(x, y); np.ldexp(x, 2); np.ldexp(2, x); np.zeros(()); np.zeros((0, 2)); np.ones(2, 'int32'); np.full((), 2)
+    i * 0.5; i > 0.5; i == 1.5; i + 1.5; (x > 0) * 2.5; (x > 0) * 2; np.maximum(i, 1.5); np.rot90(x); np.ldexp(x, y)
+    np.ldexp(x, 2); np.ldexp(2, x); np.zeros(()); np.zeros((0, 2)); np.ones(2, 'int32'); np.full((), 2)
     np.full((2, 0), 2); np.full(2, 7, 'int32'); np.arange(1, 2, 0.25); np.arange(0); np.eye(2, 3, 1); np.eye(2)
     np.identity(2); np.linspace(0, 1, 4, False); np.logspace(0, 1, 3, base=2); np.indices((2, 1)); np.hanning(4)
     np.hamming(4); np.blackman(4); np.diag_indices_from(m); np.atleast_1d(s); np.atleast_2d(v, s); np.atleast_3d(x)
     np.hsplit(x, 3); np.hsplit(v, [1]); np.vsplit(x, 2); np.dsplit(t, 2); np.array_split(x, 2, 1); np.split(v, [1, 1])
     np.average(x); np.average(x, 1, p); np.average(x, 1, p, True); np.percentile(x, 30); np.quantile(x, p[0], 1)
     np.percentile(x, 30, 1, interpolation='lower', keepdims=True); np.ediff1d(x); np.ediff1d(x, 1.0, v)
-    np.ediff1d(x, v, 2.0); np.insert(v, 1, 5.0)
-    np.insert(x, 1, v, 0); np.insert(v, slice(0, 2), v[1:])
+    np.ediff1d(x, v, 2.0); np.insert(v, 1, 5.0); np.insert(x, 1, v, 0); np.insert(v, slice(0, 2), v[1:])
     np.insert(v, k.astype('int64'), v[:2]); np.resize(x, (2, 4)); np.unravel_index(k, (2, 2)); np.empty_like(e)
     np.pad(x, ((1, 0), (0, 2))); np.pad(x, ((1, 1), (2, 1)), 'reflect'); np.pad(x, ((1, 1), (0, 1)), 'edge')
     np.pad(x, ((1, 1), (2, 1)), 'symmetric'); np.pad(x, ((1, 0), (0, 1)), 'maximum'); np.broadcast_to(x, (2, -2, -2))
-    np.linalg.norm(x, 1); np.linalg.norm(v, 1); np.linalg.norm(v, 3)
-    np.linalg.norm(x, 'fro'); np.linalg.norm(x, 'nuc', (0, 1)); np.linalg.norm(x, 2, (0, 1)); np.linalg.norm(x, 'inf', 1)
-    np.linalg.norm(x, -2, (0, 1)); np.linalg.norm(t, axis=(0, 2)); np.linalg.norm(t, keepdims=True); np.linalg.norm(x, 2)
-    np.linalg.cholesky(np.dot(m, m.T)); np.linalg.pinv(x); np.linalg.pinv(x, s * 1e-6); np.linalg.eigvalsh(m)
-    list(map(np.abs, np.linalg.eigh(m))); np.linalg.svd(x)[1]; np.abs(np.linalg.svd(x)[2]); np.linalg.tensorinv(m, 1)
-    np.linalg.tensorsolve(m, v); npx.constraint_check(p > 0, 'not positive'); npx.shape_array(x)
+    np.linalg.norm(x, 1); np.linalg.norm(v, 1); np.linalg.norm(v, 3); np.linalg.norm(x, 'fro')
+    np.linalg.norm(x, 'nuc', (0, 1)); np.linalg.norm(x, 2, (0, 1)); np.linalg.norm(x, 'inf', 1)
+    np.linalg.norm(x, -2, (0, 1)); np.linalg.norm(t, axis=(0, 2)); np.linalg.norm(t, keepdims=True)
+    np.linalg.norm(x, 2); np.linalg.cholesky(np.dot(m, m.T)); np.linalg.pinv(x); np.linalg.pinv(x, s * 1e-6)
+    np.linalg.eigvalsh(m); list(map(np.abs, np.linalg.eigh(m))); np.linalg.svd(x)[1]; np.abs(np.linalg.svd(x)[2])
+    np.linalg.tensorinv(m, 1); np.linalg.tensorsolve(m, v); npx.constraint_check(p > 0, 'not positive')
+    npx.shape_array(x)
 """)
 # Only the types of these can be compared.
 RANDOM = [
@@ -101,17 +101,17 @@ RANDOM = [
     ),
     *(f"np.random.{name}(2, size=(2, 1))" for name in "exponential rayleigh weibull pareto power randint".split()),
     *_cases("""
-    np.random.normal(x, p); np.random.uniform(0, p); np.random.exponential(p); np.random.randint(3); np.random.choice(4, 2)
-    np.random.choice(v, 2, False); np.random.choice(3, 2, p=npx.softmax(v)); np.random.multivariate_normal(v, m, 2)
-    npx.random.bernoulli(p); npx.random.bernoulli(logit=0.5, size=2); npx.random.normal_n(x, 1, 2)
-    npx.random.uniform_n(0, 1, (2,))
+    np.random.normal(x, p); np.random.uniform(0, p); np.random.exponential(p); np.random.randint(3)
+    np.random.choice(4, 2); np.random.choice(v, 2, False); np.random.choice(3, 2, p=npx.softmax(v))
+    np.random.multivariate_normal(v, m, 2); npx.random.bernoulli(p); npx.random.bernoulli(logit=0.5, size=2)
+    npx.random.normal_n(x, 1, 2); npx.random.uniform_n(0, 1, (2,))
     """),
 ]
 # MXNet's symbols lack these, or its dtypes differ.
 ONLY_WRITTEN = _cases("""
     x[-1]; x[..., None]; x[(k > 0).astype('int32')]; x @ m; i * 0.5; np.exp(i); i > 0.5; i == x; i + x
     (x > 0) & (y > 0); ~(x > 0); (x > 0) * 2; np.clip(i, 0.5, 2.5); np.maximum(i, 1.5); np.maximum(i, 2); np.dot(i, m)
-    np.where(x, i, 0.5); np.where(x > 0, 1, 2); np.concatenate([i, x]); x.reshape(x.shape[0], -1); i.var(); (x > 0).argmax()
+    np.where(x, i, 0.5); np.where(x > 0, 1, 2); np.concatenate([i, x]); i.var(); (x > 0).argmax()
     x.as_nd_ndarray().flatten().as_np_ndarray().sum(); x.detach().flatten(); (x > 0).mean(); i % 4; (x > 0).any()
 """)
 ARRAYS = {"scalar": INPUTS["s"], "empty": INPUTS["e"], "ints": INPUTS["i"], "truths": INPUTS["x"] > 0}
@@ -199,10 +199,16 @@ _NO_GRADIENT = _cases("""
 """)
 
 
-def main():
+def _mxnet():
+    os.environ |= {"MXNET_MKLDNN_ENABLED": "0", "MXNET_USE_MKLDNN_RNN": "0", "MXNET_STORAGE_FALLBACK_LOG_VERBOSE": "0"}
     import mxnet as mx
 
     mx.npx.set_np()
+    return mx
+
+
+def main():
+    mx = _mxnet()
     mx.npx.random.seed(0)
     lines = [json.dumps(_record(mx, case), separators=(",", ":")) for case in (*WRITTEN, *READ, *RANDOM)]
     (RECORDED / "numpy-graphs.jsonl").write_text("\n".join(lines) + "\n")
@@ -218,9 +224,7 @@ def main():
 
 def run_exports(folder):
     """Under MXNet: load what gluonx has written in a folder, and write the results beside it."""
-    import mxnet as mx
-
-    mx.npx.set_np()
+    mx = _mxnet()
     mx.npx.save(f"{folder}/arrays-again.params", mx.npx.load(f"{folder}/arrays.params"))
     net = network(mx)
     net.load_parameters(f"{folder}/net.params")

@@ -122,7 +122,7 @@ def test_an_export_computes_what_the_block_did(tmp_path):
         ("x // 2", "np.floor_divide"),
         ("np.linalg.svd(x)", "np.linalg.svd"),
         ("np.random.gumbel(size=2)", "np.random.gumbel"),
-        ("np.repeat(v, [1, 2, 1])", "np.repeat with"),
+        ("np.clip(x, y, 3)", "np.clip with an array as a_min"),
         ("np.sum(x, where=x > 0)", "np.sum with the argument where"),
         ("np.add(x, y, out=x + 1)", "np.add in place"),
         ("x + np.ones(x.shape)", "reads shapes"),
@@ -210,8 +210,7 @@ def test_mxnet_loads_what_gluonx_writes(tmp_path):
     expected["cases"], _, inputs = exported(WRITTEN + ONLY_WRITTEN, tmp_path / "cases")
     npx.save(tmp_path / "cases-inputs.params", inputs)
     code = "import sys; from tests.parity.numpy_graphs import run_exports; run_exports(sys.argv[1])"
-    environment = os.environ | {"MXNET_MKLDNN_ENABLED": "0"}
-    subprocess.run([MXNET, "-c", code, tmp_path], cwd=ROOT, env=environment, check=True)
+    subprocess.run([MXNET, "-c", code, tmp_path], cwd=ROOT, check=True)
     assert (tmp_path / "arrays-again.params").read_bytes() == (tmp_path / "arrays.params").read_bytes()
     for name, file in (("net", "net-direct"), ("net", "net-outputs"), ("cases", "cases-outputs")):
         for position, pair in enumerate(zip(npx.load(tmp_path / f"{file}.params"), expected[name], strict=True)):
