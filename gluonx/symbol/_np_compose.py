@@ -6,11 +6,10 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax.numpy as jnp
 import numpy
 
 from .._core import BaseArray, Symbolic, active_export, as_kind, as_number, leaves_of, map_leaves
-from .._dtypes import FLOATS
+from .._dtypes import FLOAT32, FLOATS
 from .._errors import OperatorError
 from ._compose import make, single
 from ._np_table import BINARY, ROWS, ROWS_OF_ND, Row, function_at, np
@@ -21,6 +20,7 @@ _ROWS = {row.path: row for row in (*ROWS, *ROWS_OF_ND) if row.arguments[0].mark}
 _OTHER_NAMES = {"newshape": "shape", "a_min": "min", "a_max": "max"}
 # The positions of the operands that choose, and so keep their dtype.
 _CHOOSING = {"where": 0, "take": 1}
+_BOOL = numpy.dtype("bool")
 
 
 class _Inexpressible(Exception):
@@ -58,8 +58,13 @@ def _by_row(row: Row, *args: Any, **kwargs: Any) -> Any:
             options[option] = default
     if rest := [key for key, value in given.items() if value is not None] + list(options.keys() & {"out"}):
         raise _Inexpressible(f" with the argument {rest[0]}")
-    if not isinstance(options.get("repeats", 0), int | numpy.integer) or options.get("order", "C") != "C":
+    number = options.get("axis" if row.op == "expand_dims" else "repeats", 0)
+    if not isinstance(number, int | numpy.integer) or options.get("order", "C") != "C":
         raise _Inexpressible(f" with {options}")
+    if isinstance(options.get("fill_value"), bool):
+        options["fill_value"] = int(options["fill_value"])
+    if row.op == "_np_cumsum" and (options.get("axis") or 0) < 0:  # MXNet counts only from the front here
+        options["axis"] += inputs[0].ndim
     return _node(row.op, *inputs, **options)
 
 
@@ -106,6 +111,11 @@ def _var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: int
     return mean * (count / (count - ddof))
 
 
+def _concatenate(arrays: Any, axis: int | None = 0) -> Any:
+    # With no axis, MXNet would take the inputs themselves to be flat, also where other nodes use them.
+    return _by_row(_ROWS["concatenate"], [np.ravel(x) for x in arrays] if axis is None else arrays, axis or 0)
+
+
 def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
     is_count = isinstance(indices_or_sections, int | numpy.integer)
     cuts = () if is_count else (0, *indices_or_sections)
@@ -141,6 +151,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
 
 _WRITERS: dict[str, Callable[..., Any]] = {
     "append": lambda arr, values, axis=None: np.concatenate([arr, values], axis),
+    "concatenate": _concatenate,
     "einsum": _einsum,
     "fabs": lambda x: np.absolute(x),
     "inner": lambda a, b: _tensordot(a, b, (-1, -1)),
@@ -184,18 +195,19 @@ def _with_casts(path: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
         return leaves_of(function_at(path)(*given[0], **given[1]))
 
     wanted = common = (traced(run) or [])[0][1]
-    if path in BINARY and wanted == numpy.bool_:  # MXNet compares only like with like, and has no arithmetic on bools
-        operands = (x.dtype if _is_array(x) else as_number(x) or 0 for x in args)
-        common = jnp.result_type(*operands) if not dtypes & {numpy.dtype("int64"), numpy.dtype("float64")} else None
-        common = common or numpy.result_type(*dtypes, *(x for x in args if isinstance(x, float)))
-        common = numpy.dtype("int32") if common == numpy.bool_ else common
-    if not path.startswith(("arg", "all", "any", "is", "logical_not")):
+    if wanted == _BOOL and path in BINARY:  # MXNet compares only like with like
+        is_mixed = any(isinstance(x, float) for x in args) and not dtypes & FLOATS
+        common = FLOAT32 if is_mixed else numpy.result_type(*(dtypes & FLOATS or dtypes))
+    elif path.startswith(("arg", "all", "any", "is", "logical_not")):  # whose results say nothing of their inputs
+        common = numpy.result_type(*dtypes)
+    if common == _BOOL and (path in BINARY or path.startswith(("arg", "transpose"))):  # which MXNet lacks for bools
+        common = numpy.dtype("int32")
 
-        def cast(x: Any) -> Any:
-            return x.astype(common) if _is_array(x) and x.dtype != common else x
+    def cast(x: Any) -> Any:
+        return x.astype(common) if _is_array(x) and x.dtype != common else x
 
-        args = [x if position == _CHOOSING.get(path) else map_leaves(cast, x) for position, x in enumerate(args)]
-        kwargs = map_leaves(cast, dict(kwargs))
+    args = [x if position == _CHOOSING.get(path) else map_leaves(cast, x) for position, x in enumerate(args)]
+    kwargs = map_leaves(cast, dict(kwargs))
     return map_leaves(lambda y: y if y.dtype == wanted else y.astype(wanted), _written(path, args, kwargs))
 
 

@@ -231,6 +231,7 @@ _IRREGULAR: dict[str, Callable[..., Any]] = {
     "_npi_pad": _pad,
     "_npi_percentile": _percentile,
     "_npi_pinv": _pinv,
+    "_npi_pinv_scalar_rcond": lambda a, *, rcond=1e-15, hermitian=False: np.linalg.pinv(a, rcond, hermitian),
     "_npi_rint": lambda x: nd.rint(x),  # which rounds halves down
     "_npi_rldexp_scalar": lambda x, *, scalar, is_int=True: scalar * 2.0**x,
     "_npi_rot90": lambda m, *, k=1, axes=(0, 1): np.rot90(m, k, axes or (0, 1)),

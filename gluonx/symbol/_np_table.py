@@ -26,13 +26,13 @@ _ROWS = """
     _np_reshape @a shape>newshape order; _np_roll @a shift axis; _np_squeeze @a axis; _np_transpose @a axes
     _np_sum @a axis dtype out keepdims; _np_trace @a offset axis1 axis2; _npi_argmax @a axis out keepdims
     _npi_argmin @a axis out keepdims; _npi_around:round @a decimals; _npi_bitwise_not:invert @x; _npi_fix:trunc @x
-    _npi_column_stack *tup; _npi_concatenate *arrays axis=0; _npi_dstack *tup; _npi_hstack *tup; _npi_vstack *tup
+    _npi_column_stack *tup; _npi_concatenate *arrays axis; _npi_dstack *tup; _npi_hstack *tup; _npi_vstack *tup
     _npi_stack *arrays axis; _npi_diff @a n axis; _npi_flip @m axis=None; _npi_full_like @a fill_value dtype
     _npi_matmul @a @b; _npi_mean @a axis dtype out keepdims; _npi_nan_to_num @x copy nan posinf neginf
     _npi_std @a axis dtype out ddof keepdims; _npi_var @a axis dtype out ddof keepdims
     _npi_tril @m k; _npi_where @condition @x @y; _npi_tensordot_int_axes:tensordot @a @b axes=2; _npi_polyval @p @x
     _npi_broadcast_to @array shape; _npi_solve:linalg.solve @a @b; _npi_tensorinv:linalg.tensorinv @a ind
-    _npi_tensorsolve:linalg.tensorsolve @a @b axes>a_axes; _npi_pinv_scalar_rcond:linalg.pinv @a rcond hermitian
+    _npi_tensorsolve:linalg.tensorsolve @a @b axes>a_axes
     _npi_zeros shape dtype; _npi_ones shape dtype; _npi_arange start stop step dtype; _npi_eye N M k dtype
     _npi_logspace start stop num endpoint base dtype; _npi_indices dimensions dtype; _npi_blackman M dtype
     _npi_hamming M dtype; _npi_hanning M dtype; _npx_relu:npx.relu @data; _npx_sigmoid:npx.sigmoid @data
@@ -41,8 +41,9 @@ _ROWS = """
 """
 # These functions are written as operators of `nd`, which also run them.
 _ROWS_OF_ND = """
-    expand_dims @a axis; SwapAxis:swapaxes @a axis1>dim1 axis2>dim2; tile @A reps; repeat @a repeats axis; sort @a axis
-    argsort @a axis >dtype=int64; clip @a min>a_min=-inf max>a_max=inf; _linalg_inverse:linalg.inv @a
+    expand_dims @a axis; SwapAxis:swapaxes @a axis1>dim1 axis2>dim2; tile @A reps; repeat @a repeats axis
+    sort @a axis=-1; argsort @a axis=-1 >dtype=int64; clip @a min>a_min=-inf max>a_max=inf
+    _linalg_inverse:linalg.inv @a
 """
 _COMMUTING = "add multiply maximum minimum hypot lcm bitwise_and bitwise_or bitwise_xor equal not_equal".split()
 _MIRRORED = {"greater": "less", "less": "greater", "greater_equal": "less_equal", "less_equal": "greater_equal"}
