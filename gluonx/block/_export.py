@@ -138,7 +138,7 @@ def _run(block: Block, example: Example) -> tuple[symbol.Symbol, Export]:
     inputs = list(map(symbol.var, example.names or (["data"] if count == 1 else [f"data{i}" for i in range(count)])))
     export.types.update({x._heads[0][0]: [kind] for x, kind in zip(inputs, example.types, strict=True) if kind})
     args, kwargs = example.structure.rebuild(as_kind(Kinds.np, inputs) if example.dialect == "np" else inputs)
-    dialect = example.dialect or ("nd" if Kinds.in_use else None)
+    dialect: Any = example.dialect or ("nd" if Kinds.in_use else None)
     with state_of(export=export, recording=False, training=False, dialect=dialect), name.NameManager():
         heads = [entry_of(leaf, "Each output") for leaf in leaves_of(example.forward(*args, **kwargs))]
     graph = symbol.Symbol(heads)

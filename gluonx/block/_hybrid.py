@@ -12,6 +12,7 @@ from .._core import (
     BaseArray,
     Deferred,
     Kinds,
+    active_export,
     active_trace,
     as_active_kind,
     context_of,
@@ -164,7 +165,7 @@ class HybridBlock(Block):
     def _run_hybrid_forward(self, *args: Any, **kwargs: Any) -> Any:
         if Kinds.in_use and self._is_library("hybrid_forward") and needs_nd(args, kwargs):
             return in_dialect("library", self._run_hybrid_forward, args, kwargs)
-        F = nd if active_trace() is None else TRACED
+        F = nd if active_trace() is None and active_export() is None else TRACED
         if not self._reg_params:
             return self.hybrid_forward(F, *args, **kwargs)
         arrays = args if args and isinstance(args[0], BaseArray) else take_arrays(NDArray, (args, kwargs))[0]

@@ -13,9 +13,10 @@ from .._errors import OperatorError
 def select(data: Any, key: Any) -> Any:
     """What an array gives for ``key``: integers, slices, ``None`` and ``...``, or one array of rows."""
     if isinstance(key, (Symbolic, BaseArray)):
-        if active_export() is not None and key.dtype == np.bool_ and data._kind is Kinds.np:
+        rows: Any = key
+        if active_export() is not None and data._kind is Kinds.np and rows.dtype == np.bool_:
             raise OperatorError("A graph cannot express indexing with a mask. Use np.where(mask, x, 0).")
-        return data._apply("take", (data, key), {"mode": "wrap"})
+        return data._apply("take", (data, rows), {"mode": "wrap"})
     items = list(key) if isinstance(key, tuple) else [key]
     if not all(item is None or item is ... or isinstance(item, (int, np.integer, slice)) for item in items):
         raise OperatorError("MXNet's graphs cannot express indexing with lists or several arrays. Use F.gather_nd.")

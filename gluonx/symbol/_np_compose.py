@@ -47,7 +47,8 @@ def _by_row(row: Row, *args: Any, **kwargs: Any) -> Any:
         raise _Inexpressible(f" with {len(args)} arguments")
     given = dict(zip(names, args, strict=False))
     given |= {key if key in names else _OTHER_NAMES.get(key, key): value for key, value in kwargs.items()}
-    inputs, options = [], {}
+    inputs: list[Any] = []
+    options: dict[str, Any] = {}
     for mark, name, option, default in row.arguments:
         if mark:
             inputs += list(given.pop(name, ())) if mark == "*" else [given.pop(name, None)]

@@ -302,7 +302,7 @@ def _forms() -> dict[str, Function]:
 
 _FORMS = _forms()
 SPECIAL.update({op: form for op, form in _FORMS.items() if op.startswith("_np")}, Custom=_CustomOrFallback())
-_SHARED = {"slice": _slice, "take": _take, "_split_v2": _splitter(1)}
+_SHARED: dict[str, Callable[..., Any]] = {"slice": _slice, "take": _take, "_split_v2": _splitter(1)}
 IN_NUMPY_MODE.update(
     {op: form.run for op, form in _FORMS.items() if not op.startswith(("_np", "broadcast_"))},
     **{op: Function(op, function).run for op, function in _SHARED.items()},

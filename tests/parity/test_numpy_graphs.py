@@ -180,6 +180,14 @@ def test_parameters_that_forward_reads_stay_parameters_and_the_batch_stays_free(
     assert_same(gluon.SymbolBlock.imports(graph, "data", parameters)(x), net(x))
 
 
+def test_a_loss_exports_by_itself(tmp_path):
+    loss, arrays = gluon.loss.SoftmaxCrossEntropyLoss(), (np.array(INPUTS["x"]), np.array([2, 0]))
+    loss.hybridize()
+    expected = loss(*arrays)
+    graph, parameters = loss.export(tmp_path / "loss")
+    assert_same(gluon.SymbolBlock.imports(graph, ["data0", "data1"], parameters)(*arrays), expected)
+
+
 def test_a_block_takes_np_symbols():
     net = gluon.nn.Dense(2, prefix="dense_")
     graph = net(sym.var("x").as_np_ndarray())
