@@ -300,7 +300,7 @@ class NDArray(OperatorMethods, is_kind=True):
         """
         if stype not in (None, "default", "row_sparse", "csr"):
             raise UsageError(f"stype must be 'default', 'row_sparse' or 'csr', not {stype!r}.")
-        kind = self._sparse_types.get(stype or self._stype, NDArray)
+        kind = self._sparse_types.get(stype or self._stype, self._kind)
         mark(self, kind._zeros(self.shape, self._type.dtype, self._ctx), grad_req)
 
     @property
