@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -117,6 +118,21 @@ def _concatenate(arrays: Any, axis: int | None = 0) -> Any:
     return _by_row(_ROWS["concatenate"], [np.ravel(x) for x in arrays] if axis is None else arrays, axis or 0)
 
 
+def _stacker(axis: int, *new_axes: tuple[int, ...]) -> Callable[[Any], Any]:
+    """A way of stacking, as ``concatenate``. An input with ``n`` axes first gets ``new_axes[n]``, if given.
+
+    MXNet's own operators for these overwrite the shapes of their inputs, also where other nodes use them.
+    """
+
+    def write(tup: Any) -> Any:
+        if not all(map(_is_array, tup)):
+            raise _Inexpressible(" of numbers or lists")
+        parts = [functools.reduce(np.expand_dims, new_axes[x.ndim], x) if x.ndim < len(new_axes) else x for x in tup]
+        return _concatenate(parts, min(axis, parts[0].ndim - 1))
+
+    return write
+
+
 def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
     is_count = isinstance(indices_or_sections, int | numpy.integer)
     cuts = () if is_count else (0, *indices_or_sections)
@@ -152,9 +168,12 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
 
 _WRITERS: dict[str, Callable[..., Any]] = {
     "append": lambda arr, values, axis=None: np.concatenate([arr, values], axis),
+    "column_stack": _stacker(1, (0, 1), (1,)),
     "concatenate": _concatenate,
+    "dstack": _stacker(2, (0, 1, 2), (0, 2), (2,)),
     "einsum": _einsum,
     "fabs": lambda x: np.absolute(x),
+    "hstack": _stacker(1, (0,)),
     "inner": lambda a, b: _tensordot(a, b, (-1, -1)),
     "linalg.norm": _norm,
     "ones_like": lambda a, dtype=None: np.full_like(a, 1, dtype),

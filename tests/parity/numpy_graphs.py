@@ -113,7 +113,7 @@ ONLY_WRITTEN = _cases("""
     (x > 0) & (y > 0); ~(x > 0); (x > 0) * 2; np.clip(i, 0.5, 2.5); np.maximum(i, 1.5); np.maximum(i, 2); np.dot(i, m)
     np.where(x, i, 0.5); np.where(x > 0, 1, 2); np.concatenate([i, x]); i.var(); (x > 0).argmax()
     x.as_nd_ndarray().flatten().as_np_ndarray().sum(); x.detach().flatten(); (x > 0).mean(); i % 4; (x > 0).any()
-    (i > 0).T; np.cumsum(t, -1); np.full_like(x, True); np.sort(x)
+    (i > 0).T; np.cumsum(t, -1); np.full_like(x, True); np.sort(x); np.dstack([v, v]); np.hstack([s, v])
 """)
 ARRAYS = {"scalar": INPUTS["s"], "empty": INPUTS["e"], "ints": INPUTS["i"], "truths": INPUTS["x"] > 0}
 
