@@ -189,16 +189,18 @@ class HybridBlock(Block):
         return self._run_hybrid_forward(*args, **kwargs)
 
     def _run_on_symbols(self, *args: Any, **kwargs: Any) -> Any:
+        if Kinds.in_use and self._is_library("hybrid_forward") and needs_nd(args, kwargs):
+            return in_dialect("library", self._run_on_symbols, args, kwargs)
         variables = {key: parameter.var() for key, parameter in self._reg_params.items()}
         with self.name_scope():
-            return self.hybrid_forward(symbol, *args, **kwargs, **variables)
+            return self.hybrid_forward(symbol, *args, **kwargs, **as_active_kind(variables))
 
     def _run_hybrid_forward(self, *args: Any, **kwargs: Any) -> Any:
         if is_symbolic(args, kwargs) and active_export() is None:
             return self._run_on_symbols(*args, **kwargs)
         if Kinds.in_use and self._is_library("hybrid_forward") and needs_nd(args, kwargs):
             return in_dialect("library", self._run_hybrid_forward, args, kwargs)
-        F = nd if active_trace() is None else TRACED
+        F = nd if active_trace() is None and active_export() is None else TRACED
         if not self._reg_params:
             return self.hybrid_forward(F, *args, **kwargs)
         arrays = args if args and isinstance(args[0], BaseArray) else take_arrays(NDArray, (args, kwargs))[0]

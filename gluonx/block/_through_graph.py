@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .. import name, symbol
-from .._core import BaseArray, active_export, active_trace, context_of, leaves_of, map_leaves, state_of
+from .._core import BaseArray, active_export, active_trace, as_active_kind, context_of, leaves_of, map_leaves, state_of
 from .._errors import UsageError
 from ..context import current_context
 from ..formats import Node, nodes_of, variables_of
@@ -37,7 +37,7 @@ def through_graph(block: Block, forward: Callable[..., Any], read_value: bool, /
         given[made._heads[0][0]] = leaf
         return made
 
-    args, kwargs = map_leaves(variable, (args, kwargs))
+    args, kwargs = as_active_kind(map_leaves(variable, (args, kwargs)))
     with state_of(export=None), name.NameManager():
         outputs = forward(*args, **kwargs)
     heads = [entry_of(leaf, "Each output") for leaf in leaves_of(outputs)]
