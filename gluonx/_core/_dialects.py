@@ -48,6 +48,21 @@ def set_np_flags(shape: bool | None = None, array: bool | None = None) -> tuple[
     return before
 
 
+def keeping_switch(function: F) -> F:
+    """``function`` for another thread or process, where it runs with the switches as they are here and now."""
+    if not Kinds.in_use:
+        return function
+    return cast(F, functools.partial(_run_switched, (is_np_shape(), is_np_array()), function))
+
+
+def _run_switched(flags: tuple[bool, bool], function: Callable[..., Any], *args: Any) -> Any:
+    before = set_np_flags(*flags)
+    try:
+        return function(*args)
+    finally:
+        set_np_flags(*before)
+
+
 def view_as(kind: type[BaseArray], array: BaseArray) -> Any:
     """``array`` as a ``kind``, with the same memory and the same place on the tape."""
     if array._kind is kind:
@@ -69,6 +84,12 @@ def as_kind(kind: type[BaseArray], nest: Any) -> Any:
 def as_active_kind(nest: Any) -> Any:
     """A nest of arrays that gluonx has made, as ``np``'s if ``is_np_array()``."""
     return as_kind(Kinds.np, nest) if is_np_array() else nest
+
+
+def as_one_kind(nest: Any) -> Any:
+    """``as_active_kind``, and also as ``np``'s if one of its arrays is."""
+    is_np = Kinds.in_use and (is_np_array() or Kinds.np in _kinds_in((nest,), {}))
+    return as_kind(Kinds.np, nest) if is_np else nest
 
 
 def _kinds_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> set[type[BaseArray]]:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from .._core import as_one_kind
 from ..context import Context
 from ..nd import NDArray
 from ._rows import stack
@@ -33,12 +34,12 @@ WORKER = _Worker()
 
 def default_batchify_fn(data: Any) -> Any:
     """Stack samples into ``(batch, ...)``, keeping their dtype. Tuples give a list, with an array for each field."""
-    return stack(data, None)
+    return as_one_kind(stack(data, None))
 
 
 def default_mp_batchify_fn(data: Any) -> Any:
     """``default_batchify_fn`` with the result on ``cpu_shared(0)``."""
-    return stack(data, Context("cpu_shared"))
+    return as_one_kind(stack(data, Context("cpu_shared")))
 
 
 def as_in_context(data: Any, ctx: Context) -> Any:
@@ -72,7 +73,7 @@ def load_batch(samples: Any, batchify_fn: Any, dataset: Any) -> Any:
     position = progress[0] = NO_SAMPLE
     try:
         if batchify_fn is default_batchify_fn and (batch := _whole_batch(dataset, samples)) is not None:
-            return batch
+            return as_one_kind(batch)
         loaded = []
         for position, index in enumerate(samples):
             progress[0] = position

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import fork_error
+from .._core import fork_error, keeping_switch
 from .._errors import UsageError
 from .._processes import digest
 from .._streams import STREAMS
@@ -182,7 +182,7 @@ class Pool:
             raise RuntimeError(_STOPPED)
         if self._crew.owner != os.getpid():
             raise fork_error("go on with the parent's loop over a DataLoader")
-        task = self._task(function, args)
+        task = self._task(keeping_switch(function), args)
         self._crew.tasks.put(task)
         return task
 

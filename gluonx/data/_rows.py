@@ -8,17 +8,21 @@ from typing import Any
 import numpy as np
 
 from .. import nd
-from .._core import active_trace, is_recording, upload
+from .._core import Kinds, active_trace, is_np_array, is_recording, upload
 from .._dtypes import SUPPORTED
 from .._errors import OperatorError
 from ..context import Context, current_context
 from ..nd import NDArray
 
 
-def adopt(host: np.ndarray, ctx: Context | None = None) -> NDArray:
-    """An array of the same dtype, without a copy if possible. Nothing may write to ``host`` afterwards."""
+def adopt(host: np.ndarray, ctx: Context | None = None, like: Any = None) -> NDArray:
+    """An array of the same dtype, without a copy if possible. Nothing may write to ``host`` afterwards.
+
+    It is ``np``'s in NumPy mode, or if ``like`` is.
+    """
     ctx = ctx or current_context()
-    return NDArray._wrap(upload(host, ctx), ctx)
+    kind: Any = Kinds.np if Kinds.in_use and (is_np_array() or isinstance(like, Kinds.np)) else NDArray
+    return kind._wrap(upload(host, ctx), ctx)
 
 
 def _is_plain(array: NDArray) -> bool:
@@ -28,7 +32,9 @@ def _is_plain(array: NDArray) -> bool:
 
 def rows(data: Any, indices: Sequence[Any]) -> NDArray | None:
     """The batch of ``data[i]`` for each index in one step, or None if the samples have to be taken one by one."""
-    if type(data) is NDArray and data.ndim > 1 and data.context.device_type != "gpu" and _is_plain(data):
+    # The elements of an `nd` vector have an axis.
+    has_rows = type(data) in (NDArray, Kinds.np) and data.ndim > data._fewest_axes
+    if has_rows and data.context.device_type != "gpu" and _is_plain(data):
         ctx = data.context
     elif type(data) is np.ndarray and data.dtype in SUPPORTED:
         ctx = None
@@ -37,7 +43,7 @@ def rows(data: Any, indices: Sequence[Any]) -> NDArray | None:
     if not all(type(index) is int or isinstance(index, np.integer) for index in indices):
         return None
     try:
-        return adopt(np.ascontiguousarray(np.asarray(data)[np.array(indices)]), ctx)
+        return adopt(np.ascontiguousarray(np.asarray(data)[np.array(indices)]), ctx, data)
     except IndexError:
         return None
 
@@ -69,4 +75,4 @@ def stack(samples: Sequence[Any], ctx: Context | None) -> Any:
             f"Cannot make an array of samples of type {type(first).__name__} (dtype {host.dtype}). "
             "Convert them in a transform, or give DataLoader a batchify_fn."
         )
-    return adopt(host, ctx)
+    return adopt(host, ctx, first)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import recordio
+from .._core import as_active_kind, is_np_array
 from .._errors import UsageError
 from ..nd import NDArray
 from ._rows import rows
@@ -86,7 +87,7 @@ class ArrayDataset(Dataset):
         if len(set(lengths)) > 1:
             raise UsageError(f"The arrays of an ArrayDataset must have the same length, and these have {lengths}.")
         self._length = lengths[0]
-        self._data = [data.asnumpy() if isinstance(data, NDArray) and data.ndim == 1 else data for data in args]
+        self._data = [data.asnumpy() if _gives_scalars(data) else data for data in args]
 
     def __len__(self) -> int:
         return self._length
@@ -94,6 +95,11 @@ class ArrayDataset(Dataset):
     def __getitem__(self, idx: Any) -> Any:
         fields = tuple(data[idx] for data in self._data)
         return fields if len(fields) > 1 else fields[0]
+
+
+def _gives_scalars(data: Any) -> bool:
+    # With the switch off, only its elements can tell the loader that a vector is `np`'s.
+    return isinstance(data, NDArray) and data.ndim == 1 and (data._kind is NDArray or is_np_array())
 
 
 class RecordFileDataset(Dataset):
@@ -161,7 +167,7 @@ class _DownloadedDataset(Dataset):
         return len(self._label)
 
     def __getitem__(self, idx: Any) -> Any:
-        sample = self._data[idx], self._label[idx]
+        sample = as_active_kind((self._data[idx], self._label[idx]))
         return sample if self._transform is None else self._transform(*sample)
 
     def _get_data(self) -> None:

@@ -1,6 +1,7 @@
 """Reading, resizing, cropping and augmenting images, with OpenCV's numbers."""
 
 from .._public_paths import publish as _publish
+from ..numpy_extension import image as _of_npx
 from ._arithmetic import cast as cast
 from ._arithmetic import color_normalize
 from ._augmenters import (
@@ -77,3 +78,6 @@ __all__ = [
 ]
 
 _publish(__name__, globals())
+# `npx.image` has these names too, and is in a layer that cannot import them.
+vars(_of_npx).update({_name: globals()[_name] for _name in __all__})
+_of_npx.__all__ += __all__

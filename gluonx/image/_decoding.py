@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import nd
-from .._core import write_out
+from .._core import as_active_kind, write_out
 from .._errors import OperatorError
 from ..context import cpu
 from ..formats import MissingFileError, Path, decode_image, is_jfif, name_of
@@ -55,4 +55,4 @@ def _decode(encoded: bytes, name: str, flag: int, to_rgb: bool, out: NDArray | N
         raise OperatorError(f"flag must be 0 for grey or 1 for colour, plus 128 to ignore EXIF data, not {flag!r}.")
     pixels = decode_image(encoded, flag % 2 == 1, name, upright=flag < _IGNORE_ORIENTATION and not is_jfif(encoded))
     image = nd.array(pixels if to_rgb else pixels[..., ::-1], cpu(), "uint8")
-    return image if out is None else write_out("imdecode", [image], out)
+    return as_active_kind(image) if out is None else write_out("imdecode", [image], out)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import nd, recordio
-from .._core import from_host, is_on_host
+from .._core import as_active_kind, from_host, is_on_host
 from .._errors import OperatorError, UsageError
 from ..base import MXNetError
 from ..formats import Path, name_of, read_image_list
@@ -180,7 +180,8 @@ class ImageIter(DataIter):
                 samples.append(samples[0])
         self._ended = pad > 0 and not rolled
         images, labels = (np.stack(field) for field in zip(*samples, strict=True))
-        return DataBatch([nd.array(images)], [nd.array(labels[:, 0] if self.label_width == 1 else labels)], pad)
+        data, label = as_active_kind([nd.array(images), nd.array(labels[:, 0] if self.label_width == 1 else labels)])
+        return DataBatch([data], [label], pad)
 
     def check_data_shape(self, data_shape: Sequence[int]) -> None:
         """Refuse anything but ``(3, height, width)``."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import nd
+from .._core import view_as
 from .._errors import UsageError
 from ..context import current_context
 from ..nd import NDArray
@@ -160,7 +161,7 @@ class NDArrayIter(DataIter):
 
 def _like(rows: np.ndarray, source: Any) -> NDArray:
     if isinstance(source, NDArray):
-        return nd.array(rows, source.context, source.dtype)
+        return view_as(source._kind, nd.array(rows, source.context, source.dtype))
     if nd.would_round(rows):
         raise UsageError(
             f"NDArrayIter makes the HDF5 data set {source.name} float32, which would round its integers. "

@@ -282,7 +282,7 @@ def _parameter_restorer(
 
 def _check_arrays(key: str, parameter: Parameter, arrays: list[np.ndarray]) -> None:
     for array in arrays:
-        if array.shape != arrays[0].shape or merge_shapes(parameter.shape, array.shape) is None:
+        if array.shape != arrays[0].shape or merge_shapes(parameter._shape, array.shape) is None:
             raise MismatchError(f"'{key}' has shape {parameter.shape}, not the saved {array.shape}")
         if array.dtype != as_dtype(parameter.dtype):
             raise MismatchError(f"'{key}' is {as_dtype(parameter.dtype)}, not the saved {array.dtype}. Cast it first")

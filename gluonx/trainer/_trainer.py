@@ -457,7 +457,7 @@ class Trainer(Watched):
     def _identities(self, paths: list[str] | None = None) -> dict[str, Any]:
         """What tells its parameters apart in a file. ``paths`` outrank those that it knows."""
         return {
-            "parameters": [param.shape and tuple(param.shape) for param in self._params],
+            "parameters": [param._shape and tuple(param._shape) for param in self._params],
             "paths": paths or self._paths,
             "keys": list(self._names),
             "names": [param.name for param in self._params],

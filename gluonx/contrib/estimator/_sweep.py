@@ -81,7 +81,7 @@ class Sweep:
     def later(self, update: Callable[..., None], *arguments: Any) -> None:
         """Call ``update`` by the next ``catch_up``, with the values that its arguments have now."""
         arrays, structure = take_arrays(NDArray, arguments)
-        held = structure.rebuild([NDArray._wrap(x._value, x.context) for x in arrays])
+        held = structure.rebuild([x._kind._wrap(x._value, x.context) for x in arrays])
         self._waiting.append((self.batches, sum(x._value.nbytes for x in arrays), functools.partial(update, *held)))
         if self.batches == 1:  # so that a metric that does not fit the network says so at once
             self.catch_up()
