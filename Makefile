@@ -14,7 +14,7 @@ LOWEST_TESTS = tests/test_requirements.py tests/nd/test_ndarray.py tests/contrib
 	tests/block/test_stablehlo.py::test_inputs_are_given_in_plain_containers \
 	tests/test_examples.py::test_the_demo_learns_the_digits_and_reloads
 
-.PHONY: bench bench-memory demo differential docs gpu-compile test lowest lint parity zoo interop wheel-check
+.PHONY: bench bench-memory book demo differential docs gpu-compile test lowest lint parity zoo interop wheel-check
 
 demo: $(VENV)/.examples
 	$(VENV)/bin/python examples/train_classifier.py $(ARGS)
@@ -50,8 +50,12 @@ differential: $(VENV)/.test
 	$(VENV)/bin/python -m tests.differential.routes $(ARGS)
 
 # Compare GluonCV's and gluoncv2's models with MXNet's. It takes most of an hour, and resumes from .zoo/.
-zoo: $(VENV)/.zoo $(MXNET_VENV)/.zoo
+zoo: book $(VENV)/.zoo $(MXNET_VENV)/.zoo
 	$(VENV)/bin/python -m scripts.zoo --mxnet $(abspath $(MXNET_VENV))/bin/python $(ARGS)
+
+# Compare the models and loops of Dive into Deep Learning's library with MXNet's. BOOK_ARGS picks cases.
+book: $(VENV)/.d2l $(MXNET_VENV)/.d2l
+	$(VENV)/bin/python -m scripts.book --mxnet $(abspath $(MXNET_VENV))/bin/python $(BOOK_ARGS)
 
 # Compile for H100s, which need not be present. Nothing runs on them.
 gpu-compile: export JAX_PLATFORMS = cpu
@@ -104,6 +108,17 @@ $(GPU_VENV)/.installed: pyproject.toml
 $(MXNET_VENV)/.installed:
 	$(MXNET_PYTHON) -m venv $(MXNET_VENV)
 	$(MXNET_VENV)/bin/python -m pip install --quiet mxnet==1.9.1 numpy==1.23.5 pillow
+	touch $@
+
+# d2l pins Jupyter and an old NumPy, so it comes without its requirements.
+$(VENV)/.d2l: $(VENV)/.examples
+	$(VENV)/bin/python -m pip install --quiet pandas matplotlib matplotlib-inline ipython requests pillow
+	$(VENV)/bin/python -m pip install --quiet --no-deps d2l==1.0.3
+	touch $@
+
+$(MXNET_VENV)/.d2l: $(MXNET_VENV)/.installed
+	$(MXNET_VENV)/bin/python -m pip install --quiet numpy==1.23.5 pandas==2.0.3 matplotlib==3.7.2 "ipython<8.24"
+	$(MXNET_VENV)/bin/python -m pip install --quiet --no-deps d2l==1.0.3
 	touch $@
 
 $(MXNET_VENV)/.zoo: $(MXNET_VENV)/.installed

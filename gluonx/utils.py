@@ -14,7 +14,8 @@ import numpy as np
 from jax import lax
 
 from . import nd
-from ._core import Results, SharedKernel, apply, on_nd, state_of
+from ._core import Results, SharedKernel, apply, on_nd, serves_np, state_of
+from ._dtypes import SUPPORTED
 from ._errors import UsageError
 from .block import HookHandle
 from .context import Context
@@ -62,12 +63,14 @@ def split_and_load(
 ) -> list[NDArray]:
     """Cut an NDArray or a NumPy array as ``split_data`` does, and put one part on each context.
 
-    A NumPy array becomes float32, unless that would round its integers.
+    A NumPy array becomes float32, unless that would round its integers. In NumPy mode it keeps its dtype.
     """
     if isinstance(ctx_list, Context) or not ctx_list:
         raise UsageError(f"ctx_list must be a list of contexts, such as [cpu()], not {ctx_list!r}.")
     if isinstance(data, jax.Array):
         data = NDArray(data)
+    elif isinstance(data, np.ndarray) and data.dtype in SUPPORTED and serves_np():
+        data = nd.array(data, ctx_list[0], data.dtype)
     elif not isinstance(data, NDArray):
         data = nd.keeping_ids(data, ctx_list[0])
     parts = [data] if len(ctx_list) == 1 else split_data(data, len(ctx_list), batch_axis, even_split)

@@ -26,6 +26,7 @@ from ._call import as_number, call, described, expose, fit_numbers, write_out
 from ._deferred import Deferred, DeferredInitializationError
 from ._dialects import (
     Kinds,
+    active_kind,
     as_active_kind,
     as_kind,
     as_one_kind,

@@ -35,6 +35,11 @@ def is_np_shape() -> bool:
     return STATE.np_shape if STATE.dialect is None else STATE.dialect == "np"
 
 
+def active_kind() -> Any:
+    """The class for an array that gluonx makes from nothing."""
+    return Kinds.np if is_np_array() else Kinds.nd
+
+
 def serves_np() -> bool:
     """``is_np_array``, also inside gluonx's own code that such code has called."""
     return is_np_array() or STATE.dialect == "library"

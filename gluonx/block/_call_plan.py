@@ -24,6 +24,7 @@ from .._core import (
     Structure,
     Trace,
     TraceSettings,
+    active_dialect,
     active_policy,
     active_trace,
     context_of,
@@ -261,10 +262,11 @@ class CallPlan:
         """
         arrays, structure = take_arrays(NDArray, (args, kwargs))
         ctx = next(iter(block.collect_params().list_ctx()), context_of(arrays) or current_context())
-        training, policy, wide = is_training(), active_policy(), jax.enable_x64.value
+        modes: Any = {"training": is_training(), "policy": active_policy(), "dialect": active_dialect()}
+        wide = jax.enable_x64.value
 
         def choose() -> tuple[Program, Program, list[Segment]]:
-            with untraced(), state_of(recording=True, training=training, policy=policy), jax.enable_x64(wide):
+            with untraced(), state_of(recording=True, **modes), jax.enable_x64(wide):
                 return self._choose(block, self._whole_call(block, setting), arrays, structure, ctx, trace.pooling)
 
         if jax.sharding.get_abstract_mesh().empty:

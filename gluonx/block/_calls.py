@@ -13,7 +13,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 
 from .. import nd
-from .._core import ArrayType, Program, context_of, map_leaves, state_of, take_arrays, trace_call, types_of, untraced
+from .._core import (
+    ArrayType,
+    Program,
+    active_kind,
+    context_of,
+    map_leaves,
+    state_of,
+    take_arrays,
+    trace_call,
+    types_of,
+    untraced,
+    view_as,
+)
 from .._dtypes import as_dtype
 from .._streams import STREAMS
 from ..base import MXNetError
@@ -94,7 +106,7 @@ def _streams_kept(is_traced: bool) -> Iterator[None]:
 def _twin(array: Any, is_traced: bool) -> Any:
     """An array that can be written to freely. One that is only a type becomes zeros, if values are needed."""
     if isinstance(array._type, jax.ShapeDtypeStruct):
-        return array if is_traced else nd.zeros(array.shape, array.context, array.dtype)
+        return array if is_traced else view_as(array._kind, nd.zeros(array.shape, array.context, array.dtype))
     return array if is_traced else array._wrap(array._value, array.context)
 
 
@@ -195,7 +207,7 @@ def predict(
     ctx = context_of(_arrays_in(inputs)) or next((p._ctx_list[0] for p in parameters if p._data), current_context())
 
     def as_array(leaf: Any) -> Any:
-        return nd.NDArray._wrap(leaf, ctx) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
+        return active_kind()._wrap(leaf, ctx) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
 
     arrays, structure = take_arrays(NDArray, (map_leaves(as_array, tuple(inputs)), {}))
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
-from .._core import leaves_of, map_leaves, state_of, take_arrays
+from .._core import Kinds, as_kind, leaves_of, map_leaves, needs_nd, state_of, take_arrays
 from .._dtypes import precision_for
 from .._errors import UsageError
 from .._extras import require
@@ -51,16 +51,17 @@ def export_stablehlo(
         raise UsageError(f"batch_axis has {len(axes)} entries, for {len(inputs)} inputs. Give one for each.")
     [batch] = jax.export.symbolic_shape("batch")
     types = [_types(given, axis, batch) for given, axis in zip(inputs, axes, strict=True)]
+    kind: Any = Kinds.np if needs_nd(inputs, {}) else NDArray
     if any(parameter._deferred_init for parameter in parameters_of(net).values()):
         with state_of(recording=False, training=False):
-            net(*map_leaves(lambda x: NDArray(jax.numpy.zeros(x.shape, x.dtype)), _types(inputs, None, batch)))
+            net(*map_leaves(lambda x: kind(jax.numpy.zeros(x.shape, x.dtype)), _types(inputs, None, batch)))
     # The program takes plain containers, and the block gets those that it was shown.
     count = itertools.count()
     numbered = map_leaves(lambda _: next(count), types)
     positions = jax.tree.leaves(_plain(numbered))
 
     def forward(*arrays: Any) -> Any:
-        given = dict(zip(positions, take_arrays(NDArray, arrays)[0], strict=True))
+        given = dict(zip(positions, as_kind(kind, take_arrays(NDArray, arrays)[0]), strict=True))
         return _plain(net(*map_leaves(given.__getitem__, numbered)))
 
     apply, params, state = as_pure(net, forward, checks=False)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import nd
-from .._core import view_as
+from .._core import Kinds, view_as
 from .._errors import UsageError
 from ..context import current_context
 from ..nd import NDArray
@@ -194,6 +194,8 @@ def _converted(name: str, array: Any) -> NDArray:
     ctx = array.context if isinstance(array, NDArray) else current_context()
     try:
         values = np.asarray(array.toarray() if hasattr(array, "toarray") else array)  # SciPy's sparse matrices
+        if isinstance(array, Kinds.np):
+            return view_as(Kinds.np, nd.array(values, ctx, values.dtype))
         return nd.keeping_ids(values, ctx)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be an array of numbers, and is a {type(array).__name__}: {error}") from None

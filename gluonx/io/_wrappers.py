@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
-from .._core import fork_error
+from .._core import fork_error, keeping_switch
 from .._errors import UsageError
 from ._base import DataBatch, DataDesc, DataIter
 
@@ -121,7 +121,8 @@ class PrefetchingIter(_Wrapper):
     def _fetch(self) -> None:
         self._coming, self._fetcher = [Future() for _ in self.iters], os.getpid()
         for each, future in zip(self.iters, self._coming, strict=True):
-            threading.Thread(target=_fetch_into, args=(each, future), name=_THREAD_NAME, daemon=True).start()
+            fetch = keeping_switch(_fetch_into)
+            threading.Thread(target=fetch, args=(each, future), name=_THREAD_NAME, daemon=True).start()
 
     def _wait(self) -> None:
         if self._fetcher != os.getpid():

@@ -12,6 +12,7 @@ from .._compiler import Mask
 from .._core import (
     BaseArray,
     Program,
+    active_kind,
     context_of,
     live,
     map_leaves,
@@ -75,7 +76,7 @@ def _stand_in(leaf: object, ctx: Context) -> object:
     """An NDArray with no data for an argument that gives a shape. Other arguments stay as they are."""
     if isinstance(leaf, np.ndarray):
         leaf = jax.ShapeDtypeStruct(leaf.shape, np.float32)  # as nd.array would make it
-    return NDArray._wrap(leaf, ctx) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
+    return active_kind()._wrap(leaf, ctx) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
 
 
 def tracked_operands(program: Program, arrays: Sequence[BaseArray], ctx: Context) -> Mask:

@@ -308,7 +308,7 @@ class NDArray(OperatorMethods, is_kind=True):
     def grad(self) -> Any:
         """The gradient buffer made by ``attach_grad``, or None."""
         leaf = self._local()._leaf
-        return leaf and leaf.grad
+        return leaf and view_as(self._kind, leaf.grad)
 
     @property
     def _fresh_grad(self) -> bool:

@@ -21,6 +21,7 @@ from .._core import (
     active_dialect,
     active_export,
     active_trace,
+    as_active_kind,
     as_kind,
     fork_safe_lock,
     is_np_array,
@@ -534,7 +535,7 @@ class Constant(Parameter):
     """A parameter that always starts at ``value`` and is never trained. It is saved with the others."""
 
     def __init__(self, name: str, value: Any) -> None:
-        self.value = value if isinstance(value, NDArray) else nd.array(value)
+        self.value = value if isinstance(value, NDArray) else as_active_kind(nd.array(value))
         super().__init__(name, "null", self.value.shape, self.value.dtype, init=FixedValue(self.value))
 
     def __repr__(self) -> str:

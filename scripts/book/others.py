@@ -116,4 +116,6 @@ def adversaries() -> Results:
         noise = np.random.normal(0, 1, size=(4, 3, 1, 1))
         yield d2l.update_D(normal(4, 2, 2, 2), noise, judge, maker, loss, trainers[0])
         yield d2l.update_G(noise, judge, maker, loss, trainers[1])
-    yield np.concatenate(list(maker(noise).transpose(0, 2, 3, 1) / 2 + 0.5), axis=1)
+    with autograd.train_mode():  # MXNet moves the running statistics in backward, so they differ
+        made = maker(noise)
+    yield np.concatenate(list(made.transpose(0, 2, 3, 1) / 2 + 0.5), axis=1)

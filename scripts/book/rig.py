@@ -84,7 +84,9 @@ def _by_name(self: Any, name: str, array: Any) -> None:
 
 
 def _refilled(sampler: Callable[..., Any], draw: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    state = numpy.random.get_state()
     like = sampler(*args, **kwargs)
+    numpy.random.set_state(state)  # one sampler may call another
     return np.array(draw(size=like.shape), dtype=like.dtype, ctx=like.ctx)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ... import nd
+from ..._core import on_nd
 from ..._errors import UsageError
 from ...context import cpu
 from ...ops import one_of, whole
@@ -49,6 +50,7 @@ class Preprocessing:
         given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
         return cls(**given)
 
+    @on_nd
     def __call__(self, image: Any) -> nd.NDArray:
         """Float32 of ``input_size``, on the CPU, from uint8 ``(height, width, channels)`` or a Pillow image."""
         from PIL import Image
