@@ -76,6 +76,7 @@ class Module(BaseModule):
         self._arg_params: Any = None
         self._aux_params: Any = None
         self._exec_group: Any = None
+        self._labels: list[DataDesc] | None = None
         self._updates: Any = None
         self._preload_opt_states: str | None = None
 
@@ -292,8 +293,10 @@ class Module(BaseModule):
             raise UsageError(f"A list needs a batch for each of {len(group.execs)} contexts, and has {len(parts)}.")
         if len(parts[0].data) < len(group.data_shapes):
             raise UsageError(f"The module takes the data {group.data_names}, but the batch has {len(parts[0].data)}.")
-        data, labels = _described(parts, "data", group.data_shapes), group.label_shapes
-        if labels is None and getattr(parts[0], "label", None) and self._label_names and self.for_training:
+        data = _described(parts, "data", group.data_shapes)
+        # Labels count again after batches that had none. A module that never had any passes them over to predict.
+        labels = self._labels = group.label_shapes or self._labels
+        if labels is None and self.for_training:
             labels = [DataDesc(name, ()) for name in self._label_names]
         if labels and len(getattr(parts[0], "label", None) or ()) >= len(labels):
             group.reshape(data, _described(parts, "label", labels))
