@@ -11,7 +11,7 @@ import numpy as np
 
 from .._core import BaseArray, Deferred, Kinds, active_trace, view_as
 from .._dtypes import FLOAT32, FLOATS
-from ..context import Context, cpu
+from ..context import Context
 from ..nd import NDArray, OperatorMethods, unpickle_array
 from ._selecting import take
 from ._table import FUNCTIONS
@@ -172,7 +172,7 @@ class ndarray(NDArray, is_kind=True):
     def __str__(self) -> str:
         if not self._is_printable():
             return repr(self)
-        return str(self.asnumpy()) + ("" if self._ctx == cpu() or not self.shape else f" @{self._ctx}")
+        return str(self.asnumpy()) + ("" if self._ctx.device_type == "cpu" or not self.shape else f" @{self._ctx}")
 
     def __repr__(self) -> str:
         if not self._is_printable():
