@@ -17,6 +17,7 @@ from .._core import (
     context_of,
     in_dialect,
     needs_nd,
+    on_nd,
     take_arrays,
     trace_call,
     types_of,
@@ -53,6 +54,17 @@ class HybridBlock(Block):
     _active = False
 
     optimize_for = UnsupportedMember("XLA optimizes every compiled block: call hybridize() instead.")
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("gluonx.") or cls._calls_users_code:
+            return
+        # The user's method may hand `np`'s arrays on to a built-in one. Layers with no such subclass skip the check.
+        for base in cls.__mro__[1:]:
+            method = vars(base).get("hybrid_forward")
+            is_built_in = base.__module__.startswith("gluonx.") and base is not HybridBlock
+            if method and is_built_in and not hasattr(method, "__wrapped__"):
+                base.hybrid_forward = on_nd(method)  # type: ignore[attr-defined]
 
     def register_child(self, block: Block, name: str | None = None) -> None:
         if isinstance(block, Block) and not isinstance(block, HybridBlock):

@@ -8,7 +8,7 @@ from .._errors import UsageError
 from ..base import numeric_types
 from ..block import HybridBlock
 from ..nd import NDArray
-from ._weights import lined_up, refuse_transposed
+from ._weights import in_dtype_of, lined_up, refuse_transposed
 
 
 def _apply_weighting(
@@ -16,7 +16,7 @@ def _apply_weighting(
 ) -> NDArray:
     """``loss`` times the number ``weight`` and the array ``sample_weight``, in its own shape. Either may be None."""
     if sample_weight is not None:
-        loss = F.broadcast_mul(loss, lined_up(F, sample_weight, loss, batch_axis))
+        loss = F.broadcast_mul(loss, lined_up(F, in_dtype_of(sample_weight, loss), loss, batch_axis))
     if weight is None:
         return loss
     if not isinstance(weight, numeric_types):
@@ -29,7 +29,7 @@ def _apply_weighting(
 def _reshape_like(F: Any, x: NDArray, y: NDArray) -> NDArray:
     """``x`` with the shape of ``y``."""
     refuse_transposed(x, y)
-    return F.reshape_like(x, y)
+    return F.reshape_like(in_dtype_of(x, y), y)
 
 
 class Loss(HybridBlock):

@@ -10,7 +10,7 @@ from .._errors import UsageError
 from ..nd import NDArray
 from ._base import Loss, _apply_weighting, _reshape_like
 from ._limits import log_above, times
-from ._weights import need_fit, with_kept_axis
+from ._weights import in_dtype_of, need_fit, with_kept_axis
 
 _TINY = 1e-12  # added to probabilities under a logarithm
 
@@ -25,7 +25,7 @@ def _binary_cross_entropy(
         if_one, if_zero = F.Activation(-pred, act_type="softrelu"), F.Activation(pred, act_type="softrelu")
     if pos_weight is not None:
         need_fit("pos_weight", pos_weight, pred)
-    ones = label if pos_weight is None else F.broadcast_mul(label, pos_weight)
+    ones = label if pos_weight is None else F.broadcast_mul(label, in_dtype_of(pos_weight, pred))
     return times(F, ones, if_one) + times(F, 1 - label, if_zero)
 
 
@@ -135,6 +135,7 @@ class KLDivLoss(Loss):
         if not self._from_logits:
             pred = F.log_softmax(pred, axis=self._axis)
         need_fit("label", label, pred)
+        label = in_dtype_of(label, pred)
         # In float16 the tiny term is lost, so a label of 0 is also moved to 1, where its logarithm vanishes.
         loss = times(F, label, F.log(label + _TINY + (label == 0)) - pred)
         weighted = _apply_weighting(F, loss, self._weight, sample_weight, self._batch_axis)

@@ -7,6 +7,7 @@ from typing import Any
 from ..nd import NDArray
 from ._base import Loss, _apply_weighting, _reshape_like
 from ._classification import KLDivLoss
+from ._weights import in_dtype_of
 
 
 class TripletLoss(Loss):
@@ -40,7 +41,7 @@ class CosineEmbeddingLoss(Loss):
         self, F: Any, input1: NDArray, input2: NDArray, label: NDArray, sample_weight: NDArray | None = None
     ) -> NDArray:
         cosine = self._cosine_similarity(F, _reshape_like(F, input1, input2), input2)
-        label = F.reshape(label, shape=(-1, 1))
+        label = F.reshape(in_dtype_of(label, cosine), shape=(-1, 1))
         loss = (label == 1) * (1 - cosine) + (label == -1) * F.relu(cosine - self._margin)
         return _apply_weighting(F, loss, self._weight, sample_weight)
 

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._core import Kinds, serves_np
+from .._dtypes import FLOATS
 from .._errors import OperatorError, UnsupportedError
+from ..nd import NDArray
 from ..symbol import Symbol
 
 Shape = tuple[int, ...]
@@ -22,6 +25,14 @@ def _fits(shape: Shape, whole: Shape) -> bool:
     return len(shape) <= len(whole) and all(
         size in (1, full) for size, full in zip(shape[::-1], whole[::-1], strict=False)
     )
+
+
+def in_dtype_of(array: Any, pred: Any) -> Any:
+    """Labels or weights in the float type of ``pred``, for ``np``, whose loaders and comparisons give other types."""
+    if not (Kinds.in_use and serves_np() and isinstance(array, NDArray) and isinstance(pred, NDArray)):
+        return array
+    is_odd = array._type.dtype not in FLOATS or array._type.dtype == "float64"
+    return array.astype(pred.dtype, copy=False) if is_odd and pred._type.dtype in FLOATS else array
 
 
 def need_fit(name: str, array: Any, pred: Any) -> None:

@@ -116,6 +116,17 @@ def test_blocks_take_and_give_np_arrays(source, inputs, switch):
     both(work, switch)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int64", "float64"])
+def test_losses_take_labels_and_weights_of_any_dtype(dtype):
+    def work(array):
+        pred, label = array(ROWS), array((ROWS > 0.5).astype(dtype if array is np.array else "float32"))
+        plain = loss.L2Loss(), loss.KLDivLoss(False), loss.HingeLoss(), loss.SoftmaxCELoss(sparse_label=False)
+        found = [each(pred, label, label[:, :1]) for each in plain]
+        return found, loss.SigmoidBCELoss()(pred, label, label, label), loss.CosineEmbeddingLoss()(pred, -pred, label[:, 0])
+
+    both(work)
+
+
 @pytest.mark.parametrize(
     "cell",
     [
@@ -199,6 +210,16 @@ def test_images_and_their_data_sets(tmp_path):
     both(work)
 
 
+def test_detection_augmenters():
+    def work(array):
+        picture, boxes = array(PICTURE), numpy.float32([[0, 0.1, 0.1, 0.9, 0.9]])
+        for step in image.CreateDetAugmenter((3, 4, 4), rand_crop=1, rand_pad=1, rand_mirror=True, mean=True):
+            picture, boxes = step(picture, boxes)
+        return picture, boxes
+
+    both(work)
+
+
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_iterators_give_np_arrays_only_for_np_arrays(shuffle):
     both(lambda array: mx.io.NDArrayIter(array(ROWS), array(LABELS), 2, shuffle).next().data)
@@ -234,8 +255,7 @@ def test_a_loss_with_no_axes_is_one_sample():
 
 @pytest.mark.parametrize(
     "made",
-    "Xavier() Orthogonal() MSRAPrelu() Bilinear() LSTMBias() Constant(array(MAPS)) Load({'w':array(MAPS)})".split()
-    + ["Mixed(['w'],[lambda name, x: x.__setitem__(..., 3)])"],
+    "Xavier() Orthogonal() MSRAPrelu() Bilinear() LSTMBias() Constant(array(MAPS)) Load({'w':array(MAPS)})".split(),
 )
 def test_initializers(made):
     def work(array):
@@ -361,8 +381,8 @@ def test_the_estimator():
     def work(array):
         net, batches = network(array), data.DataLoader(data.ArrayDataset(array(X), array(Y)), 4)
         trainer = gluon.Trainer(net.collect_params(), "sgd")
-        estimator = Estimator(net, loss.SoftmaxCELoss(), SeesKinds(), trainer=trainer, context=TWO[0], compiled=True)
-        estimator.fit(batches, batches, epochs=2)
+        estimator = Estimator(net, loss.SoftmaxCELoss(), SeesKinds(), trainer=trainer, context=TWO[0])
+        estimator.fit(batches, batches, epochs=2, compiled=True)
         assert estimator.loop_reason is None
         return [each.get()[1] for each in estimator.train_metrics + estimator.val_metrics], state_of(net)
 

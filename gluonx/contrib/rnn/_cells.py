@@ -147,6 +147,7 @@ class LSTMPCell(DenseCell):
         return output, [output, cell]
 
 
+@on_nd
 def dynamic_unroll(
     cell: RecurrentCell,
     inputs: Any,
