@@ -29,6 +29,7 @@ from .._dtypes import WIDE
 from ..base import MXNetError
 from ..context import Context
 from ._array import BaseArray
+from ._dialects import Kinds
 from ._dispatch import apply, draw_keys, tracked_on
 from ._faults import clear_flag, raise_if_flagged
 from ._guards import Outcome, Source, Watched
@@ -383,6 +384,8 @@ def trace_call(
     def run(*inputs: BaseArray) -> object:
         args, kwargs = arguments = structure.rebuild(list(inputs))
         watch_call(forward, arguments)
-        return forward(*args, **kwargs)
+        # A forward that is traced directly has not been through `Block.__call__`.
+        with state_of(dialect=STATE.dialect or ("np" if structure.kind is Kinds.np else None)):
+            return forward(*args, **kwargs)
 
     return Program(structure.kind, name, run, types, ctx, **settings)

@@ -352,6 +352,38 @@ def test_training(route):
     both(work, switch=route != "remat")
 
 
+class Stateful(nn.HybridBlock):
+    def __init__(self, array):
+        super().__init__()
+        self.table, self.total = array(ROWS), array(ROWS * 0)
+        self.mean = self.params.get("mean", shape=(4,), init="zeros", differentiable=False)
+
+    def forward(self, x):
+        y = x * self.table
+        y += x
+        self.latest, self.total = y, self.total + y.detach()
+        with autograd.pause():
+            self.mean.data()[:] += y.mean(axis=0)
+        return {"y": y, "table": self.table}
+
+
+def test_guards_follow_arrays_in_attributes():
+    def work(array):
+        block, x, found = Stateful(array), array(ROWS), []
+        block.initialize()
+        block.hybridize(array is np.array)
+        x.attach_grad()
+        for step in range(3):
+            block.table = array(ROWS + step)
+            with autograd.record():
+                result = block(x)
+            result["y"].backward()
+            found += [result, block.latest, x.grad.copy()]
+        return found, block.total, block.mean.data()
+
+    both(work)
+
+
 def test_the_compiled_step():
     def work(array):
         net, criterion = network(array, TWO), loss.SoftmaxCELoss()
@@ -395,9 +427,17 @@ def test_inspecting_by_shapes_alone(tmp_path):
         counts = [len(str(net.summary(each)).splitlines()) for each in (like, array(X))]
         mx.export_stablehlo(net, tmp_path / "net.hlo", array(X))
         exported = jax.export.deserialize(bytearray((tmp_path / "net.hlo").read_bytes()))
-        return counts, mx.memory.plan(net, like, budget=None).peak_bytes, exported.call(X)
+        assert len({mx.memory.plan(net, each, budget=None).peak_bytes for each in (like, array(X))}) == 1
+        return counts, exported.call(X)
 
     both(work)
+
+
+def test_tracing_a_forward_directly_needs_no_switch():
+    net = network(np.array)
+    net.infer_shape(np.array(X))
+    assert net.last.weight.shape == (3, 4)
+    assert mx.memory.plan(net, np.array(X), budget=None).peak_bytes > 0
 
 
 def test_saving_and_loading(tmp_path):
