@@ -388,7 +388,7 @@ def test_the_compiled_step():
     def work(array):
         net, criterion = network(array, TWO), loss.SoftmaxCELoss()
         step = gluon.Trainer(net.collect_params(), "sgd").compile(lambda x, y: criterion(net(x), y))
-        return step(array(X), array(Y)), step(X, Y), state_of(net)
+        return step(array(X), array(Y)), step(X, Y), step(array(X[:3]), array(Y[:3])), state_of(net)
 
     both(work)
 

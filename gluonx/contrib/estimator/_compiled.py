@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ... import _processes
-from ..._core import Structure, take_arrays, types_of
+from ..._core import Kinds, as_kind, Structure, take_arrays, types_of
 from ..._errors import UsageError
 from ...block import Block
 from ...nd import NDArray
@@ -102,6 +102,7 @@ class Compiler:
             if program is not None:
                 estimator.loop_reason = "the processes' batches differ in shape"
             return None
+        results = as_kind(batch[0]._kind, results) if Kinds.in_use else results
         label = split_and_load(batch[1], estimator.context, estimator.batch_axis)
         return label, [pred for _, pred in results], [loss for loss, _ in results]
 
