@@ -47,7 +47,9 @@ def verdict(expected: dict[str, Any], found: dict[str, Any]) -> tuple[bool, str]
     if len(expected["values"]) != len(found["values"]):
         return False, f"gives {len(found['values'])} results, and MXNet {len(expected['values'])}"
     worst = 0.0
-    for position, ((kind, theirs), (our_kind, ours)) in enumerate(zip(expected["values"], found["values"], strict=True)):
+    for position, ((kind, theirs), (our_kind, ours)) in enumerate(
+        zip(expected["values"], found["values"], strict=True)
+    ):
         if kind != our_kind or (kind == "text" and theirs != ours):
             return False, f"result {position} is {our_kind} {ours!r:.80}, and MXNet's {kind} {theirs!r:.80}"
         if kind != "text" and theirs:

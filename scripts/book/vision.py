@@ -91,7 +91,12 @@ def devices_by_hand() -> Results:
 
 def augmentation() -> Results:
     picture = image.imread(_picture("a/one/1.png"))
-    steps = [transforms.Resize(8), transforms.CenterCrop(6), transforms.ToTensor(), transforms.Normalize([0.5] * 3, 0.2)]
+    steps = [
+        transforms.Resize(8),
+        transforms.CenterCrop(6),
+        transforms.ToTensor(),
+        transforms.Normalize([0.5] * 3, 0.2),
+    ]
     folder = gluon.data.vision.ImageFolderDataset(str(downloaded("a")))
     yield picture, folder[0], list(gluon.data.DataLoader(folder.transform_first(transforms.Compose(steps[1:])), 1))
     chance = [transforms.RandomFlipLeftRight(), transforms.RandomColorJitter(0.5, 0.5, 0.5, 0.5), steps[0]]
@@ -137,7 +142,9 @@ def segmentation() -> Results:
         downloaded(f"ImageSets/Segmentation/{split}.txt", "a b")
     for name in "ab":
         _picture(f"JPEGImages/{name}.jpg")
-        _picture(f"SegmentationClass/{name}.png", numpy.array(d2l.VOC_COLORMAP)[numpy.random.randint(21, size=(12, 10))])
+        _picture(
+            f"SegmentationClass/{name}.png", numpy.array(d2l.VOC_COLORMAP)[numpy.random.randint(21, size=(12, 10))]
+        )
     [(x, y)] = d2l.load_data_voc(2, (8, 8))[0]
     layers = gluon.model_zoo.vision.resnet18_v2().features[1:4]
     net = stacked(*layers, nn.Conv2D(21, 1), hybrid=True)

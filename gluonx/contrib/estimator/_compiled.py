@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ... import _processes
-from ..._core import Kinds, as_kind, Structure, take_arrays, types_of
+from ..._core import Kinds, Structure, as_kind, take_arrays, types_of
 from ..._errors import UsageError
 from ...block import Block
 from ...nd import NDArray
