@@ -28,12 +28,15 @@ from ._call import OperatorKernel, as_number, call, described, expose, fit_numbe
 from ._deferred import Deferred, DeferredInitializationError
 from ._dialects import (
     Kinds,
+    active_kind,
     as_active_kind,
     as_kind,
+    as_one_kind,
     dialect_for,
     in_dialect,
     is_np_array,
     is_np_shape,
+    keeping_switch,
     needs_nd,
     on_nd,
     serves_np,
