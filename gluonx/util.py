@@ -7,11 +7,23 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
-from ._core import set_np_flags
+from ._core import is_np_array, is_np_shape, set_np_flags
+from .context import gpu_memory_info as get_gpu_memory
+from .context import num_gpus as get_gpu_count
 
 __all__ = [
-    *("get_gpu_count", "get_gpu_memory", "is_np_array", "is_np_shape", "np_array", "np_shape", "reset_np", "set_np"),
-    *("set_np_shape", "use_np", "use_np_array", "use_np_shape"),
+    "get_gpu_count",
+    "get_gpu_memory",
+    "is_np_array",
+    "is_np_shape",
+    "np_array",
+    "np_shape",
+    "reset_np",
+    "set_np",
+    "set_np_shape",
+    "use_np",
+    "use_np_array",
+    "use_np_shape",
 ]
 
 
