@@ -43,6 +43,7 @@ from . import (
     utils,
     visualization,
 )
+from . import context as device
 from . import initializer as init
 from . import kvstore as kv
 from . import module as mod
@@ -55,7 +56,8 @@ from ._version import __version__
 from .attribute import AttrScope
 from .base import MXNetError
 from .block import Block, HybridBlock, SymbolBlock, export_stablehlo, functional
-from .context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
+from .context import Context, Device, cpu, cpu_pinned, current_context, current_device, gpu, num_gpus
+from .contrib import amp
 from .parameter import Constant, Parameter, ParameterDict
 from .trainer import Trainer, load_run, save_run
 from .util import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_array, use_np_shape
@@ -65,6 +67,7 @@ __all__ = [
     "Block",
     "Constant",
     "Context",
+    "Device",
     "HybridBlock",
     "MXNetError",
     "Parameter",
@@ -72,6 +75,7 @@ __all__ = [
     "SymbolBlock",
     "Trainer",
     "__version__",
+    "amp",
     "attribute",
     "autograd",
     "base",
@@ -82,7 +86,9 @@ __all__ = [
     "cpu",
     "cpu_pinned",
     "current_context",
+    "current_device",
     "data",
+    "device",
     "distributed",
     "enable_compilation_cache",
     "engine",

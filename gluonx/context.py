@@ -12,7 +12,17 @@ import jax
 
 from ._errors import OperatorError
 
-__all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
+__all__ = [
+    "Context",
+    "Device",
+    "cpu",
+    "cpu_pinned",
+    "current_context",
+    "current_device",
+    "gpu",
+    "gpu_memory_info",
+    "num_gpus",
+]
 
 
 class _WithDefault(type):
@@ -167,3 +177,8 @@ def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
 def current_context() -> Context:
     """Where this thread's new arrays go: ``cpu(0)``, unless inside ``with ctx:``."""
     return _entered.get()[-1]
+
+
+# Gluon 2's names.
+Device = Context
+current_device = current_context

@@ -6,6 +6,7 @@ import numbers
 
 import numpy as np
 
+from ._defaults import takes_device
 from ._streams import STREAMS
 from .context import Context, _as_context
 from .nd import random as _samplers
@@ -15,6 +16,7 @@ __all__ = ["seed"]
 __all__ += _samplers.__all__
 
 
+@takes_device
 def seed(seed_state: int, ctx: Context | str = "all") -> None:
     """Seed initializers, samplers and dropout. NumPy's and Python's generators are separate.
 

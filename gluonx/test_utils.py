@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import context, nd, utils
+from ._defaults import takes_device
 from ._errors import UsageError
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "assert_almost_equal",
     "assert_exception",
     "default_context",
+    "default_device",
     "default_dtype",
     "download",
     "list_gpus",
@@ -28,6 +30,7 @@ __all__ = [
     "same",
     "same_array",
     "set_default_context",
+    "set_default_device",
 ]
 
 _TOLERANCES = {"float16": (1e-2, 1e-1), "bfloat16": (1e-2, 1e-1), "float32": (1e-4, 1e-3), "float64": (1e-5, 1e-20)}
@@ -97,9 +100,13 @@ def default_context() -> context.Context:
     return context.current_context()
 
 
+@takes_device
 def set_default_context(ctx: context.Context) -> None:
     """Make ``ctx`` this thread's current context."""
     context.Context.default_ctx = ctx  # type: ignore[method-assign, assignment]
+
+
+default_device, set_default_device = default_context, set_default_context
 
 
 def default_dtype() -> type:
@@ -112,6 +119,7 @@ def list_gpus() -> range:
     return range(context.num_gpus())
 
 
+@takes_device
 def rand_ndarray(shape: Any, stype: str = "default", dtype: Any = None, ctx: Any = None) -> nd.NDArray:
     """Values between -1 and 1, from NumPy's global generator."""
     if stype != "default":

@@ -15,6 +15,7 @@ from jax import lax
 
 from . import nd
 from ._core import Results, SharedKernel, apply, on_nd, state_of
+from ._defaults import takes_device
 from ._errors import UsageError
 from .block import HookHandle
 from .context import Context
@@ -57,6 +58,7 @@ def split_data(data: NDArray, num_slice: int, batch_axis: int = 0, even_split: b
 
 
 @on_nd
+@takes_device
 def split_and_load(
     data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:

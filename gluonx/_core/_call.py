@@ -201,6 +201,10 @@ def call(array_type: type[BaseArray], op: Operator, args: Sequence[Any], kwargs:
             out = value
         elif name == "ctx":
             ctx = value
+        elif name == "device":
+            if kwargs.get("ctx") is not None:
+                raise TypeError(f"{op.name} got both ctx and device. Give only one of them.")
+            ctx = value
         elif name not in _LABELS and not (name == "num_args" and int(value) == len(operands)):
             raise OperatorError(f"{op.name} has no argument {name!r}. It takes: {', '.join(op.arguments)}.")
     for argument, value in pairs:

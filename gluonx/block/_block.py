@@ -25,6 +25,7 @@ from .._core import (
     in_dialect,
     is_sharded,
 )
+from .._defaults import takes_device
 from .._dtypes import SUPPORTED
 from .._errors import UsageError
 from ..formats import name_of
@@ -248,15 +249,21 @@ class Block(Watched):
             found.update(child._collect_params_with_prefix(prefix + key))
         return found
 
+    @takes_device
     def initialize(
         self, init: Any = DEFAULT_INIT, ctx: Any = None, verbose: bool = False, force_reinit: bool = False
     ) -> None:
         """Initialize every parameter on a context or a list of them. See ``ParameterDict.initialize``."""
         self.collect_params().initialize(init, ctx, verbose, force_reinit)
 
+    @takes_device
     def reset_ctx(self, ctx: Any) -> None:
         """Move every parameter to a context or a list of them."""
         self.collect_params().reset_ctx(ctx)
+
+    def reset_device(self, device: Any) -> None:
+        """Gluon 2's name for ``reset_ctx``."""
+        self.reset_ctx(device)
 
     def cast(self, dtype: Any) -> None:
         """Convert the parameters of the whole tree to ``dtype``. A float dtype leaves integers and masks alone."""
@@ -310,6 +317,7 @@ class Block(Watched):
         parameters = _saving.to_save(self)
         write_named(filename, _saving.deduplicated(parameters) if deduplicate else parameters)
 
+    @takes_device
     def load_parameters(
         self,
         filename: Any,
@@ -329,6 +337,7 @@ class Block(Watched):
         """
         self._load(read_named(filename), name_of(filename), ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
 
+    @takes_device
     def load_dict(
         self,
         param_dict: Mapping[str, Any],
@@ -360,11 +369,12 @@ class Block(Watched):
         warnings.warn("save_params is deprecated. Use save_parameters.", stacklevel=2)
         self.collect_params().save(filename, strip_prefix=self.prefix)
 
+    @takes_device
     def load_params(
         self, filename: Any, ctx: Any = None, allow_missing: bool = False, ignore_extra: bool = False
     ) -> None:
         """The older name of ``load_parameters``."""
-        warnings.warn("load_params is deprecated. Use load_parameters.", stacklevel=2)
+        warnings.warn("load_params is deprecated. Use load_parameters.", stacklevel=3)
         self.load_parameters(filename, ctx, allow_missing, ignore_extra)
 
     def _is_library(self, *methods: str) -> bool:

@@ -71,5 +71,5 @@ def keyed_like(block: Block, values: Mapping[str, Any], source: str, allow_missi
     if absent.keys() != others.keys():
         return {key: each for key, each in paths.items() if key not in absent or key in lacking}
     if lacking and not allow_missing:
-        warnings.warn(f"{source} was saved without {', '.join(lacking)}, which keep their values.", stacklevel=4)
+        warnings.warn(f"{source} was saved without {', '.join(lacking)}, which keep their values.", stacklevel=5)
     return attributes

@@ -21,6 +21,7 @@ from .._core import (
     on_nd,
     take_arrays,
 )
+from .._defaults import takes_device
 from .._dtypes import FLOAT32, FLOATS, as_dtype
 from .._errors import OperatorError, UsageError
 from .._parallel import normalize_pooled, pools
@@ -123,6 +124,7 @@ class SymbolBlock(HybridBlock):
         return [sources[node] for node in variables]
 
     @staticmethod
+    @takes_device
     def imports(
         symbol_file: File,
         input_names: str | Sequence[str],

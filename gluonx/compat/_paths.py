@@ -56,8 +56,11 @@ PATHS = {
     "symbol.symbol": "symbol",
 }
 SHORT_NAMES = {
+    "amp": "contrib.amp",
     "contrib.nd": "contrib.ndarray",
     "contrib.sym": "contrib.symbol",
+    "device": "context",
+    "gluon.metric": "metric",
     "img": "image",
     "init": "initializer",
     "kv": "kvstore",

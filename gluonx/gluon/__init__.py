@@ -1,6 +1,6 @@
 """Gluon's names, at the paths that MXNet gave them."""
 
-from .. import block, contrib, data, loss, model_zoo, nn, parameter, rnn, trainer, utils
+from .. import block, contrib, data, loss, metric, model_zoo, nn, parameter, rnn, trainer, utils
 from ..block import Block, HybridBlock, SymbolBlock
 from ..parameter import Constant, DeferredInitializationError, Parameter, ParameterDict
 from ..trainer import Trainer
@@ -18,6 +18,7 @@ __all__ = [
     "contrib",
     "data",
     "loss",
+    "metric",
     "model_zoo",
     "nn",
     "parameter",

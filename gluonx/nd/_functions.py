@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import formats
 from .._core import call, computed, is_cut_off, is_np_shape, upload, view_as, wait_for_all
+from .._defaults import takes_device
 from .._dtypes import as_dtype
 from .._errors import UsageError
 from ..context import Context, _as_context
@@ -19,6 +20,7 @@ from ..ops import OPERATORS
 from ._ndarray import NDArray
 
 
+@takes_device
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
     """A copy of an array, a nested list or a number.
 
@@ -56,6 +58,7 @@ def keeping_ids(source: Any, ctx: Context | None = None) -> NDArray:
     return array(source, ctx)
 
 
+@takes_device
 def from_jax(value: jax.Array, ctx: Context | None = None) -> NDArray:
     """Wrap a ``jax.Array`` without copying it, unless ``ctx`` names another device.
 

@@ -32,6 +32,7 @@ from .._core import (
     upload,
     view_as,
 )
+from .._defaults import takes_device
 from .._dtypes import as_dtype
 from .._errors import OperatorError, UnsupportedMember, UsageError
 from ..base import MXNetError
@@ -235,6 +236,7 @@ class NDArray(OperatorMethods, is_kind=True):
         other._assign(self.astype(other.dtype, copy=False))
         return other
 
+    @takes_device
     def as_in_context(self, context: Context) -> NDArray:
         """This array if it lives on ``context``, and otherwise a copy there."""
         return self if self._ctx == context else self.copyto(_as_context(context))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import initializer
+from .._defaults import takes_device
 from .._dtypes import as_dtype
 from .._errors import UsageError
 from ..context import Context
@@ -134,6 +135,7 @@ class ParameterDict:
                     if self._params.setdefault(f"{parameter.name}_{number}", parameter) is parameter:
                         break
 
+    @takes_device
     def initialize(
         self, init: Any = DEFAULT_INIT, ctx: Any = None, verbose: bool = False, force_reinit: bool = False
     ) -> None:
@@ -149,6 +151,7 @@ class ParameterDict:
         for parameter in self.values():
             parameter.zero_grad()
 
+    @takes_device
     def reset_ctx(self, ctx: Any) -> None:
         """Move every parameter to a context or a list of them."""
         for parameter in self.values():
@@ -157,6 +160,14 @@ class ParameterDict:
     def list_ctx(self) -> list[Context]:
         """Every context that one of the parameters lives on."""
         return list(dict.fromkeys(ctx for parameter in self.values() for ctx in parameter.list_ctx()))
+
+    def reset_device(self, device: Any) -> None:
+        """Gluon 2's name for ``reset_ctx``."""
+        self.reset_ctx(device)
+
+    def list_device(self) -> list[Context]:
+        """Gluon 2's name for ``list_ctx``."""
+        return self.list_ctx()
 
     def setattr(self, name: str, value: Any) -> None:
         """Set an attribute, such as ``grad_req`` or ``lr_mult``, of every parameter."""
@@ -176,6 +187,7 @@ class ParameterDict:
         """Write the parameters under their full names, less ``strip_prefix``."""
         write_named(filename, self._without_prefix(strip_prefix))
 
+    @takes_device
     def load(
         self,
         filename: Any,
@@ -190,6 +202,7 @@ class ParameterDict:
         parameters, values = self._without_prefix(restore_prefix), without_roles(read_named(filename))
         load_into(parameters, values, name_of(filename), ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
 
+    @takes_device
     def load_dict(
         self,
         param_dict: Mapping[str, Any],

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._core import DeferredInitializationError
+from .._defaults import takes_device
 from ..nd import NDArray
 from ._parameter import DEFAULT_INIT, FixedValue, Parameter
 
@@ -31,6 +32,7 @@ class Preset(Parameter):
         super()._place(replicas)
         self._has_been_placed = True
 
+    @takes_device
     def initialize(
         self, init: Any = None, ctx: Any = None, default_init: Any = DEFAULT_INIT, force_reinit: bool = False
     ) -> None:
@@ -70,6 +72,7 @@ class Forthcoming(Parameter):
         for member in self.members or ():
             member.zero_grad()
 
+    @takes_device
     def reset_ctx(self, ctx: Any) -> None:
         super().reset_ctx(ctx)
         for member in self.members or ():

@@ -31,6 +31,7 @@ from .._core import (
     untraced,
     view_as,
 )
+from .._defaults import takes_device
 from .._dtypes import FLOATS, as_dtype
 from .._errors import UsageError
 from .._parallel import GlobalArray, replica_devices
@@ -185,6 +186,7 @@ class Parameter(Watched):
     def _shape_is_known(self) -> bool:
         return self._shape is not None and all(size > 0 for size in self._shape)
 
+    @takes_device
     def initialize(
         self, init: Any = None, ctx: Any = None, default_init: Any = DEFAULT_INIT, force_reinit: bool = False
     ) -> None:
@@ -197,7 +199,7 @@ class Parameter(Watched):
             warnings.warn(
                 f"Parameter '{self.name}' is already initialized and keeps its values. "
                 "Pass force_reinit=True to replace them.",
-                stacklevel=2,
+                stacklevel=3,
             )
             return
         contexts = as_contexts(ctx)
@@ -356,6 +358,7 @@ class Parameter(Watched):
         self._is_np = self._is_np or active_dialect() == "np"
         return as_kind(Kinds.np, arrays) if is_np_array() or (self._is_np and active_dialect() is None) else arrays
 
+    @takes_device
     def data(self, ctx: Context | None = None) -> NDArray:
         """Its array on ``ctx``. This is one lasting object: it sees updates, and writing to it changes the model."""
         return self._shown(self._check_and_get(self._data, ctx))
@@ -377,6 +380,7 @@ class Parameter(Watched):
             raise RuntimeError(f"Parameter '{self.name}' has no gradient, because its grad_req is 'null'.")
         return self._grad
 
+    @takes_device
     def grad(self, ctx: Context | None = None) -> NDArray:
         """Its gradient on ``ctx``."""
         return self._shown(self._check_and_get(self._gradients(), ctx))
@@ -426,6 +430,7 @@ class Parameter(Watched):
                 return replicas[0].copyto(cpu())
             return nd.array(np.mean([first, *others], axis=0, dtype=np.float64), cpu(), self._dtype)
 
+    @takes_device
     def reset_ctx(self, ctx: Any) -> None:
         """Move it to a context or a list of them."""
         contexts = as_contexts(ctx)
@@ -435,6 +440,14 @@ class Parameter(Watched):
             self._deferred_init = (self._deferred_init[0], contexts, *self._deferred_init[2:])
         else:
             raise ValueError(f"Cannot move Parameter '{self.name}' before it is initialized. Use initialize(ctx=...).")
+
+    def reset_device(self, device: Any) -> None:
+        """Gluon 2's name for ``reset_ctx``."""
+        self.reset_ctx(device)
+
+    def list_device(self) -> list[Context]:
+        """Gluon 2's name for ``list_ctx``."""
+        return self.list_ctx()
 
     def cast(self, dtype: Any) -> None:
         """Convert its values and gradients to ``dtype``."""

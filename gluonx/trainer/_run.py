@@ -15,6 +15,7 @@ import numpy as np
 
 from .. import _processes
 from .._core import GRAD_REQS, upload
+from .._defaults import takes_device
 from .._dtypes import FLOATS, as_dtype
 from .._streams import random_restorer, random_snapshot
 from ..block import Block, deduplicated, to_save
@@ -87,6 +88,7 @@ def save_run(
         raise OSError(f"Process {outcomes.argmin()} could not write {name_of(filename)}. Its own error says why.")
 
 
+@takes_device
 def load_run(
     filename: File,
     net: Block | Sequence[Block],

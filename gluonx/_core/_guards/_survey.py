@@ -30,7 +30,7 @@ _WRAPPED = {
 }
 # The methods that a forward can reach without naming them.
 _IMPLICIT = ("__call__", "__getitem__", "__setitem__", "__getattr__", "__iter__", "__len__", "__enter__", "__exit__")
-_CONTEXT_NAMES = frozenset({"context", "ctx", "current_context"})
+_CONTEXT_NAMES = frozenset({"context", "ctx", "current_context", "device", "current_device"})
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 # A method of the generator behind each module's functions.
 _SHARED_GENERATORS = {random: random.getstate, np.random: np.random.get_state}

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..._core import Policy, set_default_policy, state_of
+from ..._defaults import takes_device
 from ..._dtypes import FLOAT32, HALVES, as_dtype
 from ..._errors import UsageError
 from ...block import HybridBlock
@@ -126,6 +127,7 @@ class ConvertedBlock(HybridBlock):
             return self.block(*args)
 
 
+@takes_device
 def convert_hybrid_block(
     block: HybridBlock,
     target_dtype: Any = "float16",

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ... import _processes
+from ..._defaults import takes_device
 from ..._errors import UsageError
 from ...block import Block
 from ...context import Context, cpu, gpu, num_gpus
@@ -74,6 +75,7 @@ class Estimator:
     _run: Run | None = None
     _sweep: Sweep | None = None
 
+    @takes_device
     def __init__(
         self,
         net: Block,
@@ -108,6 +110,11 @@ class Estimator:
         self.stop_training = False
         self.loop_reason: str | None = None
         self._compiler = Compiler()
+
+    @property
+    def device(self) -> list[Context]:
+        """Gluon 2's name for ``context``."""
+        return self.context
 
     def __getstate__(self) -> dict[str, Any]:
         # Its own logger writes to this process's streams, so only the level is kept.
@@ -229,7 +236,7 @@ class Estimator:
         if num_gpus() > 1:
             warnings.warn(
                 "There are multiple GPUs, and only gpu(0) is used. To use more, pass context=[gpu(0), gpu(1)].",
-                stacklevel=4,
+                stacklevel=5,
             )
         return [gpu(0) if num_gpus() else cpu()]
 
@@ -243,7 +250,7 @@ class Estimator:
                 warnings.warn(
                     "Network already fully initialized, so the initializer is not used. To start afresh, call "
                     "net.initialize(initializer, force_reinit=True).",
-                    stacklevel=3,
+                    stacklevel=4,
                 )
             return
         target: Block | ParameterDict = self.net
@@ -254,7 +261,7 @@ class Estimator:
 
     def _check_trainer(self, trainer: Any) -> Trainer:
         if trainer is None:
-            warnings.warn("No trainer specified, so SGD is used, at a learning rate of 0.001.", stacklevel=3)
+            warnings.warn("No trainer specified, so SGD is used, at a learning rate of 0.001.", stacklevel=4)
             return Trainer(self.net.collect_params(), "sgd", {"learning_rate": 0.001})
         if not isinstance(trainer, Trainer):
             raise ValueError(f"trainer must be a gluon.Trainer, as in Trainer(params, 'adam'), not {trainer!r}.")

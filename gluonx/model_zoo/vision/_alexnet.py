@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ... import nn
+from ..._defaults import takes_device
 from ._common import CPU, ROOT, Classifier, finished, sequence
 
 
@@ -23,6 +24,7 @@ class AlexNet(Classifier):
             self.output = nn.Dense(classes)
 
 
+@takes_device
 def alexnet(pretrained: bool = False, ctx: Any = CPU, root: Any = ROOT, **kwargs: Any) -> AlexNet:
     """An AlexNet, with ImageNet parameters from ``root`` if ``pretrained``."""
     return finished(AlexNet(**kwargs), "alexnet", pretrained, ctx, root)

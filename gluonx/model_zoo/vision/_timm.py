@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ... import initializer
+from ..._defaults import takes_device
 from ..._errors import UsageError
 from ...formats import read_arrays
 from ...ops import whole
@@ -87,6 +88,7 @@ class _Checkpoint:
         return net
 
 
+@takes_device
 def get_timm_model(
     name: Any, pretrained: bool = True, ctx: Any = CPU, root: Any = ROOT, classes: int | None = None, **kwargs: Any
 ) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ... import nn
+from ..._defaults import takes_device
 from ...contrib.nn import HybridConcurrent, Identity
 from ._common import CPU, ROOT, Classifier, filled, finished, relu, sequence, spec_of, variant
 
@@ -62,6 +63,7 @@ class DenseNet(Classifier):
             self.output = nn.Dense(classes)
 
 
+@takes_device
 def get_densenet(
     num_layers: int, pretrained: bool = False, ctx: Any = CPU, root: Any = ROOT, **kwargs: Any
 ) -> DenseNet:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ... import nn
+from ..._defaults import takes_device
 from ...contrib.nn import HybridConcurrent
 from ._common import CPU, ROOT, Classifier, filled, finished, relu, sequence
 
@@ -88,6 +89,7 @@ class Inception3(Classifier):
             self.output = nn.Dense(classes)
 
 
+@takes_device
 def inception_v3(pretrained: bool = False, ctx: Any = CPU, root: Any = ROOT, **kwargs: Any) -> Inception3:
     """An Inception V3, with ImageNet parameters from ``root`` if ``pretrained``."""
     return finished(Inception3(**kwargs), "inceptionv3", pretrained, ctx, root)

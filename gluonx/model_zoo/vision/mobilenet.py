@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ... import nn
+from ..._defaults import takes_device
 from ._common import CPU, ROOT, Classifier, filled, finished, relu, sequence, variant
 
 __all__ = [
@@ -110,6 +111,7 @@ def _width(multiplier: float) -> str:
     return f"{multiplier:.2f}".removesuffix("0")
 
 
+@takes_device
 def get_mobilenet(
     multiplier: float, pretrained: bool = False, ctx: Any = CPU, root: Any = ROOT, **kwargs: Any
 ) -> MobileNet:
@@ -117,6 +119,7 @@ def get_mobilenet(
     return finished(MobileNet(multiplier, **kwargs), f"mobilenet{_width(multiplier)}", pretrained, ctx, root)
 
 
+@takes_device
 def get_mobilenet_v2(
     multiplier: float, pretrained: bool = False, ctx: Any = CPU, root: Any = ROOT, **kwargs: Any
 ) -> MobileNetV2:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ... import nn
+from ..._defaults import takes_device
 from ..._errors import UsageError
 from ._common import CPU, ROOT, Classifier, filled, finished, names_checkpoint, relu, sequence, spec_of, variant
 from ._timm import load_resnet
@@ -189,6 +190,7 @@ resnet_block_versions: list[dict[str, Any]] = [
 ]
 
 
+@takes_device
 def get_resnet(
     version: int, num_layers: int, pretrained: Any = False, ctx: Any = CPU, root: Any = ROOT, **kwargs: Any
 ) -> Any:

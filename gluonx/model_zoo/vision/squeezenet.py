@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ... import nn
+from ..._defaults import takes_device
 from ...contrib.nn import HybridConcurrent
 from ._common import CPU, ROOT, Classifier, filled, finished, relu, sequence, spec_of, variant
 
@@ -39,6 +40,7 @@ class SqueezeNet(Classifier):
             self.output = sequence(nn.Conv2D(classes, 1), relu(), nn.AvgPool2D(13), nn.Flatten())
 
 
+@takes_device
 def get_squeezenet(
     version: str, pretrained: bool = False, ctx: Any = CPU, root: Any = ROOT, **kwargs: Any
 ) -> SqueezeNet:

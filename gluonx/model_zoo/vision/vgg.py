@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ... import nn
+from ..._defaults import takes_device
 from ..._errors import UsageError
 from ...initializer import Xavier
 from ._common import CPU, ROOT, Classifier, finished, relu, sequence, spec_of, variant
@@ -56,6 +57,7 @@ class VGG(Classifier):
             self.output = nn.Dense(classes, weight_initializer="normal")
 
 
+@takes_device
 def get_vgg(num_layers: int, pretrained: bool = False, ctx: Any = CPU, root: Any = ROOT, **kwargs: Any) -> VGG:
     """A VGG of 11, 13, 16 or 19 layers, with ImageNet parameters from ``root`` if ``pretrained``."""
     layers, filters = spec_of(vgg_spec, num_layers, "num_layers")
