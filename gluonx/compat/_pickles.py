@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from types import ModuleType, SimpleNamespace
 
+from .. import nn, rnn
 from ..block import SummaryRow
 from ..metric import BinaryCounts, Scatter
 from ..nd import unpickle_array
@@ -30,9 +31,19 @@ _GONE: dict[str, dict[str, object]] = {
     "gluonx.parameter._parameter": {"_Fixed": FixedValue},
     "gluonx.trainer._optax_update": {"_Member": Member},
 }
+# Files whose classes are now in another package.
+_MOVED = {
+    "gluonx.contrib.cnn._deformable": nn,
+    "gluonx.contrib.nn._branches": nn,
+    "gluonx.contrib.nn._pixel_shuffle": nn,
+    "gluonx.contrib.nn._sync_batchnorm": nn,
+    "gluonx.contrib.rnn._cells": rnn,
+    "gluonx.contrib.rnn._convolutional": rnn,
+}
 
 
 def link() -> None:
     """Let ``pickle.load`` find what each of those paths has become."""
     for path, names in _GONE.items():
         vars(sys.modules.setdefault(path, ModuleType(path))).update(names)
+    sys.modules.update(_MOVED)

@@ -110,3 +110,10 @@ class Swish(HybridBlock):
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return x * F.sigmoid(self._beta * x, name="fwd")
+
+
+class SiLU(Swish):
+    """``x * sigmoid(x)``."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(1.0, **kwargs)

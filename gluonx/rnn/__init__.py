@@ -10,6 +10,17 @@ from ._cells import DenseCell as DenseCell
 from ._cells import GatedCell as GatedCell
 from ._cells import GRUCell, LSTMCell, RNNCell
 from ._containers import BidirectionalCell, HybridSequentialRNNCell, SequentialRNNCell
+from ._convolutional import (
+    Conv1DGRUCell,
+    Conv1DLSTMCell,
+    Conv1DRNNCell,
+    Conv2DGRUCell,
+    Conv2DLSTMCell,
+    Conv2DRNNCell,
+    Conv3DGRUCell,
+    Conv3DLSTMCell,
+    Conv3DRNNCell,
+)
 from ._layers import GRU, LSTM, RNN
 from ._modifiers import DropoutCell, ModifierCell, ResidualCell, ZoneoutCell
 from ._modifiers import need_rates as need_rates
@@ -18,22 +29,35 @@ from ._sequences import checked_axis as checked_axis
 from ._sequences import first_states as first_states
 from ._sequences import in_form as in_form
 from ._sequences import masked as masked
+from ._variants import LSTMPCell, VariationalDropoutCell
+from ._variants import dynamic_unroll as dynamic_unroll
 
 __all__ = [
     "GRU",
     "LSTM",
     "RNN",
     "BidirectionalCell",
+    "Conv1DGRUCell",
+    "Conv1DLSTMCell",
+    "Conv1DRNNCell",
+    "Conv2DGRUCell",
+    "Conv2DLSTMCell",
+    "Conv2DRNNCell",
+    "Conv3DGRUCell",
+    "Conv3DLSTMCell",
+    "Conv3DRNNCell",
     "DropoutCell",
     "GRUCell",
     "HybridRecurrentCell",
     "HybridSequentialRNNCell",
     "LSTMCell",
+    "LSTMPCell",
     "ModifierCell",
     "RNNCell",
     "RecurrentCell",
     "ResidualCell",
     "SequentialRNNCell",
+    "VariationalDropoutCell",
     "ZoneoutCell",
 ]
 

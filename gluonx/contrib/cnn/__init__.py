@@ -1,8 +1,5 @@
-"""Convolutions beyond those of ``gluonx.nn``."""
+"""The deformable convolutions of ``gluonx.nn``, where MXNet 1 had them."""
 
-from ..._public_paths import publish as _publish
-from ._deformable import DeformableConvolution, ModulatedDeformableConvolution
+from ...nn import DeformableConvolution, ModulatedDeformableConvolution
 
 __all__ = ["DeformableConvolution", "ModulatedDeformableConvolution"]
-
-_publish(__name__, globals())

@@ -1,8 +1,6 @@
-"""Further recurrent cells. Also ``gluon.contrib.rnn``."""
+"""The cells of ``gluonx.rnn`` that MXNet 1 had here. Also ``gluon.contrib.rnn``."""
 
-from ..._public_paths import publish as _publish
-from ._cells import LSTMPCell, VariationalDropoutCell, dynamic_unroll
-from ._convolutional import (
+from ...rnn import (
     Conv1DGRUCell,
     Conv1DLSTMCell,
     Conv1DRNNCell,
@@ -12,6 +10,9 @@ from ._convolutional import (
     Conv3DGRUCell,
     Conv3DLSTMCell,
     Conv3DRNNCell,
+    LSTMPCell,
+    VariationalDropoutCell,
+    dynamic_unroll,
 )
 
 __all__ = [
@@ -28,5 +29,3 @@ __all__ = [
     "VariationalDropoutCell",
     "dynamic_unroll",
 ]
-
-_publish(__name__, globals())

@@ -5,17 +5,18 @@ from __future__ import annotations
 import warnings
 from typing import Any, TypeVar
 
-from ... import _processes, autograd, nn, symbol
-from ..._core import active_trace
-from ..._errors import UsageError
-from ..._parallel import normalize_pooled, pools
-from ...block import SYNC, Block, SymbolBlock
-from ...nn import Init, _BatchNorm
+from .. import _processes, autograd, symbol
+from .._core import active_trace
+from .._errors import UsageError
+from .._parallel import normalize_pooled, pools
+from ..block import SYNC, Block, SymbolBlock
+from ._arguments import Init
+from ._normalization import BatchNorm, _BatchNorm
 
 _Net = TypeVar("_Net", bound=Block)
 
 
-class SyncBatchNorm(nn.BatchNorm):
+class SyncBatchNorm(BatchNorm):
     """``BatchNorm`` whose training statistics are those of the whole batch, however it is split.
 
     It pools over the contexts that its parameters live on and over all processes, weighting each shard by its number

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..._errors import OperatorError
-from ...nd import NDArray
-from ...nn import HybridBlock, Sizes, window
+from .._errors import OperatorError
+from ..block import HybridBlock
+from ..nd import NDArray
+from ._arguments import Sizes, window
 
 
 class _PixelShuffle(HybridBlock):

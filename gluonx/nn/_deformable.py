@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._errors import UsageError
-from ...nn import HybridBlock, Init, Sizes, checking, describe_convolution, optional_activation, sizes, window
-from ...ops import one_of, whole
-from ...ops.convolution import weight_shape
-from ...parameter import ParameterDict
+from .._errors import UsageError
+from ..block import HybridBlock
+from ..ops import one_of, whole
+from ..ops.convolution import weight_shape
+from ..parameter import ParameterDict
+from ._activations import optional_activation
+from ._arguments import Init, Sizes, checking, sizes, window
+from ._convolution import describe_convolution
 
 
 class DeformableConvolution(HybridBlock):

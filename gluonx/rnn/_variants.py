@@ -4,23 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from ... import nd
-from ..._core import on_nd
-from ...nn import Init, checking
-from ...ops import whole
-from ...parameter import ParameterDict
-from ...rnn import (
-    DenseCell,
-    ModifierCell,
-    RecurrentCell,
-    Remembered,
-    checked_axis,
-    first_states,
-    in_form,
-    masked,
-    need_rates,
-    need_steps,
-)
+from .. import nd
+from .._core import on_nd
+from ..nn import Init, checking
+from ..ops import whole
+from ..parameter import ParameterDict
+from ._base import RecurrentCell, Remembered
+from ._cells import DenseCell
+from ._modifiers import ModifierCell, need_rates, need_steps
+from ._sequences import checked_axis, first_states, in_form, masked
 
 
 def _drop_alike(sequence: Any, rate: float, axis: int) -> Any:

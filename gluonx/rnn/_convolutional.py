@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..._errors import UsageError
-from ...nn import Init, Sizes, checking, sizes
-from ...ops import LAYOUTS, one_of, whole
-from ...ops.convolution import weight_shape
-from ...ops.recurrent import GATES
-from ...parameter import ParameterDict
-from ...rnn import GatedCell, need_batch, need_states
+from .._errors import UsageError
+from ..nn import Init, Sizes, checking, sizes
+from ..ops import LAYOUTS, one_of, whole
+from ..ops.convolution import weight_shape
+from ..ops.recurrent import GATES
+from ..parameter import ParameterDict
+from ._base import need_batch, need_states
+from ._cells import GatedCell
 
 
 class _ConvCell(GatedCell):

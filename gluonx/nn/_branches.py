@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from ... import nd
-from ..._core import on_nd
-from ...nn import HybridBlock, HybridSequential, Sequential
-from ...parameter import ParameterDict
+from .. import nd
+from .._core import on_nd
+from ..block import HybridBlock
+from ..parameter import ParameterDict
+from ._containers import HybridSequential, Sequential
 
 
 class Concurrent(Sequential):
@@ -37,6 +38,14 @@ class HybridConcurrent(HybridSequential):
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.concat(*(block(x) for block in self), dim=self.axis)
+
+
+class Concatenate(Concurrent):
+    """Gives its input to every child, and concatenates their outputs along ``axis``. MXNet 1 says ``Concurrent``."""
+
+
+class HybridConcatenate(HybridConcurrent):
+    """A ``Concatenate`` of HybridBlocks, which ``hybridize`` compiles as one program."""
 
 
 class Identity(HybridBlock):
