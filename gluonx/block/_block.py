@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import re
 import warnings
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
@@ -41,7 +41,7 @@ from ..parameter import (
     without_roles,
     write_named,
 )
-from . import _model_files, _saving
+from . import _model_files, _saving, _selecting, _sharing
 from ._call_plan import KEEP, SETTINGS, CallPlan, budget_setting, remat_setting
 from ._calls import WATCHER
 from ._export import is_symbolic
@@ -53,6 +53,8 @@ from ._summary import Summary, summarize
 _NO_SCOPE = contextlib.nullcontext()
 _PLANNING = fork_safe_lock()
 _OWN_ATTRIBUTES = frozenset({"_children", "_reg_params", "_params", "_resting_budget", *SETTINGS})
+# The ids of the blocks whose own `infer_shape` this thread is running.
+_INFERRING: ContextVar[frozenset[int]] = ContextVar("inferring", default=frozenset())
 _CONTAINERS = (list, tuple, dict, deque, SimpleNamespace, ParameterDict)
 
 
@@ -72,7 +74,7 @@ class Block(Watched):
     _is_layer = True
     _guarded = ("_compile_epoch", "_children", "_reg_params")
     _hook_tables = ("_forward_hooks", "_forward_pre_hooks")
-    _unguarded: ClassVar[tuple[str, ...]] = ("_call_plan", "_has_run", *_hook_tables)
+    _unguarded: ClassVar[tuple[str, ...]] = ("_call_plan", "_has_run", "_warned_of", *_hook_tables)
     _compile_epoch = 0
     _has_run = False
     _is_hybrid = False
@@ -82,6 +84,7 @@ class Block(Watched):
     _resting_budget: SimpleNamespace | None = None  # after hybridize(False)
     _op_hook: tuple[Callable[..., Any], bool] | None = None
     _call_plan: CallPlan | None = None
+    _warned_of: frozenset[str] = frozenset()  # patterns of `collect_params`
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         if not isinstance(prefix, str | None) or not isinstance(params, ParameterDict | None):
@@ -92,6 +95,7 @@ class Block(Watched):
         self._scope = NameScope(self._prefix, self._params, self._empty_prefix)
         self._children: OrderedDict[str, Block] = OrderedDict()
         self._reg_params: dict[str, Parameter] = {}
+        self._params._attributes = self._reg_params
         self._forward_hooks: OrderedDict[Any, Callable[..., Any]] = OrderedDict()
         self._forward_pre_hooks: OrderedDict[Any, Callable[..., Any]] = OrderedDict()
 
@@ -133,11 +137,8 @@ class Block(Watched):
             raise AttributeError(f"{type(self).__name__} must call super().__init__() before it sets '{name}'.")
         if isinstance(value, Block):
             self.register_child(value, name)
-        elif isinstance(value, Parameter) and self._reg_params.setdefault(name, value) is not value:
-            raise UsageError(
-                f"{type(self).__name__}.{name} is already a parameter. Change its value with set_data(), "
-                "or share another block's by constructing this one with params=other.params."
-            )
+        elif isinstance(value, Parameter):
+            _sharing.register(self, name, value)
         super().__setattr__(name, value)
         if name in SETTINGS and self._call_plan is not None:
             self._call_plan.decide(self)
@@ -156,8 +157,34 @@ class Block(Watched):
         """The name of the method that runs as a program, if it is hybridized."""
         return None
 
+    def infer_shape(self, *args: Any) -> None:
+        """Override it to set the ``shape`` of this block's own deferred parameters from the inputs of ``forward``.
+
+        It is called before the first forward pass, if a size is still unknown.
+        """
+        if unknown := [key for key, parameter in self._reg_params.items() if not parameter._shape_is_known()]:
+            raise NotImplementedError(
+                f"{type(self).__name__} must define infer_shape(self, *inputs) to set the shape of {unknown[0]}."
+            )
+
+    def _awaiting_shapes(self) -> Iterable[Parameter]:
+        """The parameters for whose sake a subclass's ``infer_shape`` is called."""
+        return () if type(self).infer_shape is Block.infer_shape else self._reg_params.values()
+
     def _settle_own_shapes(self, args: tuple[Any, ...]) -> None:
         """Give deferred parameters the shapes that a subclass knows, before the first forward pass."""
+        if id(self) in _INFERRING.get():
+            return
+        parameters = list(self._awaiting_shapes())
+        if not all(parameter._shape_is_known() for parameter in parameters):
+            token = _INFERRING.set(_INFERRING.get() | {id(self)})
+            try:
+                self.infer_shape(*args)
+            finally:
+                _INFERRING.reset(token)
+        for parameter in parameters:
+            if parameter._shape_is_known():
+                parameter._finish_deferred_init()
 
     def _outdate(self) -> None:
         """Have every compiled program that ran this block traced again."""
@@ -195,19 +222,47 @@ class Block(Watched):
         return self
 
     def collect_params(self, select: str | None = None) -> ParameterDict:
-        """Its and its descendants' parameters, or those whose names match the pattern ``select`` from their start."""
+        """Its and its descendants' parameters, keyed by name. The result can be indexed by path too.
+
+        ``select`` is a regular expression, matched from the start of paths such as ``features.0.weight``, or of names
+        such as ``net0_dense0_weight``. One that matches nothing warns.
+        """
         self._warn_of_unregistered()
-        own = dict(self.params.items())
-        listed = set(map(id, own.values()))
-        found = ParameterDict(self._params.prefix)
-        for group in (own, *({p.name: p} for p in self._reg_params.values() if id(p) not in listed)):
-            found.update({key: p for key, p in group.items() if not select or re.match(select, key)})
+        groups: list[Iterable[tuple[str, Parameter]]] = [
+            self.params.items(),
+            [(p.name, p) for p in self._reg_params.values()],
+        ]
         height = 0
         for child in self._children.values():
-            found.update(inner := child.collect_params(select=select))
+            groups.append((inner := child.collect_params(select=None)).items())
             height = max(height, getattr(inner, "_height", 0) + 1)
+        distinct: dict[int, tuple[str, Parameter]] = {}
+        for key, parameter in itertools.chain(*groups):
+            distinct.setdefault(id(parameter), (key, parameter))
+        pairs = list(distinct.values())
+        found = ParameterDict(self._params.prefix)
+        for key, parameter in _selecting.selected(self, pairs, select) if select else pairs:
+            found.update({key: parameter})
         found._collected_by(self, height)
         return found
+
+    def share_parameters(self, shared: ParameterDict | Mapping[str, Parameter] | None) -> Self:
+        """Use the parameters of ``shared`` in place of its own that have the same paths, and return this block.
+
+        ``shared`` is another block's ``collect_params()`` or ``params``, or a dict by path. Paths that this block lacks
+        get a warning. Call it before making a Trainer.
+        """
+        if shared is not None:
+            _sharing.share(self, shared)
+        return self
+
+    def setattr(self, name: str, value: Any) -> None:
+        """Set an attribute, such as ``grad_req`` or ``lr_mult``, of every parameter in the tree."""
+        self.collect_params().setattr(name, value)
+
+    def zero_grad(self) -> None:
+        """Set the gradient of every parameter in the tree to 0."""
+        self.collect_params().zero_grad()
 
     def _warn_of_unregistered(self) -> None:
         children = set(map(id, self._children.values()))
@@ -351,7 +406,7 @@ class Block(Watched):
         self._load(param_dict, A_DICT, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
 
     def _load(self, values: Mapping[str, Any], source: str, ctx: Any, allow_missing: bool, *options: Any) -> None:
-        values = without_roles(values)
+        values = _saving.from_gluon2(self, without_roles(values))
         with _saving.expecting(self, values):
             parameters = _saving.keyed_like(self, values, source, allow_missing)
             load_into(parameters, values, source, ctx, allow_missing, *options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from contextvars import ContextVar
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
@@ -25,6 +25,7 @@ from .._dtypes import FLOATS
 from .._errors import UnsupportedMember, UsageError
 from ..context import current_context
 from ..nd import NDArray
+from ..parameter import Parameter
 from ._block import Block
 from ._call_plan import KEEP
 from ._calls import WATCHER
@@ -32,8 +33,6 @@ from ._export import Example, export, is_symbolic
 
 # How MXNet kept, allocated and scheduled a graph. XLA decides these itself.
 HINTS = ("clear", "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size")
-# The ids of the blocks whose own `infer_shape` this thread is running.
-_INFERRING: ContextVar[frozenset[int]] = ContextVar("inferring", default=frozenset())
 
 # The `F` of a forward that is being traced. It has all that `nd` has, but MXNet's users ask `F is nd` to learn whether
 # they may read values.
@@ -127,20 +126,10 @@ class HybridBlock(Block):
             )
         return example
 
-    def _settle_own_shapes(self, args: tuple[Any, ...]) -> None:
-        """Ask a subclass's ``infer_shape`` about deferred parameters."""
-        if type(self).infer_shape is HybridBlock.infer_shape or id(self) in _INFERRING.get():
-            return
-        deferred = [parameter for parameter in self.collect_params().values() if parameter._deferred_init]
-        if any(not parameter._shape_is_known() for parameter in deferred):
-            token = _INFERRING.set(_INFERRING.get() | {id(self)})
-            try:
-                self.infer_shape(*args)
-            finally:
-                _INFERRING.reset(token)
-        for parameter in deferred:
-            if parameter._shape_is_known():
-                parameter._finish_deferred_init()
+    def _awaiting_shapes(self) -> Iterable[Parameter]:
+        if type(self).infer_shape is HybridBlock.infer_shape:
+            return ()
+        return [p for p in self.collect_params().values() if p._deferred_init or p in self._reg_params.values()]
 
     def _compiled_method(self) -> str | None:
         if not self._active:

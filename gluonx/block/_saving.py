@@ -43,6 +43,14 @@ def to_save(block: Block) -> dict[str, Parameter]:
     return {key: each for key, each in by_path(block).items() if key in attributes or each._data is not None}
 
 
+def from_gluon2(block: Block, values: dict[str, Any]) -> dict[str, Any]:
+    """``values``, changed in place by each block whose parameters MXNet 2 saved in another form."""
+    for path, inner in [("", block), *((f"{path}.", inner) for path, inner in descendants(block))]:
+        if convert := getattr(type(inner), "_from_gluon2", None):
+            convert(inner, values, path)
+    return values
+
+
 @contextlib.contextmanager
 def expecting(block: Block, values: Mapping[str, Any]) -> Iterator[None]:
     """For the length of a load, show each block that can learn its parameters from them the values under its path."""

@@ -6,6 +6,7 @@ import itertools
 import weakref
 from collections import OrderedDict
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -24,10 +25,15 @@ _CREATION_ONLY = ("allow_deferred_init", "differentiable", "stype", "grad_stype"
 
 
 class ParameterDict:
-    """Parameters by full name. ``get`` looks in ``shared`` before it makes a new one."""
+    """Parameters by full name. ``get`` looks in ``shared`` before it makes a new one.
 
-    # A weak reference to the block that collected them, from which a Trainer learns their paths.
+    One that a block gave can also be indexed by path, as in ``params["features.0.weight"]``.
+    """
+
+    # The block that collected them, which knows their paths. A block's own dictionary has its attributes instead.
     _block: Any = None
+    _attributes: Mapping[str, Parameter] = MappingProxyType({})
+    _paths: dict[str, Parameter] | None = None
     _height = 0
 
     def __init__(self, prefix: str = "", shared: ParameterDict | None = None) -> None:
@@ -45,18 +51,37 @@ class ParameterDict:
         return f"{self._prefix + ' ' if self._prefix else ''}(\n{lines}\n)"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_block": None}
+        return vars(self) | {"_block": None, "_paths": None}
 
     def _collected_by(self, block: Any, height: int) -> None:
         """Note that they are from a block with this many levels below it. Each remembers the highest such block."""
-        self._block, self._height = weakref.ref(block), height
+        self._block, self._height = block, height
         for parameter in self.values():
             known, level = parameter._collector
             if level <= height or known() is None:
-                parameter._collector = self._block, height
+                parameter._collector = weakref.ref(block), height
+
+    def by_path(self) -> dict[str, Parameter]:
+        """A plain dict of the parameters under the paths that ``save_parameters`` uses. A shared one has several."""
+        listed = set(map(id, self.values()))
+        held = self._attributes if self._block is None else self._block._all_params()
+        found = {path: parameter for path, parameter in held.items() if id(parameter) in listed}
+        placed = set(map(id, found.values()))
+        return {key.removeprefix(self._prefix): p for key, p in self.items() if id(p) not in placed} | found
+
+    def _find(self, key: Any) -> Parameter | None:
+        if key in self._params:
+            return self._params[key]
+        if self._block is None:
+            return self._attributes.get(key)
+        if self._paths is None:
+            self._paths = self.by_path()
+        return self._paths.get(key)
 
     def __getitem__(self, key: str) -> Parameter:
-        return self._params[key]
+        if (parameter := self._find(key)) is None:
+            raise KeyError(key)
+        return parameter
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._params)
@@ -69,7 +94,7 @@ class ParameterDict:
         return True
 
     def __contains__(self, key: object) -> bool:
-        return key in self._params
+        return self._find(key) is not None
 
     def items(self) -> ItemsView[str, Parameter]:
         """Pairs of key and parameter."""
@@ -84,7 +109,7 @@ class ParameterDict:
         return self._params.values()
 
     def _get_impl(self, name: str) -> Parameter | None:
-        if name not in self._params and self._shared is not None and name in self._shared:
+        if name not in self._params and self._shared is not None and name in self._shared._params:
             self._params[name] = self._shared[name]
         return self._params.get(name)
 
@@ -93,10 +118,13 @@ class ParameterDict:
 
         For an existing one, the arguments fill in what is unknown and must agree with the rest.
         """
-        name = self._prefix + name
+        path, name = name, self._prefix + name
         parameter = self._get_impl(name)
+        if parameter is None and not kwargs:
+            parameter = self._find(path)
         if parameter is None:
             parameter = self._params[name] = Parameter(name, **kwargs)
+            parameter._has_home = True
             return parameter
         for key, wanted in kwargs.items():
             if wanted is None or key in _CREATION_ONLY:
@@ -121,6 +149,7 @@ class ParameterDict:
             if value is None:
                 raise KeyError(f"There is no constant '{name}'. Give a value to create it.")
             constant = self._params[name] = Constant(name, value)
+            constant._has_home = True
         if not isinstance(constant, Constant):
             raise UsageError(f"'{name}' is already a Parameter, so it cannot be a constant. Choose another name.")
         if value is not None and not np.array_equal(constant.value, np.asarray(value, constant.value.dtype)):
@@ -129,6 +158,7 @@ class ParameterDict:
 
     def update(self, other: ParameterDict | Mapping[str, Parameter]) -> None:
         """Add the parameters of ``other``. One whose key belongs to another parameter gets a suffix such as ``_1``."""
+        self._paths = None
         for key, parameter in other.items():
             if self._params.setdefault(key, parameter) is not parameter:
                 for number in itertools.count(1):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import threading
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,13 +66,29 @@ def merge_shapes(first: Sequence[int] | None, second: Sequence[int]) -> tuple[in
     return tuple(max(a, b) for a, b in zip(first, second, strict=True))
 
 
+def _name_optional(label: str, then: str | None = None) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Let a constructor be called without its first argument, the name. ``then`` is a second that it must have."""
+
+    def decorate(construct: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(construct)
+        def named(self: Parameter, *args: Any, **kwargs: Any) -> None:
+            if "name" not in kwargs and len(args) == (then is not None and then not in kwargs):
+                self._is_unnamed, args = True, (label, *args)
+            construct(self, *args, **kwargs)
+
+        return named
+
+    return decorate
+
+
 class Parameter(Watched):
     """An array that a block learns, or keeps as state, with a copy and a gradient on each of its contexts.
 
     Args:
-        name: A label. Identity is by object, so names need not be unique.
+        name: A label. Identity is by object, so names need not be unique. If it is left out, the parameter is named
+            after the block and the attribute that it is assigned to.
         grad_req: ``"write"`` replaces the gradient in each backward pass, ``"add"`` accumulates, ``"null"`` keeps none.
-        shape: A size of 0 is unknown until the first forward pass, if ``allow_deferred_init`` is set.
+        shape: A size of -1 or 0 is unknown until the first forward pass, if ``allow_deferred_init`` is set.
         lr_mult, wd_mult: Factors on the optimizer's learning rate and weight decay.
         init: Its own initializer, which wins over the one given to ``Block.initialize``.
         differentiable: False keeps ``grad_req`` at ``"null"`` for good.
@@ -83,6 +100,10 @@ class Parameter(Watched):
     _compile_epoch = 0
     _from_first_process = False
     _is_np = False
+    _is_unnamed = False
+    # Whether it was made by `params.get`, or has been assigned to a block.
+    _has_home = False
+    _shows_minus_one = False
     _made_frozen = False
     _has_trainer = False
     # Set by a Trainer that shards it: whether its slices span all processes.
@@ -90,6 +111,7 @@ class Parameter(Watched):
     # A weak reference to the highest block that has collected it, and that block's height.
     _collector: tuple[Any, int] = (None, -1)
 
+    @_name_optional("weight")
     def __init__(
         self,
         name: str,
@@ -128,6 +150,7 @@ class Parameter(Watched):
         self.grad_req = grad_req
         if shape is not None:
             self.shape = shape
+            self._shows_minus_one = -1 in np.ravel(shape)
 
     def __repr__(self) -> str:
         return f"Parameter {self.name} (shape={self.shape}, dtype={self.dtype})"
@@ -158,8 +181,13 @@ class Parameter(Watched):
 
     @property
     def shape(self) -> Any:
-        """The shape, with 0 for sizes not yet known, or -1 in NumPy mode. Setting it may fill in those, and no others."""
-        return tuple(size or -1 for size in self._shape) if self._shape and is_np_shape() else self._shape
+        """The shape. Setting it may fill in the sizes that are not yet known, and no others.
+
+        Those read 0, or -1 in NumPy mode and if they were given so.
+        """
+        if self._shape and (self._shows_minus_one or is_np_shape()):
+            return tuple(size or -1 for size in self._shape)
+        return self._shape
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -294,7 +322,8 @@ class Parameter(Watched):
         if self._deferred_init:
             return DeferredInitializationError(
                 f"Parameter '{self.name}' has no values yet, because its shape {self._shape} waits for the first "
-                "forward pass. Run a batch through the network first, or give the layer in_units or in_channels."
+                "forward pass. Run a batch through the network first, or give the layer in_units or in_channels. "
+                "A block whose forward reads it must set its shape in infer_shape(self, *inputs)."
             )
         return RuntimeError(
             f"Parameter '{self.name}' has not been initialized. Call initialize() or load_parameters() on the network. "
@@ -325,14 +354,14 @@ class Parameter(Watched):
             )
         return arr_list[position]
 
-    def _replica(self, ctx: Context) -> NDArray:
+    def _replica(self, ctx: Context | None) -> NDArray:
         return self._check_and_get(self._data, ctx)
 
     def _shards_on(self, contexts: list[Context]) -> GlobalArray[NDArray]:
         """Its global array, or the part of it on some of its contexts."""
         return self._data if self._ctx_list == contexts else GlobalArray(map(self._replica, contexts))
 
-    def _operand(self, ctx: Context) -> Any:
+    def _operand(self, ctx: Context | None) -> Any:
         """What ``hybrid_forward`` receives: the array or, while its shape is unknown, a stand-in."""
         if self._data is None:
             shapes_only = (trace := active_trace()) is not None and trace.shapes_only
@@ -345,7 +374,7 @@ class Parameter(Watched):
             self._is_np = True
         return self._replica(ctx)
 
-    def _settle(self, shape: tuple[int, ...], ctx: Context) -> NDArray:
+    def _settle(self, shape: tuple[int, ...], ctx: Context | None) -> NDArray:
         self.shape = shape
         if not self._shape_is_known():
             raise self._not_ready()
@@ -361,6 +390,10 @@ class Parameter(Watched):
     @takes_device
     def data(self, ctx: Context | None = None) -> NDArray:
         """Its array on ``ctx``. This is one lasting object: it sees updates, and writing to it changes the model."""
+        if self._data is None and self._shape_is_known():
+            trace = active_trace()
+            if self._deferred_init or (trace is not None and trace.shapes_only):
+                return self._shown(self._operand(ctx))
         return self._shown(self._check_and_get(self._data, ctx))
 
     def list_data(self) -> list[NDArray]:
@@ -544,10 +577,16 @@ class Parameter(Watched):
 
 
 class Constant(Parameter):
-    """A parameter that always starts at ``value`` and is never trained. It is saved with the others."""
+    """A parameter that always starts at ``value`` and is never trained. It is saved with the others.
 
+    The name may be left out, as in ``Constant(value)``.
+    """
+
+    @_name_optional("const", then="value")
     def __init__(self, name: str, value: Any) -> None:
-        self.value = value if isinstance(value, NDArray) else nd.array(value)
+        if isinstance(value, str):
+            raise TypeError(f"Constant needs an array, not {value!r}. Write Constant(value) or Constant(name, value).")
+        self.value = view_as(NDArray, value) if isinstance(value, NDArray) else nd.array(value)
         super().__init__(name, "null", self.value.shape, self.value.dtype, init=FixedValue(self.value))
 
     def __repr__(self) -> str:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
+
+import numpy as np
 
 from .. import nd
 from .._core import Deferred, on_nd
@@ -76,6 +79,24 @@ class _RNNLayer(HybridBlock):
             side = f"{owner[0]}_cell." if self._dir == 2 else ""
             paths[start + name] = f"{start}_unfused.{owner[1:]}.{side}{kind}"
         return {paths.get(key, key): value for key, value in super()._collect_params_with_prefix(prefix).items()}
+
+    def _from_gluon2(self, values: dict[str, Any], path: str) -> None:
+        """MXNet 2 saved the parameters under their attributes' names, and later as one vector, ``rnn_param``."""
+        keys = {id(parameter): path + key for key, parameter in self._collect_params_with_prefix().items()}
+        if path + "rnn_param" in values and "rnn_param" not in self._reg_params:
+            flat, stack = np.ravel(np.asarray(values.pop(path + "rnn_param"))), self._stack
+            inputs, rest = divmod(flat.size - stack.size(0), stack.size(1) - stack.size(0))
+            if inputs < 1 or rest:
+                raise UsageError(
+                    f"'{path}rnn_param' has {flat.size} values, which fit {self!r} for no input size. Make the layer "
+                    "with the sizes that it was saved with."
+                )
+            for name, shape in stack.packed_shapes(inputs).items():
+                part, flat = np.split(flat, [math.prod(shape)])
+                values[path + name] = part.reshape(shape)
+        for name, parameter in self._reg_params.items():
+            if path + name in values and keys[id(parameter)] not in values:
+                values[keys[id(parameter)]] = values.pop(path + name)
 
     def cast(self, dtype: Any) -> None:
         super().cast(dtype)

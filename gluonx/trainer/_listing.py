@@ -42,7 +42,7 @@ def _members(key: Any, param: Any) -> list[tuple[Any, Any]]:
 
 
 def _held_by_collector(params: Any) -> tuple[Any, dict[str, Parameter]]:
-    block = params._block() if isinstance(params, ParameterDict) and params._block else None
+    block = params._block if isinstance(params, ParameterDict) else None
     return block, {} if block is None else block._all_params()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable
@@ -238,10 +239,14 @@ class OptaxUpdate(Transformation):
         members = tuple(sorted(members))
         multi_precision = saved["hyperparameters"]["multi_precision"]
         if members:
+            if self.other_names is not None:
+                with contextlib.suppress(UsageError):  # this only chooses the keys; the check follows
+                    self._seen_of({member.position: member for member in members})
             self._check_layout(members, leaves)
         elif leaves:
             # Saved before the first step, so it holds only the rate.
             fresh = OptaxUpdate(self.optimizer, self._params, self._names, multi_precision)
+            fresh.other_names = self.other_names
             try:
                 fits = fresh._rate_path() in leaves
             except UsageError:

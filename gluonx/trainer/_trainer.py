@@ -54,8 +54,9 @@ class Trainer(Watched):
     Args:
         params: A ParameterDict, a dict or a list of parameters. One that appears twice is updated once.
         optimizer: The name of an optimizer, an ``Optimizer``, or an ``optax.GradientTransformation``. A transformation
-            sees one dict of the trainable parameters by name. ``lr_mult`` scales its changes and ``wd_mult`` its decay,
-            and each is refused where that would not be the same as another rate or decay.
+            sees one dict of the trainable parameters by name, or by path if its masks or labels are keyed so.
+            ``lr_mult`` scales its changes and ``wd_mult`` its decay, and each is refused where that would not be the
+            same as another rate or decay.
         optimizer_params: The arguments of an optimizer given by name. For a transformation, only ``rescale_grad`` and
             ``multi_precision``.
         kvstore: ``"device"``, ``"local"``, ``"nccl"`` or None, which all mean this process's contexts. With
@@ -107,6 +108,7 @@ class Trainer(Watched):
         elif all(callable(getattr(optimizer, method, None)) for method in ("init", "update")):
             self._scale = as_number("rescale_grad", options.pop("rescale_grad", 1.0))
             self._method = OptaxUpdate(optimizer, self._params, self._names, bool(options.pop("multi_precision", 0)))
+            self._method.other_names = self._paths
             if options:
                 raise UsageError(f"Build {', '.join(options)} into the Optax transformation, not optimizer_params.")
         else:
@@ -144,6 +146,8 @@ class Trainer(Watched):
         self._paths = None
         if isinstance(self._method, OptimizerUpdate):
             self.optimizer.param_dict = {index: self._params[index] for index in self._turns}
+        else:
+            self._method.other_names = None
         self._place_parameters(self._distributed)
 
     def _check_shardable(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
@@ -46,6 +47,9 @@ def _as_rate(dtype: Any) -> Any:
 class Transformation:
     """A transformation over a Trainer's parameters. ``_members`` are those for which it has a state."""
 
+    # The parameters' paths, which take the place of their names if a mask or labels are keyed by them.
+    other_names: list[str] | None = None
+
     def __init__(self, transformation: Any, params: list[Parameter], names: list[str]) -> None:
         self.optimizer = transformation
         self._params = params
@@ -68,19 +72,21 @@ class Transformation:
         """The members: the trainable parameters and, if a mask or labels name them, frozen ones too."""
         trainable = {position for position in known if self._params[position].grad_req != "null"}
         earlier = {*trainable, *(member.position for member in self._members)}
-        errors = []
-        for members in dict.fromkeys(
-            tuple(known[i] for i in known if i in each) for each in (trainable, earlier, known)
-        ):
+        choices = dict.fromkeys(tuple(known[i] for i in known if i in each) for each in (trainable, earlier, known))
+        namings, errors = [names for names in (self._names, self.other_names) if names is not None], []
+        for self._names, members in itertools.product(namings, choices):
             try:
                 with precision_for(member.dtype for member in members):
                     jax.eval_shape(functools.partial(self._state, members, None))
-                return members
             except _UNSUITED as error:
                 errors.append(error)
+            else:
+                self.other_names = None  # compiled updates hold the keys
+                return members
+        self._names = namings[0]
+        starts = " or ".join(str(names[:3]) for names in namings)
         raise UsageError(
-            f"The Optax transformation does not fit a dict of the parameters, whose keys start {self._names[:3]}: "
-            f"{errors[0]}"
+            f"The Optax transformation does not fit a dict of the parameters, whose keys start {starts}: {errors[0]}"
         ) from errors[0]
 
     def _wide(self, members: tuple[Member, ...], weights: list[Any] | None) -> dict[str, Any]:

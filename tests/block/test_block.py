@@ -34,7 +34,8 @@ def test_prefixes_follow_scopes():
     assert list(net.collect_params()) == ["pair0_dense0_weight", "pair0_dense0_bias", "pair0_dense1_weight"]
     assert [block.name for block in (*clear, outside)] == ["pair0_dense2", "pair0_z", "dense0"]
     assert list(net.collect_params(".*bias")) == ["pair0_dense0_bias"]
-    assert not list(net.collect_params("weight"))
+    with pytest.warns(UserWarning, match="No parameter of Pair matches"):
+        assert not list(net.collect_params("weight"))
 
 
 def test_sharing_gives_the_same_parameters():
