@@ -13,9 +13,9 @@ from ._compiled import leaves as leaves
 from ._descent import DCASGD, NAG, SGD, SGLD, Signum, Test, ccSGD
 from ._from_mxnet import is_before_1_6 as is_before_1_6
 from ._from_mxnet import translate as translate
-from ._layerwise import LAMB, LARS, LBSGD
+from ._layerwise import LAMB, LANS, LARS, LBSGD
 from ._leader import FTML, Ftrl
-from ._moments import Adam, Adamax, AdamW, Nadam
+from ._moments import AdaBelief, Adam, Adamax, AdamW, Nadam
 from ._precision import HALVES as HALVES
 from ._precision import widen as widen
 from ._precision import working_dtype as working_dtype
@@ -28,6 +28,7 @@ from ._snapshot import to_plain as to_plain
 from ._updater import Updater, get_updater
 
 __all__ = [
+    "AdaBelief",
     "AdaDelta",
     "AdaGrad",
     "Adam",
@@ -37,6 +38,7 @@ __all__ = [
     "FTML",
     "Ftrl",
     "LAMB",
+    "LANS",
     "LARS",
     "LBSGD",
     "NAG",

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from .._defaults import Default
+from .._defaults import Default, also_named
 from ..nd import NDArray
 from ._base import register
 from ._compiled import RuleOptimizer, Settings, decay_then_clip, zeros_like
@@ -19,8 +19,8 @@ class RMSProp(RuleOptimizer):
     """RMSProp: ``w -= lr * h / sqrt(v + epsilon)``, where ``h = clip(g + wd * w)`` and ``v`` follows ``h**2``.
 
     Args:
-        gamma1: The decay of the running moments.
-        gamma2: The momentum of the centered form.
+        gamma1: The decay of the running moments. It may also be given as ``rho``.
+        gamma2: The momentum of the centered form. It may also be given as ``momentum``.
         centered: Whether to divide by the running deviation of ``h``, and to add momentum.
         clip_weights: If given, each weight is kept within plus and minus this.
         **kwargs: The arguments of ``Optimizer``.
@@ -30,6 +30,7 @@ class RMSProp(RuleOptimizer):
     _bounds = ("clip_gradient", "clip_weights")
     _options = ("centered",)
 
+    @also_named(rho="gamma1", momentum="gamma2")
     def __init__(
         self,
         learning_rate: float = Default(0.001),
@@ -66,11 +67,12 @@ class RMSProp(RuleOptimizer):
 class AdaGrad(RuleOptimizer):
     """AdaGrad: ``v += clip(g)**2``, then ``w -= lr * (clip(g) / sqrt(v + eps) + wd * w)``.
 
-    Other arguments are those of ``Optimizer``.
+    ``eps`` may also be given as ``epsilon``. Other arguments are those of ``Optimizer``.
     """
 
     _numbers = ("float_stable_eps",)
 
+    @also_named(epsilon="eps")
     def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.float_stable_eps = eps

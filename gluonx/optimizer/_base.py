@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from .._core import Watched, bounded_jit
+from .._core import Kinds, Watched, as_kind, bounded_jit
 from .._defaults import Default
 from .._errors import UsageError
 from ..nd import NDArray
@@ -21,7 +21,8 @@ _widen = bounded_jit(widen)
 class Optimizer(Watched):
     """The base of optimizers. A subclass overrides ``create_state`` and ``update``.
 
-    If it sets ``aggregate_num``, it is given lists of up to that many weights of one dtype.
+    If it sets ``aggregate_num``, it is given lists of up to that many weights of one dtype. As in Gluon 2, it may
+    instead define ``step(indices, weights, grads, states)``, which always gets lists.
 
     Args:
         rescale_grad: Multiplies each gradient first. A Trainer divides it by the batch size.
@@ -34,12 +35,16 @@ class Optimizer(Watched):
         begin_num_update: How many updates to count as already done.
         multi_precision: Whether float16 and bfloat16 weights get a float32 master copy and float32 state.
         param_dict: Parameters by index. An ``lr_mult`` or ``wd_mult`` of theirs that is not 1 outranks all others.
+        aggregate_num: The first value of that attribute.
+        use_fused_step: Whether a subclass in Gluon 2's style runs its ``fused_step``, if it has one, or its ``step``.
+            A built-in optimizer is always one compiled program.
     """
 
     opt_registry: ClassVar[dict[str, type]] = {}
     _decayed: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
 
     _exposed = ("learning_rate", "lr", "wd", "num_update")
+    use_fused_step = False
 
     def __init__(
         self,
@@ -53,6 +58,8 @@ class Optimizer(Watched):
         begin_num_update: int = 0,
         multi_precision: bool = False,
         param_dict: Mapping[Any, Any] | None = None,
+        aggregate_num: int | None = None,
+        use_fused_step: bool | None = None,
     ) -> None:
         if not isinstance(param_idx2name, Mapping | None):
             raise UsageError(f"param_idx2name must be a dict of names by index, not {param_idx2name!r}.")
@@ -72,7 +79,9 @@ class Optimizer(Watched):
         self._index_update_count: dict[Any, int] = {}
         self._all_index_update_counts = {0: self._index_update_count}
         self.multi_precision = multi_precision
-        self.aggregate_num = 0
+        self.aggregate_num = aggregate_num or 0
+        if use_fused_step is not None:
+            self.use_fused_step = use_fused_step
         self.idx2name = dict(param_idx2name or {})
         self.sym_info: Any = () if sym is None else (sym.attr_dict(), sym.list_arguments())
         self.param_dict = param_dict or {}
@@ -130,7 +139,12 @@ class Optimizer(Watched):
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         """Change ``weight`` and ``state`` in place, given a gradient of the weight's shape."""
-        raise NotImplementedError(f"{type(self).__name__} must override update(index, weight, grad, state).")
+        step = (self.use_fused_step and getattr(self, "fused_step", None)) or getattr(self, "step", None)
+        if not callable(step):
+            raise NotImplementedError(f"{type(self).__name__} must override update(index, weight, grad, state).")
+        arguments = (index, weight, grad, state)
+        lists = arguments if isinstance(weight, (list, tuple)) else [[each] for each in arguments]
+        step(*as_kind(Kinds.np, lists))
 
     def create_state_multi_precision(self, index: Any, weight: NDArray) -> Any:
         """``create_state``, or ``(master, its state)`` for a 16-bit weight under ``multi_precision``."""

@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from .._defaults import Default
+from .._defaults import Default, also_named
 from .._errors import UsageError
 from ..nd import NDArray
 from ._base import register
 from ._compiled import Settings, stepwise, zeros_like
 from ._descent import Momentum
-from ._moments import Moments, decoupled_adam
+from ._moments import Moments, decoupled_adam, with_moments
 
 
 def _norm(x: jax.Array) -> jax.Array:
@@ -31,6 +31,7 @@ class LARS(Momentum):
 
     Args:
         lazy_update: Concerns only sparse gradients, and has no effect.
+        eps: It may also be given as ``epsilon``.
         momentum_correction: Whether the momentum so far is rescaled when the learning rate changes.
         **kwargs: The arguments of ``Optimizer``.
     """
@@ -39,6 +40,7 @@ class LARS(Momentum):
     _derived = ("momentum", "adapts")
     _decayed = ("_weight",)
 
+    @also_named(epsilon="eps")
     def __init__(
         self,
         momentum: float = 0.0,
@@ -198,7 +200,38 @@ class LAMB(Moments):
     @staticmethod
     def _rule(s: Settings) -> optax.GradientTransformation:
         def step(direction: Any, weight: Any) -> tuple[Any, ...]:
-            size, length = jnp.clip(_norm(weight), s._floor, s.upper_bound), _norm(direction)
-            return (-s.lr * jnp.where((size == 0) | (length == 0), 1, size / length) * direction,)
+            return (-s.lr * _trust_ratio(s, weight, direction) * direction,)
 
         return optax.chain(decoupled_adam(s), stepwise(0, step))
+
+
+def _trust_ratio(s: Settings, weight: jax.Array, direction: jax.Array) -> jax.Array:
+    size, length = jnp.clip(_norm(weight), s._floor, s.upper_bound), _norm(direction)
+    return jnp.where((size == 0) | (length == 0), 1, size / length)
+
+
+@register
+class LANS(LAMB):
+    """``LAMB`` on gradients of norm 1, with Nesterov's momentum (Zheng et al. 2020). Its arguments are the same.
+
+    ``m`` and ``v`` are the corrected moments of ``h = clip(g / |g|)``. The two steps ``m / (sqrt(v) + epsilon)`` and
+    ``h / (sqrt(v) + epsilon)`` each get the decay and are scaled as in ``LAMB``, and count for ``beta1`` and
+    ``1 - beta1``.
+    """
+
+    @staticmethod
+    def _rule(s: Settings) -> optax.GradientTransformation:
+        def normalize(grad: Any, weight: Any) -> tuple[Any, ...]:
+            length = _norm(grad)
+            return (grad / jnp.where(length == 0, 1, length),)
+
+        def directions(grad: Any, mean: Any, square: Any) -> list[Any]:
+            return [each / (jnp.sqrt(square / s.bias2) + s.epsilon) for each in (mean / s.bias1, grad)]
+
+        def step(pair: Any, weight: Any) -> tuple[Any, ...]:
+            decayed = (each + s.wd * weight for each in pair)
+            by_mean, by_grad = (_trust_ratio(s, weight, each) * each for each in decayed)
+            return (-s.lr * (s.beta1 * by_mean + (1 - s.beta1) * by_grad),)
+
+        clip = optax.clip(s.clip_gradient)
+        return optax.chain(stepwise(0, normalize), clip, with_moments(s, directions), stepwise(0, step))

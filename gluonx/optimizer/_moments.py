@@ -21,6 +21,7 @@ class Moments(RuleOptimizer):
     _numbers: ClassVar[tuple[str, ...]] = ("beta1", "beta2", "epsilon")
     # What divides each moment to undo its start from zero.
     _derived: ClassVar[tuple[str, ...]] = ("bias1", "bias2")
+    correct_bias = True
 
     def __init__(self, beta1: float, beta2: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -32,7 +33,7 @@ class Moments(RuleOptimizer):
         return zeros_like(weight, 2)
 
     def _derive(self, indices: list[Any], t: np.ndarray) -> Sequence[Any]:
-        return 1 - self.beta1**t, 1 - self.beta2**t
+        return (1 - self.beta1**t, 1 - self.beta2**t) if self.correct_bias else [np.ones_like(t)] * 2
 
 
 def with_moments(s: Settings, direction: Callable[[Any, Any, Any], Any]) -> optax.GradientTransformation:
@@ -85,8 +86,8 @@ class AdamW(Moments):
     """Adam with decoupled decay, as in Optax and PyTorch: ``w -= lr * (m / (sqrt(v) + epsilon) + wd * w)``.
 
     ``m`` and ``v`` are the bias-corrected moments of ``clip(g)``. The rate multiplies the decay, so each update takes
-    the share ``lr * wd`` off a weight, and the schedule and ``lr_mult`` scale that too. ``wd`` is 0 by default. Other
-    arguments are those of ``Optimizer``.
+    the share ``lr * wd`` off a weight, and the schedule and ``lr_mult`` scale that too. ``wd`` is 0 by default.
+    ``correct_bias=False`` leaves the moments uncorrected. Other arguments are those of ``Optimizer``.
     """
 
     def __init__(
@@ -95,14 +96,48 @@ class AdamW(Moments):
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
+        correct_bias: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
         self.epsilon = epsilon
+        self.correct_bias = correct_bias
 
     @staticmethod
     def _rule(s: Settings) -> optax.GradientTransformation:
         return optax.chain(decoupled_adam(s), optax.scale(-s.lr))
+
+
+@register
+class AdaBelief(Moments):
+    """Adam that divides by how far gradients stray from their running mean (Zhuang et al. 2020).
+
+    ``m`` follows ``h = clip(g + wd * w)``, and ``v = beta2 * v + (1 - beta2) * (h - m)**2 + epsilon``. The update is
+    ``w -= lr * m / (sqrt(v) + epsilon)``, with both corrected for their start from zero if ``correct_bias``. Other
+    arguments are those of ``Optimizer``.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float = Default(0.001),
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-6,
+        correct_bias: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
+        self.epsilon = epsilon
+        self.correct_bias = correct_bias
+
+    @staticmethod
+    def _rule(s: Settings) -> optax.GradientTransformation:
+        def step(grad: Any, weight: Any, mean: Any, spread: Any) -> tuple[Any, ...]:
+            mean = optax.tree.update_moment(grad, mean, s.beta1, 1)
+            spread = optax.tree.update_moment(grad - mean, spread, s.beta2, 2) + s.epsilon
+            return -s.lr * mean / s.bias1 / (jnp.sqrt(spread / s.bias2) + s.epsilon), mean, spread
+
+        return optax.chain(decay_then_clip(s), stepwise(2, step))
 
 
 @register
