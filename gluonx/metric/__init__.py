@@ -8,19 +8,25 @@ from ._confusion import F1, MCC, PCC
 from ._confusion import BinaryCounts as BinaryCounts
 from ._regression import MAE, MSE, RMSE, Caffe, Loss, PearsonCorrelation, Torch
 from ._regression import Scatter as Scatter
+from ._thresholded import BinaryAccuracy, Fbeta
+from ._vectors import MeanCosineSimilarity, MeanPairwiseDistance
 
 __all__ = [
     "Accuracy",
+    "BinaryAccuracy",
     "Caffe",
     "CompositeEvalMetric",
     "CrossEntropy",
     "CustomMetric",
     "EvalMetric",
     "F1",
+    "Fbeta",
     "Loss",
     "MAE",
     "MCC",
     "MSE",
+    "MeanCosineSimilarity",
+    "MeanPairwiseDistance",
     "NegativeLogLikelihood",
     "PCC",
     "PearsonCorrelation",

@@ -10,6 +10,7 @@ import numpy as np
 from .._errors import UsageError
 from ._base import EvalMetric, Names, averaging, host_pairs, register
 from ._classification import classes
+from ._thresholded import Fbeta
 
 
 def _correlation(matrix: np.ndarray) -> float:
@@ -49,6 +50,12 @@ class BinaryCounts:
 
 
 class _BinaryMetric(EvalMetric):
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        # With these, `average` has Gluon 2's meaning and default.
+        if cls is F1 and kwargs.keys() & {"class_type", "threshold"}:
+            return Fbeta(*args, **kwargs if args else {"name": "f1"} | kwargs)
+        return super().__new__(cls)
+
     def __init__(self, name: str, output_names: Names, label_names: Names, average: str) -> None:
         self.average = average
         super().__init__(name, output_names, label_names, has_global_stats=True, **averaging(average))
@@ -89,7 +96,8 @@ class F1(_BinaryMetric):
     """The harmonic mean of precision and recall for class 1, from ``(batch,)`` labels and ``(batch, 2)`` scores.
 
     ``average="macro"`` gives the mean of each update's score. ``"micro"`` scores all samples together, and keeps
-    ``metrics.precision`` and ``metrics.recall``.
+    ``metrics.precision`` and ``metrics.recall``. With Gluon 2's ``class_type=`` or ``threshold=`` it gives an
+    ``Fbeta``, whose ``average`` is over classes.
     """
 
     def __init__(

@@ -19,7 +19,8 @@ _SUMS = ("sum_metric", "num_inst", "global_sum_metric", "global_num_inst")
 
 def _is_a_sum(each: Any) -> bool:
     """Whether a metric's whole state is the four sums."""
-    keeps_more = isinstance(each, metric.PCC | metric.CompositeEvalMetric) or getattr(each, "average", "") == "micro"
+    keeps_more = isinstance(each, metric.PCC | metric.Fbeta | metric.CompositeEvalMetric)
+    keeps_more |= getattr(each, "average", "") == "micro"
     is_plain = all(np.ndim(getattr(each, name, ())) == 0 for name in _SUMS)
     return is_plain and is_ours(each.update) and is_ours(each.get) and not keeps_more
 
