@@ -1,6 +1,6 @@
 """Data sets, samplers and the loader that makes batches of them."""
 
-from . import dataloader, dataset, sampler, vision
+from . import batchify, dataloader, dataset, sampler, vision
 from ._fetching import Published as Published
 from ._fetching import damaged as damaged
 from ._fetching import fetch_members as fetch_members
@@ -20,6 +20,7 @@ __all__ = [
     "Sampler",
     "SequentialSampler",
     "SimpleDataset",
+    "batchify",
     "dataloader",
     "dataset",
     "sampler",
