@@ -21,15 +21,17 @@ def selected(block: Block, pairs: list[tuple[str, Parameter]], select: str) -> l
 
     Each alternative is read as for names if it can be, since as one for paths it could widen what an old program gets.
     """
-    everything = {id(parameter) for _, parameter in pairs}
-    paths = {path: parameter for path, parameter in block._all_params().items() if id(parameter) in everything}
+    listed = {id(parameter) for _, parameter in pairs}
+    paths = {path: parameter for path, parameter in block._all_params().items() if id(parameter) in listed}
     chosen: set[int] = set()
     doubt = None
     for part in _alternatives(re.compile(select)):
-        by_name = {id(p) for key, p in pairs if part.match(key) or part.match(p.name)}
+        by_name = _by_name(part, pairs)
         by_path = {id(p) for path, p in paths.items() if part.match(path)}
-        excludes_no_name = "(?!" in part.pattern and by_name == everything
-        if not by_name or (by_path and (excludes_no_name or _spells_a_path(block, part.pattern))):
+        # A negative lookahead that is meant for paths excludes no name.
+        relaxed = re.compile(part.pattern.replace("(?!", "(?:|"), part.flags)
+        excludes_paths = relaxed != part and by_path < by_name == _by_name(relaxed, pairs)
+        if not by_name or (by_path and (excludes_paths or _spells_a_path(block, part.pattern))):
             chosen |= by_path
             continue
         chosen |= by_name
@@ -48,6 +50,10 @@ def selected(block: Block, pairs: list[tuple[str, Parameter]], select: str) -> l
         block._warned_of |= {select}
         warnings.warn(doubt, stacklevel=3)
     return [(key, parameter) for key, parameter in pairs if id(parameter) in chosen]
+
+
+def _by_name(pattern: re.Pattern[str], pairs: list[tuple[str, Parameter]]) -> set[int]:
+    return {id(parameter) for key, parameter in pairs if pattern.match(key) or pattern.match(parameter.name)}
 
 
 def _spells_a_path(block: Block, pattern: str) -> bool:
