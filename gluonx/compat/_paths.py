@@ -60,6 +60,7 @@ SHORT_NAMES = {
     "contrib.nd": "contrib.ndarray",
     "contrib.sym": "contrib.symbol",
     "device": "context",
+    "gluon.data.batchify": "data.batchify",
     "gluon.metric": "metric",
     "img": "image",
     "init": "initializer",

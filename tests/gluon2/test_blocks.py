@@ -108,6 +108,7 @@ def test_device_and_its_names():
 
 def test_moved_names_are_the_same_objects():
     assert importlib.import_module("gluonx.gluon.metric") is gluon.metric is mx.metric
+    assert importlib.import_module("gluonx.gluon.data.batchify") is mx.data.batchify
     assert importlib.import_module("gluonx.amp") is mx.contrib.amp
     assert (nn.SyncBatchNorm, rnn.Conv2DLSTMCell) == (mx.contrib.nn.SyncBatchNorm, mx.contrib.rnn.Conv2DLSTMCell)
 
