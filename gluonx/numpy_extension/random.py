@@ -7,6 +7,7 @@ from typing import Any
 import numpy
 
 from .. import numpy as np
+from .._defaults import takes_device
 from .._dtypes import as_dtype
 from ..random import seed
 from ._operators import OPERATORS
@@ -14,6 +15,7 @@ from ._operators import OPERATORS
 __all__ = ["bernoulli", "normal_n", "seed", "uniform_n"]
 
 
+@takes_device
 def bernoulli(
     prob: Any = None, logit: Any = None, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None
 ) -> Any:
@@ -30,11 +32,13 @@ def _size(batch_shape: Any, *parameters: Any) -> tuple[int, ...]:
     return (*batch, *numpy.broadcast_shapes(*map(numpy.shape, parameters)))
 
 
+@takes_device
 def normal_n(loc: Any = 0.0, scale: Any = 1.0, batch_shape: Any = None, dtype: Any = None, ctx: Any = None) -> Any:
     """``np.random.normal`` with the shape ``(*batch_shape, *the parameters' shape)``."""
     return np.random.normal(loc, scale, _size(batch_shape, loc, scale), dtype, ctx)
 
 
+@takes_device
 def uniform_n(low: Any = 0.0, high: Any = 1.0, batch_shape: Any = None, dtype: Any = None, ctx: Any = None) -> Any:
     """``np.random.uniform`` likewise."""
     return np.random.uniform(low, high, _size(batch_shape, low, high), dtype, ctx)
