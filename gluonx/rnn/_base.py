@@ -14,6 +14,13 @@ from ..parameter import ParameterDict
 from ._sequences import checked_axis, first_states, in_form, last_valid, masked
 
 
+def make_state(func: Callable[..., Any], name: str, options: dict[str, Any]) -> Any:
+    """One first state. The functions of ``np`` take no labels for a graph."""
+    if str(getattr(func, "__module__", "")).startswith("gluonx.numpy"):
+        return func(**{key: value for key, value in options.items() if key != "__layout__"})
+    return func(name=name, **options)
+
+
 class RecurrentCell(Block):
     """One step of a recurrent network: ``cell(inputs, states)`` gives ``(output, new_states)``.
 
@@ -45,7 +52,7 @@ class RecurrentCell(Block):
         states = []
         for info in self.state_info(batch_size):
             self._init_counter += 1
-            states.append(func(name=f"{self._prefix}begin_state_{self._init_counter}", **(info or {}) | kwargs))
+            states.append(make_state(func, f"{self._prefix}begin_state_{self._init_counter}", (info or {}) | kwargs))
         return states
 
     def _refuse_if_modified(self) -> None:

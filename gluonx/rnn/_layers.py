@@ -16,7 +16,7 @@ from ..nn import Init, checking
 from ..ops import one_of, whole
 from ..ops.recurrent import GATES, check_clip, checked_stack
 from ..parameter import Parameter
-from ._base import need_states
+from ._base import make_state, need_states
 from ._cells import GRUCell, LSTMCell, RNNCell
 from ._containers import BidirectionalCell, HybridSequentialRNNCell
 from ._modifiers import DropoutCell, need_rates
@@ -111,7 +111,7 @@ class _RNNLayer(HybridBlock):
     def begin_state(self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any) -> list[Any]:
         """The first states, each ``(num_layers * directions, batch_size, size)`` and made by ``func``."""
         infos = enumerate(self.state_info(batch_size))
-        return [func(name=f"{self.prefix}h0_{i}", **info | kwargs) for i, info in infos]
+        return [make_state(func, f"{self.prefix}h0_{i}", info | kwargs) for i, info in infos]
 
     def _unfuse(self) -> HybridSequentialRNNCell:
         """A stack of cells with the same parameters, which can be stepped."""

@@ -228,8 +228,8 @@ class CompiledStep:
         unused = [each for each in trainer._params if each.grad_req != "null" and id(each) not in program.used]
         if unused and not self._ignore_stale_grad:
             raise UserWarning(
-                f"Gradient of Parameter '{unused[0].name}' would be stale: the function given to compile() does not "
-                "use it. If only part of the model is meant to run, pass ignore_stale_grad=True to compile()."
+                f"Gradient of Parameter {trainer._label(unused[0])} would be stale: the function given to compile() "
+                "does not use it. If only part of the model is meant to run, pass ignore_stale_grad=True to compile()."
             )
         trainer._refuse_passed_over(lambda each: id(each) in program.used)
         return program

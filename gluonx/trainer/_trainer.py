@@ -376,6 +376,10 @@ class Trainer(Watched):
         wanted = _processes.gather(*(index in own for index in range(len(self._params))))
         return [index for index, column in enumerate(wanted.T) if column.any()]
 
+    def _label(self, param: Parameter) -> str:
+        """Its name for a message, and its path if that is known."""
+        return f"'{param.name}'" + (f" ({self._paths[self._params.index(param)]})" if self._paths else "")
+
     def _due(self, ignore_stale_grad: bool) -> list[int]:
         """The positions of the parameters to update."""
         indices = []
@@ -387,9 +391,9 @@ class Trainer(Watched):
             stale = [shard for shard in shards if not shard._fresh_grad]
             if stale and not ignore_stale_grad:
                 raise UserWarning(
-                    f"Gradient of Parameter '{param.name}' on context {stale[0].context} is stale: no backward has "
-                    "written it since the last step. Check that the loss depends on it and that backward was called. "
-                    "If only part of the model is meant to run, pass ignore_stale_grad=True to skip the rest."
+                    f"Gradient of Parameter {self._label(param)} on context {stale[0].context} is stale: no backward "
+                    "has written it since the last step. Check that the loss depends on it and that backward was "
+                    "called. If only part of the model is meant to run, pass ignore_stale_grad=True to skip the rest."
                 )
             if len(stale) < len(shards):
                 indices.append(index)

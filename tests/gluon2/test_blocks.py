@@ -106,6 +106,13 @@ def test_device_and_its_names():
             call()
 
 
+@pytest.mark.parametrize(("kind", "shape"), [(rnn.GRU, (1, 3, 2)), (rnn.GRUCell, (3, 2))])
+def test_np_makes_first_states(kind, shape):
+    [state] = kind(2).begin_state(3, func=np.ones, device=mx.cpu(1))
+    assert (type(state), state.device) == (np.ndarray, mx.cpu(1))
+    close(state.asnumpy(), numpy.ones(shape))
+
+
 def test_moved_names_are_the_same_objects():
     assert importlib.import_module("gluonx.gluon.metric") is gluon.metric is mx.metric
     assert importlib.import_module("gluonx.gluon.data.batchify") is mx.data.batchify

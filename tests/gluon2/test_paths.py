@@ -57,6 +57,11 @@ def test_the_dict_takes_paths_and_names():
         params["head.bias"]
 
 
+def test_a_stale_gradient_is_named_by_path():
+    with pytest.raises(UserWarning, match=r"dense2_bias' \(head\.bias\)"):
+        mx.Trainer(Net().collect_params("head.bias"), "sgd").step(1)
+
+
 def test_optax_labels_by_path_train_and_resume():
     net = Net()
     labels = {path: path.partition(".")[0] == "head" for path in net.collect_params().by_path()}

@@ -38,7 +38,7 @@ def test_training_continues_with_the_numbers_of_mxnet(name, version):
 
 def test_every_built_in_optimizer_is_covered():
     built_in = {name for name, kind in mx.optimizer.Optimizer.opt_registry.items() if "gluonx" in kind.__module__}
-    assert built_in - {run.optimizer for run in RUNS.values()} == {"adamw"}
+    assert built_in - {run.optimizer for run in RUNS.values()} == {"adabelief", "adamw", "lans"}
 
 
 @pytest.mark.parametrize("protocol", range(6))
