@@ -70,7 +70,7 @@ class Pad(Stack):
             raise UsageError(f"A batch of {dtype} cannot be padded with {self._val}. Give Pad a dtype that holds it.")
         batch = np.full((len(samples), *(-(-sizes // self._round_to) * self._round_to)), val)
         for number, sample in enumerate(samples):
-            batch[(number, *map(slice, sample.shape))] = sample
+            batch[number, ...][tuple(slice(size) for size in sample.shape)] = sample
         return adopt(batch, self._ctx)
 
 
