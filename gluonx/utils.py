@@ -16,6 +16,7 @@ from jax import lax
 from . import nd
 from ._core import Results, SharedKernel, SomeRows, apply, on_nd, runs_at_once, serves_np, state_of
 from ._dtypes import SUPPORTED
+from ._defaults import takes_device
 from ._errors import UsageError
 from .block import HookHandle
 from .context import Context
@@ -58,6 +59,7 @@ def split_data(data: NDArray, num_slice: int, batch_axis: int = 0, even_split: b
 
 
 @on_nd
+@takes_device
 def split_and_load(
     data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:

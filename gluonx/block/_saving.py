@@ -43,6 +43,14 @@ def to_save(block: Block) -> dict[str, Parameter]:
     return {key: each for key, each in by_path(block).items() if key in attributes or each._data is not None}
 
 
+def from_gluon2(block: Block, values: dict[str, Any]) -> dict[str, Any]:
+    """``values``, changed in place by each block whose parameters MXNet 2 saved in another form."""
+    for path, inner in [("", block), *((f"{path}.", inner) for path, inner in descendants(block))]:
+        if convert := getattr(type(inner), "_from_gluon2", None):
+            convert(inner, values, path)
+    return values
+
+
 @contextlib.contextmanager
 def expecting(block: Block, values: Mapping[str, Any]) -> Iterator[None]:
     """For the length of a load, show each block that can learn its parameters from them the values under its path."""
@@ -71,5 +79,5 @@ def keyed_like(block: Block, values: Mapping[str, Any], source: str, allow_missi
     if absent.keys() != others.keys():
         return {key: each for key, each in paths.items() if key not in absent or key in lacking}
     if lacking and not allow_missing:
-        warnings.warn(f"{source} was saved without {', '.join(lacking)}, which keep their values.", stacklevel=4)
+        warnings.warn(f"{source} was saved without {', '.join(lacking)}, which keep their values.", stacklevel=5)
     return attributes

@@ -62,8 +62,12 @@ PATHS = {
     "symbol.symbol": "symbol",
 }
 SHORT_NAMES = {
+    "amp": "contrib.amp",
     "contrib.nd": "contrib.ndarray",
     "contrib.sym": "contrib.symbol",
+    "device": "context",
+    "gluon.data.batchify": "data.batchify",
+    "gluon.metric": "metric",
     "image.det": "image",
     "img": "image",
     "init": "initializer",

@@ -32,6 +32,7 @@ from .._core import (
     upload,
     view_as,
 )
+from .._defaults import takes_device
 from .._dtypes import as_dtype
 from .._errors import NoValueError, OperatorError, UnsupportedMember, UsageError
 from ..context import Context, _as_context, _context_of, current_context
@@ -242,6 +243,7 @@ class NDArray(OperatorMethods, is_kind=True):
         other._assign(self.astype(other.dtype, copy=False))
         return other
 
+    @takes_device
     def as_in_context(self, context: Context) -> NDArray:
         """This array if it lives on ``context``, and otherwise a copy there."""
         return self if self._ctx == context else self.copyto(_as_context(context))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -30,8 +31,8 @@ _FUNCTIONS = """
     ediff1d empty_like expand_dims flip fliplr flipud full_like gradient hsplit hstack i0 interp isclose isin isneginf
     isposinf ix_ kron mean median meshgrid moveaxis nan_to_num nancumprod nancumsum nanmax nanmean nanmedian nanmin
     nanpercentile nanprod nanquantile nanstd nansum nanvar ones_like packbits pad percentile polyadd polyint polymul
-    polysub polyval prod ptp quantile ravel real repeat reshape resize roll rollaxis rot90 round select sinc sort split
-    squeeze stack std sum swapaxes tile trace transpose trapezoid tril triu unpackbits unwrap vander var vsplit vstack
+    polysub polyval prod ptp quantile ravel real reshape resize roll rollaxis rot90 select sinc sort
+    squeeze stack std sum swapaxes tile trace transpose trapezoid unpackbits unwrap vander var vsplit vstack
     zeros_like
 """.split()
 _PRODUCTS = "dot einsum inner matmul outer tensordot vdot".split()
@@ -95,9 +96,35 @@ def _partition(a: jax.Array, kth: Any, axis: Any = -1) -> jax.Array:
     return jnp.sort(a, axis)  # which is partitioned at every position, on any backend
 
 
+def _round(a: jax.Array, decimals: int = 0) -> jax.Array:
+    if decimals <= 0 or not jnp.issubdtype(jnp.result_type(a), jnp.floating):
+        return jnp.round(a, decimals)
+    wide = jnp.asarray(a, jnp.promote_types(jnp.result_type(a), "float32"))
+    return _true_divide(jnp.round(wide * 10.0**decimals), jnp.asarray(10.0**decimals, wide.dtype)).astype(a.dtype)
+
+
+def _repeat(a: jax.Array, repeats: Any, axis: Any = None) -> jax.Array:
+    return jnp.repeat(a, np.array(repeats) if isinstance(repeats, tuple) else repeats, axis)
+
+
+def _split(ary: jax.Array, indices_or_sections: Any, axis: Any = 0) -> list[jax.Array]:
+    if not isinstance(indices_or_sections, tuple):
+        return jnp.split(ary, indices_or_sections, axis)
+    before = (slice(None),) * (axis % ary.ndim)
+    return [ary[(*before, slice(*ends))] for ends in itertools.pairwise([0, *indices_or_sections, None])]
+
+
+def _triangle(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+    def part(m: jax.Array, k: int = 0) -> jax.Array:
+        return function(jnp.broadcast_to(m, m.shape * 2) if m.ndim == 1 else m, k)
+
+    return part
+
+
 _OWN: dict[str, Callable[..., Any]] = {"true_divide": _true_divide, "power": _power}
 _SPECIAL = {
     **{"max": _extreme(jnp.max), "min": _extreme(jnp.min), "where": _where, "partition": _partition},
+    **{"round": _round, "repeat": _repeat, "split": _split, "tril": _triangle(jnp.tril), "triu": _triangle(jnp.triu)},
     **{"take": _take, "take_along_axis": _take_along_axis, "delete": _delete, "insert": _insert},
 }
 

@@ -15,7 +15,7 @@ def _svd(a: jax.Array, full_matrices: bool = False, compute_uv: bool = True) -> 
     return jnp.linalg.svd(a, full_matrices=full_matrices, compute_uv=compute_uv)
 
 
-def _pinv(a: jax.Array, rcond: float = 1e-15, hermitian: bool = False) -> jax.Array:
+def _pinv(a: jax.Array, rcond: jax.Array | float = 1e-15, hermitian: bool = False) -> jax.Array:
     return jnp.linalg.pinv(a, rcond, hermitian)
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import threading
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ from .._core import (
     untraced,
     view_as,
 )
+from .._defaults import takes_device
 from .._dtypes import FLOATS, as_dtype
 from .._errors import UsageError
 from .._parallel import GlobalArray, replica_devices
@@ -65,13 +67,29 @@ def merge_shapes(first: Sequence[int] | None, second: Sequence[int]) -> tuple[in
     return tuple(max(a, b) for a, b in zip(first, second, strict=True))
 
 
+def _name_optional(label: str, then: str | None = None) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Let a constructor be called without its first argument, the name. ``then`` is a second that it must have."""
+
+    def decorate(construct: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(construct)
+        def named(self: Parameter, *args: Any, **kwargs: Any) -> None:
+            if "name" not in kwargs and len(args) == (then is not None and then not in kwargs):
+                self._is_unnamed, args = True, (label, *args)
+            construct(self, *args, **kwargs)
+
+        return named
+
+    return decorate
+
+
 class Parameter(Watched):
     """An array that a block learns, or keeps as state, with a copy and a gradient on each of its contexts.
 
     Args:
-        name: A label. Identity is by object, so names need not be unique.
+        name: A label. Identity is by object, so names need not be unique. If it is left out, the parameter is named
+            after the block and the attribute that it is assigned to.
         grad_req: ``"write"`` replaces the gradient in each backward pass, ``"add"`` accumulates, ``"null"`` keeps none.
-        shape: A size of 0 is unknown until the first forward pass, if ``allow_deferred_init`` is set.
+        shape: A size of -1 or 0 is unknown until the first forward pass, if ``allow_deferred_init`` is set.
         lr_mult, wd_mult: Factors on the optimizer's learning rate and weight decay.
         init: Its own initializer, which wins over the one given to ``Block.initialize``.
         differentiable: False keeps ``grad_req`` at ``"null"`` for good.
@@ -84,6 +102,10 @@ class Parameter(Watched):
     _compile_epoch = 0
     _from_first_process = False
     _is_np = False
+    _is_unnamed = False
+    # Whether it was made by `params.get`, or has been assigned to a block.
+    _has_home = False
+    _shows_minus_one = False
     _made_frozen = False
     _has_trainer = False
     # Set by a Trainer that shards it: whether its slices span all processes.
@@ -91,6 +113,7 @@ class Parameter(Watched):
     # A weak reference to the highest block that has collected it, and that block's height.
     _collector: tuple[Any, int] = (None, -1)
 
+    @_name_optional("weight")
     def __init__(
         self,
         name: str,
@@ -129,6 +152,7 @@ class Parameter(Watched):
         self.grad_req = grad_req
         if shape is not None:
             self.shape = shape
+            self._shows_minus_one = -1 in np.ravel(shape)
 
     def __repr__(self) -> str:
         return f"Parameter {self.name} (shape={self.shape}, dtype={self.dtype})"
@@ -159,8 +183,13 @@ class Parameter(Watched):
 
     @property
     def shape(self) -> Any:
-        """The shape, with 0 for sizes not yet known, or -1 in NumPy mode. Setting it may only fill those in."""
-        return tuple(size or -1 for size in self._shape) if self._shape and is_np_shape() else self._shape
+        """The shape. Setting it may fill in the sizes that are not yet known, and no others.
+
+        Those read 0, or -1 in NumPy mode and if they were given so.
+        """
+        if self._shape and (self._shows_minus_one or is_np_shape()):
+            return tuple(size or -1 for size in self._shape)
+        return self._shape
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -187,6 +216,7 @@ class Parameter(Watched):
     def _shape_is_known(self) -> bool:
         return self._shape is not None and all(size > 0 for size in self._shape)
 
+    @takes_device
     def initialize(
         self, init: Any = None, ctx: Any = None, default_init: Any = DEFAULT_INIT, force_reinit: bool = False
     ) -> None:
@@ -199,7 +229,7 @@ class Parameter(Watched):
             warnings.warn(
                 f"Parameter '{self.name}' is already initialized and keeps its values. "
                 "Pass force_reinit=True to replace them.",
-                stacklevel=2,
+                stacklevel=3,
             )
             return
         contexts = as_contexts(ctx)
@@ -298,7 +328,8 @@ class Parameter(Watched):
         if self._deferred_init:
             return DeferredInitializationError(
                 f"Parameter '{self.name}' has no values yet, because its shape {self._shape} waits for the first "
-                "forward pass. Run a batch through the network first, or give the layer in_units or in_channels."
+                "forward pass. Run a batch through the network first, or give the layer in_units or in_channels. "
+                "A block whose forward reads it must set its shape in infer_shape(self, *inputs)."
             )
         return RuntimeError(
             f"Parameter '{self.name}' has not been initialized. Call initialize() or load_parameters() on the network. "
@@ -329,14 +360,14 @@ class Parameter(Watched):
             )
         return arr_list[position]
 
-    def _replica(self, ctx: Context) -> NDArray:
+    def _replica(self, ctx: Context | None) -> NDArray:
         return self._check_and_get(self._data, ctx)
 
     def _shards_on(self, contexts: list[Context]) -> GlobalArray[NDArray]:
         """Its global array, or the part of it on some of its contexts."""
         return self._data if self._ctx_list == contexts else GlobalArray(map(self._replica, contexts))
 
-    def _operand(self, ctx: Context) -> Any:
+    def _operand(self, ctx: Context | None) -> Any:
         """What ``hybrid_forward`` receives: the array or, while its shape is unknown, a stand-in."""
         if self._data is None:
             shapes_only = (trace := active_trace()) is not None and trace.shapes_only
@@ -349,7 +380,7 @@ class Parameter(Watched):
             self._is_np = True
         return self._replica(ctx)
 
-    def _settle(self, shape: tuple[int, ...], ctx: Context) -> NDArray:
+    def _settle(self, shape: tuple[int, ...], ctx: Context | None) -> NDArray:
         self.shape = shape
         if not self._shape_is_known():
             raise self._not_ready()
@@ -362,8 +393,13 @@ class Parameter(Watched):
         self._is_np = self._is_np or active_dialect() == "np"
         return as_kind(Kinds.np, arrays) if is_np_array() or (self._is_np and active_dialect() is None) else arrays
 
+    @takes_device
     def data(self, ctx: Context | None = None) -> NDArray:
         """Its array on ``ctx``. This is one lasting object: it sees updates, and writing to it changes the model."""
+        if self._data is None and self._shape_is_known():
+            trace = active_trace()
+            if self._deferred_init or (trace is not None and trace.shapes_only):
+                return self._shown(self._operand(ctx))
         return self._shown(self._check_and_get(self._data, ctx))
 
     def list_data(self) -> list[NDArray]:
@@ -383,6 +419,7 @@ class Parameter(Watched):
             raise RuntimeError(f"Parameter '{self.name}' has no gradient, because its grad_req is 'null'.")
         return self._grad
 
+    @takes_device
     def grad(self, ctx: Context | None = None) -> NDArray:
         """Its gradient on ``ctx``."""
         return self._shown(self._check_and_get(self._gradients(), ctx))
@@ -432,6 +469,7 @@ class Parameter(Watched):
                 return replicas[0].copyto(cpu())
             return nd.array(np.mean([first, *others], axis=0, dtype=np.float64), cpu(), self._dtype)
 
+    @takes_device
     def reset_ctx(self, ctx: Any) -> None:
         """Move it to a context or a list of them."""
         contexts = as_contexts(ctx)
@@ -441,6 +479,14 @@ class Parameter(Watched):
             self._deferred_init = (self._deferred_init[0], contexts, *self._deferred_init[2:])
         else:
             raise ValueError(f"Cannot move Parameter '{self.name}' before it is initialized. Use initialize(ctx=...).")
+
+    def reset_device(self, device: Any) -> None:
+        """Gluon 2's name for ``reset_ctx``."""
+        self.reset_ctx(device)
+
+    def list_device(self) -> list[Context]:
+        """Gluon 2's name for ``list_ctx``."""
+        return self.list_ctx()
 
     def cast(self, dtype: Any) -> None:
         """Convert its values and gradients to ``dtype``."""
@@ -539,9 +585,15 @@ class Parameter(Watched):
 
 
 class Constant(Parameter):
-    """A parameter that always starts at ``value`` and is never trained. It is saved with the others."""
+    """A parameter that always starts at ``value`` and is never trained. It is saved with the others.
 
+    The name may be left out, as in ``Constant(value)``.
+    """
+
+    @_name_optional("const", then="value")
     def __init__(self, name: str, value: Any) -> None:
+        if isinstance(value, str):
+            raise TypeError(f"Constant needs an array, not {value!r}. Write Constant(value) or Constant(name, value).")
         self.value = value if isinstance(value, NDArray) else as_active_kind(nd.array(value))
         super().__init__(name, "null", self.value.shape, self.value.dtype, init=FixedValue(self.value))
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
+
+import numpy as np
 
 from .. import nd
 from .._core import Deferred, on_nd
@@ -13,7 +16,7 @@ from ..nn import Init, checking
 from ..ops import one_of, whole
 from ..ops.recurrent import GATES, check_clip, checked_stack
 from ..parameter import Parameter
-from ._base import need_states
+from ._base import make_state, need_states
 from ._cells import GRUCell, LSTMCell, RNNCell
 from ._containers import BidirectionalCell, HybridSequentialRNNCell
 from ._modifiers import DropoutCell, need_rates
@@ -77,6 +80,24 @@ class _RNNLayer(HybridBlock):
             paths[start + name] = f"{start}_unfused.{owner[1:]}.{side}{kind}"
         return {paths.get(key, key): value for key, value in super()._collect_params_with_prefix(prefix).items()}
 
+    def _from_gluon2(self, values: dict[str, Any], path: str) -> None:
+        """MXNet 2 saved the parameters under their attributes' names, and later as one vector, ``rnn_param``."""
+        keys = {id(parameter): path + key for key, parameter in self._collect_params_with_prefix().items()}
+        if path + "rnn_param" in values and "rnn_param" not in self._reg_params:
+            flat, stack = np.ravel(np.asarray(values.pop(path + "rnn_param"))), self._stack
+            inputs, rest = divmod(flat.size - stack.size(0), stack.size(1) - stack.size(0))
+            if inputs < 1 or rest:
+                raise UsageError(
+                    f"'{path}rnn_param' has {flat.size} values, which fit {self!r} for no input size. Make the layer "
+                    "with the sizes that it was saved with."
+                )
+            for name, shape in stack.packed_shapes(inputs).items():
+                part, flat = np.split(flat, [math.prod(shape)])
+                values[path + name] = part.reshape(shape)
+        for name, parameter in self._reg_params.items():
+            if path + name in values and keys[id(parameter)] not in values:
+                values[keys[id(parameter)]] = values.pop(path + name)
+
     def cast(self, dtype: Any) -> None:
         super().cast(dtype)
         self._dtype = dtype
@@ -90,7 +111,7 @@ class _RNNLayer(HybridBlock):
     def begin_state(self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any) -> list[Any]:
         """The first states, each ``(num_layers * directions, batch_size, size)`` and made by ``func``."""
         infos = enumerate(self.state_info(batch_size))
-        return [func(name=f"{self.prefix}h0_{i}", **info | kwargs) for i, info in infos]
+        return [make_state(func, f"{self.prefix}h0_{i}", info | kwargs) for i, info in infos]
 
     def _unfuse(self) -> HybridSequentialRNNCell:
         """A stack of cells with the same parameters, which can be stepped."""

@@ -116,6 +116,14 @@ def test_a_function_gives_numpys_values_and_their_slope(name):
     assert slope == pytest.approx((moved(1e-6) - moved(-1e-6)) / 2e-6, rel=2e-3, abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("name", "args"), [("round", (M, 2)), ("repeat", (V, [1, 0, 2])), ("split", (M, [2, 1, 9], -1)), ("tril", (V,))]
+)
+def test_forms_in_which_jax_departs_from_numpy(name, args, hot):
+    for got, want in zip(*(flat(f(*x)) for f, x in [(getattr(np, name), mapped(np.array, args)), (getattr(numpy, name), args)]), strict=True):
+        close(got, want, 0)
+
+
 def test_factors_give_their_matrix_back():
     u, s, v = np.linalg.svd(np.array(M))
     close((u * s) @ v, M)
