@@ -15,8 +15,8 @@ from jax import lax
 
 from . import nd
 from ._core import Results, SharedKernel, SomeRows, apply, on_nd, runs_at_once, serves_np, state_of
-from ._dtypes import SUPPORTED
 from ._defaults import takes_device
+from ._dtypes import SUPPORTED
 from ._errors import UsageError
 from .block import HookHandle
 from .context import Context

@@ -196,7 +196,8 @@ def wrapped(entry: Entry, module: str = "gluonx.numpy") -> Callable[..., Any]:
             return write(f"{module}.{name}".removeprefix("gluonx.numpy."), args, kwargs | {"out": out})
         given, fixed, operands, wanted = [], [], [], set()  # type: ignore[var-annotated]
         positions = {each.name: position for position, each in enumerate(listed) if each.kind is each.POSITIONAL_ONLY}
-        for key, value in (*enumerate(args), *kwargs.items()):
+        pairs: list[tuple[Any, Any]] = [*enumerate(args), *kwargs.items()]
+        for key, value in pairs:
             if isinstance(key, int):
                 parameter = listed[key] if key < len(listed) else rest
                 key = (

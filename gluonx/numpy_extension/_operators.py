@@ -44,7 +44,8 @@ OPERATORS = {name: operator(name, path or name) for name, _, path in (row.partit
 
 
 def _reshaped(shape: tuple[int, ...], codes: list[int]) -> list[int]:
-    sizes, result = list(shape), []
+    sizes = list(shape)
+    result: list[int] = []
     while codes:
         code = codes.pop(0)
         if code == -4:

@@ -395,7 +395,7 @@ class Parameter(Watched):
 
     @takes_device
     def data(self, ctx: Context | None = None) -> NDArray:
-        """Its array on ``ctx``. This is one lasting object: it sees updates, and writing to it changes the model."""
+        """Its array on ``ctx``. It sees later updates, and writing to it changes the model."""
         if self._data is None and self._shape_is_known():
             trace = active_trace()
             if self._deferred_init or (trace is not None and trace.shapes_only):

@@ -107,7 +107,7 @@ class ArrayMethods(Symbolic):
         """The symbol itself: a graph runs wherever its inputs are."""
         return self
 
-    as_in_ctx = as_in_context
+    as_in_ctx = to_device = as_in_context
 
     def _known_type(self, what: str) -> ArrayType:
         node, index = entry_of(self, f"A symbol whose {what} is read")
@@ -149,7 +149,7 @@ class ArrayMethods(Symbolic):
             raise UnsupportedError("A symbol has no context: a graph runs wherever its inputs are.")
         return export.ctx
 
-    ctx = context
+    ctx = device = context
 
 
 for _name, _member in vars(OperatorMethods).items():

@@ -120,7 +120,10 @@ def test_a_function_gives_numpys_values_and_their_slope(name):
     ("name", "args"), [("round", (M, 2)), ("repeat", (V, [1, 0, 2])), ("split", (M, [2, 1, 9], -1)), ("tril", (V,))]
 )
 def test_forms_in_which_jax_departs_from_numpy(name, args, hot):
-    for got, want in zip(*(flat(f(*x)) for f, x in [(getattr(np, name), mapped(np.array, args)), (getattr(numpy, name), args)]), strict=True):
+    for got, want in zip(
+        *(flat(f(*x)) for f, x in [(getattr(np, name), mapped(np.array, args)), (getattr(numpy, name), args)]),
+        strict=True,
+    ):
         close(got, want, 0)
 
 
