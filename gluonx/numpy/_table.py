@@ -123,9 +123,19 @@ def _triangle(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
 
 _OWN: dict[str, Callable[..., Any]] = {"true_divide": _true_divide, "power": _power}
 _SPECIAL: dict[str, Callable[..., Any]] = {
-    **{"max": _extreme(jnp.max), "min": _extreme(jnp.min), "where": _where, "partition": _partition},
-    **{"round": _round, "repeat": _repeat, "split": _split, "tril": _triangle(jnp.tril), "triu": _triangle(jnp.triu)},
-    **{"take": _take, "take_along_axis": _take_along_axis, "delete": _delete, "insert": _insert},
+    "delete": _delete,
+    "insert": _insert,
+    "max": _extreme(jnp.max),
+    "min": _extreme(jnp.min),
+    "partition": _partition,
+    "repeat": _repeat,
+    "round": _round,
+    "split": _split,
+    "take": _take,
+    "take_along_axis": _take_along_axis,
+    "tril": _triangle(jnp.tril),
+    "triu": _triangle(jnp.triu),
+    "where": _where,
 }
 
 
