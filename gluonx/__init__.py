@@ -59,7 +59,7 @@ from .block import Block, HybridBlock, SymbolBlock, export_stablehlo, functional
 from .context import Context, Device, cpu, cpu_pinned, current_context, current_device, gpu, num_gpus
 from .contrib import amp
 from .parameter import Constant, Parameter, ParameterDict
-from .trainer import Trainer, load_run, save_run
+from .trainer import Trainer, WeightAverage, load_run, save_run
 from .util import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_array, use_np_shape
 
 __all__ = [
@@ -74,6 +74,7 @@ __all__ = [
     "ParameterDict",
     "SymbolBlock",
     "Trainer",
+    "WeightAverage",
     "__version__",
     "amp",
     "attribute",

@@ -79,7 +79,8 @@ def split_and_load(
     return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list, strict=True)]
 
 
-def _norm(*arrays: jax.Array) -> Results:
+def global_norm(*arrays: jax.Array) -> Results:
+    """The joint 2-norm of JAX arrays, of shape ``(1,)``, as a kernel gives it."""
     dtype = functools.reduce(jnp.promote_types, [array.dtype for array in arrays], jnp.dtype("float32"))
 
     def in_units_of(unit: float) -> jax.Array:
@@ -96,7 +97,7 @@ def _scaled(norm: jax.Array, limit: jax.Array, *arrays: jax.Array) -> Results:
     return [(array * scale).astype(array.dtype) for array in arrays], ()
 
 
-_NORM = SharedKernel("global_norm", _norm)
+_NORM = SharedKernel("global_norm", global_norm)
 _SCALED = SharedKernel("clip_global_norm", _scaled)
 
 

@@ -88,7 +88,8 @@ class Block(Watched):
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         if not isinstance(prefix, str | None) or not isinstance(params, ParameterDict | None):
-            raise TypeError(f"{type(self).__name__}: prefix must be a string, and params a ParameterDict.")
+            cure = " To fill a container, call its add(layer, ...)." if isinstance(prefix, Block | list) else ""
+            raise TypeError(f"{type(self).__name__}: prefix must be a string, and params a ParameterDict.{cure}")
         self._empty_prefix = prefix == ""
         self._prefix, self._params = place(prefix, params, self._alias())
         self._name = self._prefix.removesuffix("_")

@@ -11,7 +11,7 @@ from types import ModuleType
 import numpy as np
 
 from ..context import Context
-from . import _paths, _pickles, _stars
+from . import _habits, _paths, _pickles, _stars
 
 __all__ = ["MXNET_VERSION", "install"]
 
@@ -28,6 +28,7 @@ def link() -> None:
     """Make MXNet's module paths, and those that old pickles name, importable. Importing gluonx does this."""
     _paths.link()
     _pickles.link()
+    _habits.link()
 
 
 def report_on(paths: Sequence[str]) -> int:

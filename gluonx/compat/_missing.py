@@ -16,6 +16,7 @@ from types import FrameType, ModuleType
 from typing import Any, NoReturn
 
 from .._errors import UnsupportedError, UnsupportedMember, unsupported_message
+from ._habits import cure_in_module
 
 _BOXES = "Use image.ImageDetIter, which reads the same files."
 _DENSE = "Sparse arrays have dense storage: use nd.sparse, tostype() and the ordinary operators."
@@ -144,7 +145,8 @@ class _Absent:
             return _look_up(self.paths[name], sys._getframe(1))
         if self.whole is not None and not name.startswith("__"):
             return _look_up(f"{self.whole}.{name}", sys._getframe(1))
-        raise AttributeError(f"module {self.module!r} has no attribute {name!r}", name=name)
+        cure = cure_in_module(self.module, name)
+        raise AttributeError(f"module {self.module!r} has no attribute {name!r}{cure}", name=name)
 
 
 def placeholder(name: str, path: str) -> ModuleType:

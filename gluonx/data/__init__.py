@@ -7,11 +7,12 @@ from ._fetching import fetch_members as fetch_members
 from ._rows import adopt as adopt
 from .dataloader import DataLoader
 from .dataset import ArrayDataset, Dataset, RecordFileDataset, SimpleDataset
-from .sampler import BatchSampler, FilterSampler, RandomSampler, Sampler, SequentialSampler
+from .sampler import BatchSampler, BucketSampler, FilterSampler, RandomSampler, Sampler, SequentialSampler
 
 __all__ = [
     "ArrayDataset",
     "BatchSampler",
+    "BucketSampler",
     "DataLoader",
     "Dataset",
     "FilterSampler",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ def rows(data: Any, indices: Sequence[Any]) -> NDArray | None:
 
 
 def stack(samples: Sequence[Any], ctx: Context | None) -> Any:
-    """The samples along a new first axis. Tuples give a list, with a batch for each field."""
+    """The samples along a new first axis. Tuples give a list and dicts a dict, with a batch for each field."""
     if not len(samples):
         raise ValueError("Cannot make a batch of no samples.")
     first = samples[0]
@@ -57,6 +57,10 @@ def stack(samples: Sequence[Any], ctx: Context | None) -> Any:
         if any(not isinstance(sample, (tuple, list)) or len(sample) != len(first) for sample in samples):
             raise ValueError(f"The first sample is a tuple of {len(first)}, so every sample of the batch must be.")
         return [stack(field, ctx) for field in zip(*samples, strict=True)]
+    if isinstance(first, Mapping):
+        if any(not isinstance(sample, Mapping) or sample.keys() != first.keys() for sample in samples):
+            raise ValueError(f"The first sample is a dict of {list(first)}, so every sample of the batch must be.")
+        return {key: stack([sample[key] for sample in samples], ctx) for key in first}
     if isinstance(first, NDArray):
         ctx = ctx or first.context
         if not all(_is_plain(sample) for sample in samples if isinstance(sample, NDArray)):

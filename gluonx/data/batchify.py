@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -101,17 +101,26 @@ def _checked(host: np.ndarray) -> np.ndarray:
 class Group:
     """For samples with several fields: gives a tuple, in which the n-th function has batched every n-th field.
 
-    The functions are given one by one or in a list, as in ``Group(Pad(), Stack())``.
+    The functions are given one by one or in a list, as in ``Group(Pad(), Stack())``. For samples that are dicts, a
+    dict of them gives a dict of those fields.
     """
 
     def __init__(self, fn: Any, *args: Callable[..., Any]) -> None:
+        self._keys = list(fn) if isinstance(fn, Mapping) and not args else None
+        fn = fn if self._keys is None else list(fn.values())
         self._fn = (*fn,) if isinstance(fn, list | tuple) and not args else (fn, *args)
         if misfits := [each for each in self._fn if not callable(each) or isinstance(each, type)]:
             raise UsageError(
                 f"Group takes functions that batch, such as Stack() with its brackets, not {misfits[0]!r}."
             )
 
-    def __call__(self, data: Sequence[Any]) -> tuple[Any, ...]:
+    def __call__(self, data: Sequence[Any]) -> Any:
+        if self._keys is not None:
+            if any(not isinstance(sample, Mapping) or self._keys - sample.keys() for sample in data):
+                raise UsageError(
+                    f"Group has functions for {self._keys}, so each sample must be a dict with those keys."
+                )
+            return {key: fn([sample[key] for sample in data]) for key, fn in zip(self._keys, self._fn, strict=True)}
         if any(not isinstance(sample, list | tuple) or len(sample) != len(self._fn) for sample in data):
             raise UsageError(f"Group has {len(self._fn)} functions, so each sample must be a tuple of as many fields.")
         return tuple(fn([sample[number] for sample in data]) for number, fn in enumerate(self._fn))

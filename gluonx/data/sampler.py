@@ -9,7 +9,7 @@ import numpy as np
 
 from .._errors import UsageError
 
-__all__ = ["BatchSampler", "FilterSampler", "RandomSampler", "Sampler", "SequentialSampler"]
+__all__ = ["BatchSampler", "BucketSampler", "FilterSampler", "RandomSampler", "Sampler", "SequentialSampler"]
 
 
 class Sampler:
@@ -98,3 +98,29 @@ class BatchSampler(Sampler):
     def __len__(self) -> int:
         whole, rest = divmod(len(self._prev) + len(self._sampler), self._batch_size)
         return whole + (rest > 0 and self._last_batch == "keep")
+
+
+class BucketSampler(Sampler):
+    """Lists of ``batch_size`` indices of samples that have similar ``lengths``, for a loader's ``batch_sampler``.
+
+    With ``batchify.Pad`` and the same ``round_to``, little is padded and batches have few shapes. ``shuffle`` mixes the
+    samples of each rounded length, and the order of the batches, by ``np.random``. At most one batch is short.
+    """
+
+    def __init__(self, lengths: Any, batch_size: int, round_to: int = 1, shuffle: bool = False) -> None:
+        lengths = np.asarray(lengths)
+        if lengths.ndim != 1 or lengths.dtype.kind not in "iuf":
+            raise UsageError("lengths must have one number for each sample, as [len(x) for x in samples] does.")
+        if not isinstance(round_to, int | np.integer) or round_to < 1:
+            raise UsageError(f"round_to must be a positive whole number, not {round_to!r}.")
+        self._buckets, self._shuffle = np.ceil(lengths / round_to), shuffle
+        self._places = list(BatchSampler(range(len(lengths)), batch_size))
+
+    def __iter__(self) -> Iterator[list[int]]:
+        ordered = np.random.permutation if self._shuffle else np.arange
+        indices = ordered(len(self._buckets))
+        indices = indices[np.argsort(self._buckets[indices], kind="stable")]
+        return iter([indices[self._places[number]].tolist() for number in ordered(len(self))])
+
+    def __len__(self) -> int:
+        return len(self._places)

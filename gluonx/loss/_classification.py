@@ -87,7 +87,13 @@ class SoftmaxCrossEntropyLoss(Loss):
         sparse_label: Whether ``label`` holds class numbers, with the shape of ``pred`` less ``axis``; those out of
             range are clipped. Otherwise it holds probabilities, with the shape of ``pred``.
         from_logits: Whether ``pred`` has been through log-softmax already.
+        ignore_index: A class number, such as that of padding, whose positions are left out of their sample's average.
+            A sample with no others has the loss 0.
+        label_smoothing: The share of each label's probability that is spread evenly over all classes.
     """
+
+    _ignore_index: int | None = None
+    _label_smoothing = 0.0
 
     def __init__(
         self,
@@ -96,16 +102,30 @@ class SoftmaxCrossEntropyLoss(Loss):
         from_logits: bool = False,
         weight: float | None = None,
         batch_axis: int = 0,
+        *,
+        ignore_index: int | None = None,
+        label_smoothing: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(weight, batch_axis, **kwargs)
+        if ignore_index is not None and not sparse_label:
+            raise UsageError("ignore_index needs class numbers. With sparse_label=False, pass a sample_weight of 0.")
+        if not 0 <= label_smoothing <= 1:
+            raise UsageError(f"label_smoothing is a share from 0 to 1, not {label_smoothing}.")
+        self._ignore_index, self._label_smoothing = ignore_index, label_smoothing
         self._axis = axis
         self._sparse_label = sparse_label
         self._from_logits = from_logits
 
     def hybrid_forward(self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None) -> NDArray:
         is_plain = self._sparse_label and not self._from_logits and sample_weight is None and self._weight is None
-        if is_plain and F is nd and active_policy() is None:
+        if (
+            is_plain
+            and self._ignore_index is None
+            and not self._label_smoothing
+            and F is nd
+            and active_policy() is None
+        ):
             return F._internal._softmax_loss(pred, label, self._axis, self._batch_axis)
         if not self._from_logits:
             pred = F.log_softmax(pred, axis=self._axis)
@@ -113,7 +133,15 @@ class SoftmaxCrossEntropyLoss(Loss):
             loss = -F.pick(pred, label, axis=self._axis, keepdims=True)
         else:
             loss = F.sum(times(F, _reshape_like(F, label, pred), -pred), axis=self._axis, keepdims=True)
-        return self._weighted_mean(F, loss, with_kept_axis(F, sample_weight, loss, self._axis))
+        if share := self._label_smoothing:
+            loss = (1 - share) * loss - share * F.mean(pred, axis=self._axis, keepdims=True)
+        sample_weight = with_kept_axis(F, sample_weight, loss, self._axis)
+        if self._ignore_index is None:
+            return self._weighted_mean(F, loss, sample_weight)
+        # As float32, so that the number fits whatever the labels' dtype is.
+        counts, zeros = F.reshape_like(F.cast(label, "float32") != self._ignore_index, loss), F.zeros_like(loss)
+        counted = F.mean(F.where(counts, F.ones_like(loss), zeros), axis=self._batch_axis, exclude=True)
+        return self._weighted_mean(F, F.where(counts, loss, zeros), sample_weight) / (counted + (counted == 0))
 
 
 class KLDivLoss(Loss):

@@ -13,7 +13,7 @@ from ._aggregated import (
     preloaded_multi_sgd_mom_update,
     preloaded_multi_sgd_update,
 )
-from ._composed import all_finite, histogram, multi_all_finite, onehot_encode, reset_arrays
+from ._composed import all_finite, einsum, histogram, multi_all_finite, onehot_encode, reset_arrays
 from ._control_flow import as_lists as as_lists
 from ._control_flow import outputs_and_states as outputs_and_states
 from ._custom import REGISTERED as REGISTERED
@@ -44,6 +44,7 @@ __all__ = [
     "array",
     "concatenate",
     "contrib",
+    "einsum",
     "from_dlpack",
     "from_jax",
     "from_numpy",

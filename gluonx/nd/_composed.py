@@ -16,6 +16,13 @@ from ._functions import array
 from ._ndarray import NDArray
 
 
+def einsum(subscripts: str, *operands: Any, out: NDArray | None = None) -> Any:
+    """NumPy's sum of products over named axes, as in ``einsum("bqd,bkd->bqk", q, k)``. With no axis it is ``(1,)``."""
+    if not isinstance(subscripts, str):
+        raise TypeError(f"einsum takes its subscripts first, such as 'ij,jk->ik', not a {type(subscripts).__name__}.")
+    return _run("_internal._einsum", *operands, subscripts=subscripts, out=out)
+
+
 def _run(path: str, *args: Any, **kwargs: Any) -> Any:
     return call(NDArray, OPERATORS[path], args, kwargs)
 

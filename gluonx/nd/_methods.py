@@ -54,6 +54,7 @@ class OperatorMethods(BaseArray):
     __mod__, __rmod__, __imod__ = _arithmetic("modulo")
     __div__, __rdiv__, __idiv__ = __truediv__, __rtruediv__, __itruediv__
     __pow__, __rpow__ = _binary("power"), _binary("power", reflected=True)
+    __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", reflected=True)
     __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
     __lt__, __le__ = _binary("lesser"), _binary("lesser_equal")

@@ -138,6 +138,19 @@ class NDArray(OperatorMethods, is_kind=True):
             raise ValueError(f"Only an array of one element is a scalar, and this one has shape {self.shape}.")
         return np.asarray(self._concrete()).reshape(())[()]
 
+    def item(self, *position: Any) -> Any:
+        """The only element, or the one at a position, as a Python number."""
+        return np.asarray(self).item(*position) if position else NDArray.asscalar(self).item()
+
+    def tolist(self) -> Any:
+        """The values as nested lists of Python's numbers."""
+        return np.asarray(self).tolist()
+
+    def __format__(self, spec: str) -> str:
+        if spec and self.size != 1:
+            raise TypeError(f"The format {spec!r} is for one number, not an array of shape {self.shape}. Use mean().")
+        return format(self.item(), spec) if spec else str(self)
+
     def asjax(self) -> jax.Array:
         """The ``jax.Array`` inside, without a copy. Later writes to this array do not change it.
 

@@ -21,7 +21,7 @@ from ._convolution import Conv1D, Conv1DTranspose, Conv2D, Conv2DTranspose, Conv
 from ._convolution import _Conv as _Conv
 from ._convolution import describe_convolution as describe_convolution
 from ._deformable import DeformableConvolution, ModulatedDeformableConvolution
-from ._normalization import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm
+from ._normalization import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm, RMSNorm
 from ._normalization import _BatchNorm as _BatchNorm
 from ._pixel_shuffle import PixelShuffle1D, PixelShuffle2D, PixelShuffle3D
 from ._pooling import (
@@ -79,6 +79,7 @@ __all__ = [
     "InstanceNorm",
     "Lambda",
     "LayerNorm",
+    "RMSNorm",
     "LeakyReLU",
     "MaxPool1D",
     "MaxPool2D",

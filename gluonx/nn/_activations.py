@@ -15,7 +15,7 @@ _QUARTER = Constant(0.25)
 
 
 class Activation(HybridBlock):
-    """Applies ``"relu"``, ``"sigmoid"``, ``"tanh"``, ``"softrelu"`` or ``"softsign"`` to each element."""
+    """Applies ``"relu"``, ``"sigmoid"``, ``"tanh"``, ``"softrelu"``, ``"softsign"``, ``"gelu"`` or ``"silu"``."""
 
     def __init__(self, activation: str, **kwargs: Any) -> None:
         with checking(self):
@@ -35,6 +35,11 @@ class Activation(HybridBlock):
 
 def optional_activation(activation: str | None) -> Activation | None:
     """The child that a Dense or convolution layer applies to its result."""
+    if isinstance(activation, int):
+        raise UsageError(
+            f"activation is a name such as 'relu', not {activation}. A layer takes its number of outputs first, and finds "
+            "that of its inputs by itself, as in Dense(10). To state that too, pass in_units."
+        )
     return None if activation is None else Activation(activation, prefix=f"{activation}_")
 
 

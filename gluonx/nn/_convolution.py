@@ -11,7 +11,7 @@ from ..ops import resolve_layout, whole
 from ..ops.convolution import weight_shape
 from ..parameter import ParameterDict
 from ._activations import optional_activation
-from ._arguments import Init, Sizes, checking, sizes, window
+from ._arguments import Init, Sizes, checking, named_padding, sizes, window
 
 
 class _Conv(HybridBlock):
@@ -43,10 +43,12 @@ class _Conv(HybridBlock):
         with checking(self):
             self._channels, self._in_channels = whole("channels", channels), whole("in_channels", in_channels, 0)
             groups = whole("groups", groups)
+            strides, dilation = sizes("strides", strides, rank, 1), sizes("dilation", dilation, rank, 1)
+            padding = named_padding(padding, kernel, strides, dilation) if isinstance(padding, str) else padding
             self._kwargs: dict[str, Any] = {
                 "kernel": kernel,
-                "stride": sizes("strides", strides, rank, 1),
-                "dilate": sizes("dilation", dilation, rank, 1),
+                "stride": strides,
+                "dilate": dilation,
                 "pad": sizes("padding", padding, rank, 0),
                 "num_filter": self._channels,
                 "num_group": groups,
@@ -124,7 +126,7 @@ class Conv2D(_Conv):
     Args:
         kernel_size: One number for all spatial axes or one for each, as are the next three.
         strides: The step between windows.
-        padding: How many zeros to add on each side.
+        padding: How many zeros to add on each side, or ``"same"`` to keep the size, or ``"valid"`` for none.
         dilation: The step between a filter's taps.
         groups: Splits the input and output channels into this many independent convolutions.
         layout: ``"NHWC"`` moves axis 1 of the input, the output and the weight to the end.

@@ -1,4 +1,4 @@
-"""Normalization layers. Each keeps its input's shape, and ends by scaling with ``gamma`` and shifting by ``beta``."""
+"""Normalization layers. Each keeps its input's shape, and ends with a learned scale and, mostly, a shift."""
 
 from __future__ import annotations
 
@@ -156,6 +156,33 @@ class LayerNorm(HybridBlock):
 
     def __repr__(self) -> str:
         return describe(self, {**self._kwargs, "in_channels": self.gamma.shape[0]})
+
+
+class RMSNorm(HybridBlock):
+    """Divides by the root mean square along ``axis``, and scales by ``gamma``, of shape ``(in_channels,)``.
+
+    With ``in_channels=0``, that size is taken from the first batch. ``scale`` says whether ``gamma`` is learned.
+    """
+
+    def __init__(
+        self,
+        axis: int = -1,
+        epsilon: float = 1e-5,
+        scale: bool = True,
+        gamma_initializer: Init = "ones",
+        in_channels: int = 0,
+        prefix: str | None = None,
+        params: ParameterDict | None = None,
+    ) -> None:
+        super().__init__(prefix=prefix, params=params)
+        self._axis, self._epsilon = axis, epsilon
+        self.gamma = _vector(self, "gamma", in_channels, gamma_initializer, scale)
+
+    def hybrid_forward(self, F: Any, data: Any, gamma: Any) -> Any:
+        return F.RMSNorm(data, gamma, axis=self._axis, eps=self._epsilon)
+
+    def __repr__(self) -> str:
+        return describe(self, {"eps": self._epsilon, "axis": self._axis, "in_channels": self.gamma.shape[0]})
 
 
 class GroupNorm(HybridBlock):

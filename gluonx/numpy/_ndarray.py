@@ -120,14 +120,6 @@ class ndarray(NDArray, is_kind=True):
         """The element type."""
         return self._type.dtype
 
-    def item(self, *position: Any) -> Any:
-        """The only element, or the one at a position, as a Python number."""
-        return np.asarray(self).item(*position)
-
-    def tolist(self) -> Any:
-        """The values as nested lists of Python's numbers."""
-        return np.asarray(self).tolist()
-
     def as_nd_ndarray(self) -> NDArray:
         """An ``NDArray`` with the same memory and the same place on the tape."""
         return view_as(NDArray, self)
@@ -162,9 +154,6 @@ class ndarray(NDArray, is_kind=True):
 
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
-
-    def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec and self.size == 1 else format(str(self), spec)
 
     def _is_printable(self) -> bool:
         return active_trace() is None and not isinstance(self._type, jax.core.Tracer | jax.ShapeDtypeStruct)

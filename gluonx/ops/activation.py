@@ -29,18 +29,27 @@ def _relu_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Arr
     return result, _recomputed(lambda result, tangent: jnp.where(result > 0, tangent, 0))(result, *tangents)
 
 
+def _gelu(data: Array) -> Array:
+    return jax.nn.gelu(widened(data), approximate=False).astype(data.dtype)
+
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": _relu,
     "sigmoid": jax.nn.sigmoid,
     "tanh": jnp.tanh,
     "softrelu": _recomputed(jax.nn.softplus),
     "softsign": _recomputed(jax.nn.soft_sign),
+    "gelu": _recomputed(_gelu),
+    "silu": _recomputed(jax.nn.silu),
 }
 
 
 @operator()
 def Activation(data: Array, act_type: str) -> Array:
-    """Apply ``"relu"``, ``"sigmoid"``, ``"tanh"``, ``"softrelu"`` (``log(1 + exp(x))``) or ``"softsign"``."""
+    """Apply ``"relu"``, ``"sigmoid"``, ``"tanh"``, ``"softrelu"`` (``log(1 + exp(x))``) or ``"softsign"``.
+
+    gluonx adds ``"gelu"``, in its exact form, and ``"silu"`` (``x * sigmoid(x)``).
+    """
     one_of("act_type", act_type, tuple(ACTIVATIONS))
     need_float(data)
     return ACTIVATIONS[act_type](data)
@@ -48,10 +57,6 @@ def Activation(data: Array, act_type: str) -> Array:
 
 def _leak(data: Array, slope: Array | float) -> Array:
     return jnp.where(data > 0, data, slope * data)
-
-
-def _gelu(data: Array) -> Array:
-    return jax.nn.gelu(widened(data), approximate=False).astype(data.dtype)
 
 
 def _line_up(gamma: Array, data: Array) -> Array:

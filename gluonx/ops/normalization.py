@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from ._axes import axis_index
-from ._layer_inputs import along, from_data, whole, widened
+from ._layer_inputs import along, from_data, need_float, need_shape, whole, widened
 from ._moments import check_parameters, moments, standardize
 from ._registry import Array, Shape, one_of, operator
 
@@ -52,6 +54,22 @@ def LayerNorm(
     axis = axis_index(axis, data.ndim)
     outputs = _normalize(data, gamma, beta, axis, (axis,), eps)
     return outputs if output_mean_var else outputs[0]
+
+
+@operator(shapes=from_data(_axis_shapes))
+def RMSNorm(data: Array, gamma: Array, axis: int = -1, eps: float = 1e-5) -> Array:
+    """Divide by ``sqrt(mean(data**2) + eps)`` along ``axis``, then scale by a vector of that axis's size."""
+    axis = axis_index(axis, data.ndim)
+    need_float(data)
+    need_shape("gamma", gamma, (data.shape[axis],))
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)  # so that backward keeps only the input
+    def normalized(data: Array, gamma: Array) -> Array:
+        wide = widened(data)
+        factor = lax.rsqrt(jnp.mean(wide * wide, axis, keepdims=True) + eps)
+        return (wide * factor * jnp.expand_dims(gamma, range(1, data.ndim - axis))).astype(data.dtype)
+
+    return normalized(data, gamma)
 
 
 @operator(shapes=from_data(_group_shapes))

@@ -50,6 +50,23 @@ def dot(
     return at_least_1d(_contract(lhs, rhs, lhs_axis, rhs_axis))
 
 
+@operator()
+def matmul(lhs: Array, rhs: Array) -> Array:
+    """``lhs @ rhs``: ``(..., m, k)`` by ``(..., k, n)`` gives ``(..., m, n)``, and the leading axes broadcast.
+
+    A vector counts as one row on the left, or one column on the right. Two vectors give ``(1,)``.
+    """
+    same_dtype(lhs, rhs)
+    return at_least_1d(jnp.matmul(lhs, rhs))
+
+
+@operator("_internal._einsum")
+def _einsum(*data: Array, subscripts: str = "") -> Array:
+    """``nd.einsum``, with the subscripts by name."""
+    same_dtype(*data)
+    return at_least_1d(jnp.einsum(subscripts, *data))
+
+
 def _batched(lhs: Array, rhs: Array, transpose_a: bool, transpose_b: bool, axis: int = -2) -> Array:
     if lhs.ndim != rhs.ndim or lhs.ndim < 2:
         raise ValueError("the inputs must have the same number of axes, and at least two.")

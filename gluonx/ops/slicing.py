@@ -20,6 +20,18 @@ def _check_parts(parts: Sequence[Array]) -> None:
     same_dtype(*parts)
 
 
+@operator()
+def tril(data: Array, k: int = 0) -> Array:
+    """``(..., rows, columns)`` with zeros above diagonal ``k``. The main one is 0, and those above it are positive."""
+    return jnp.tril(data, k)
+
+
+@operator()
+def triu(data: Array, k: int = 0) -> Array:
+    """``(..., rows, columns)`` with zeros below diagonal ``k``."""
+    return jnp.triu(data, k)
+
+
 @operator("concat", "Concat")
 def concat(*data: Array, dim: int = 1) -> Array:
     """The arrays joined along the axis ``dim``. Their other sizes must agree."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
@@ -16,6 +17,8 @@ from ._precision import HALVES, widen
 
 _Class = TypeVar("_Class", bound=type)
 _widen = bounded_jit(widen)
+# Arguments by the names that other libraries give them.
+_ELSEWHERE = {"lr": "learning_rate", "weight_decay": "wd", "eps": "epsilon"}
 
 
 class Optimizer(Watched):
@@ -38,6 +41,8 @@ class Optimizer(Watched):
         aggregate_num: The first value of that attribute.
         use_fused_step: Whether a subclass in Gluon 2's style runs its ``fused_step``, if it has one, or its ``step``.
             A built-in optimizer is always one compiled program.
+        clip_global_norm: If given, a Trainer scales the rescaled gradients of all its parameters, summed over all
+            devices, so that their joint 2-norm is at most this. That comes before ``clip_gradient``.
     """
 
     opt_registry: ClassVar[dict[str, type]] = {}
@@ -45,6 +50,9 @@ class Optimizer(Watched):
 
     _exposed = ("learning_rate", "lr", "wd", "num_update")
     use_fused_step = False
+    clip_global_norm: float | None = None
+    # Whether a Trainer sees to that.
+    _is_clipped = False
 
     def __init__(
         self,
@@ -60,7 +68,16 @@ class Optimizer(Watched):
         param_dict: Mapping[Any, Any] | None = None,
         aggregate_num: int | None = None,
         use_fused_step: bool | None = None,
+        *,
+        clip_global_norm: float | None = None,
+        **unknown: Any,
     ) -> None:
+        if unknown:
+            raise _no_such_argument(type(self), next(iter(unknown)))
+        if clip_global_norm is not None:
+            self.clip_global_norm = as_number("clip_global_norm", clip_global_norm)
+            if not self.clip_global_norm > 0:
+                raise UsageError(f"clip_global_norm must be above 0, not {clip_global_norm}. Pass None for no limit.")
         if not isinstance(param_idx2name, Mapping | None):
             raise UsageError(f"param_idx2name must be a dict of names by index, not {param_idx2name!r}.")
         if lr_scheduler is not None and not callable(lr_scheduler):
@@ -98,13 +115,20 @@ class Optimizer(Watched):
 
     @staticmethod
     def create_optimizer(name: str, **kwargs: Any) -> Optimizer:
-        """The optimizer registered as ``name``, in any letter case, made with ``kwargs``."""
+        """The optimizer registered as ``name``, in any letter case, made with ``kwargs``.
+
+        ``lr``, ``weight_decay`` and ``eps`` stand for ``learning_rate``, ``wd`` and ``epsilon``.
+        """
         known = Optimizer.opt_registry
         if name.lower() not in known:
             raise ValueError(
                 f"Cannot find optimizer {name!r}. Use one of {', '.join(sorted(known))}, add yours with "
                 "@optimizer.register, or give the Trainer an Optax transformation."
             )
+        own = _arguments_of(known[name.lower()])
+        for other, usual in _ELSEWHERE.items():
+            if other in kwargs and other not in own and usual in own and usual not in kwargs:
+                kwargs[usual] = kwargs.pop(other)
         return known[name.lower()](**kwargs)
 
     @property
@@ -181,6 +205,8 @@ class Optimizer(Watched):
         self._index_update_count = self._all_index_update_counts.setdefault(device_id, {})
 
     def _update_count(self, index: Any) -> None:
+        if self.clip_global_norm is not None and not self._is_clipped:
+            raise UsageError("clip_global_norm needs a Trainer or a Module. Otherwise call utils.clip_global_norm().")
         counts = self._index_update_count
         for key in index if isinstance(index, (list, tuple)) else [index]:
             count = counts[key] = counts.get(key, self.begin_num_update) + 1
@@ -215,6 +241,18 @@ class Optimizer(Watched):
     def _symbol_multipliers(self, attribute: str) -> dict[str, float]:
         attributes, names = self.sym_info or ({}, ())
         return {name: float(attributes[name][attribute]) for name in names if attribute in attributes.get(name, ())}
+
+
+def _arguments_of(kind: type) -> list[str]:
+    inherited = (inspect.signature(vars(each)["__init__"]) for each in kind.__mro__[:-1] if "__init__" in vars(each))
+    named = (each for signature in inherited for each in list(signature.parameters.values())[1:])
+    return list(dict.fromkeys(each.name for each in named if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)))
+
+
+def _no_such_argument(kind: type, name: str) -> TypeError:
+    usual = {**_ELSEWHERE, "betas": "beta1 and beta2", "b1": "beta1", "b2": "beta2", "nesterov": "the optimizer NAG"}
+    cure = f"Use {usual[name]}." if name in usual else f"It takes: {', '.join(_arguments_of(kind))}."
+    return TypeError(f"{kind.__name__} got an unexpected keyword argument {name!r}. {cure}")
 
 
 def as_number(name: str, value: Any) -> float:

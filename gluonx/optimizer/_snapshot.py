@@ -21,6 +21,7 @@ from ._base import Optimizer
 # What ties an optimizer to one run's objects and names, and what is saved by itself.
 _NOT_HYPERPARAMETERS = frozenset(
     {"param_dict", "idx2name", "sym_info", "lr_scheduler", "_index_update_count", "_all_index_update_counts"}
+    | {"_is_clipped"}
 )
 
 

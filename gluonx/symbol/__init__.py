@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import numpy as np
 from .. import numpy_extension as npx
+from .._errors import OperatorError as _OperatorError
 from .._public_paths import publish as _publish
 from ..nd import REGISTERED as _REGISTERED
 from . import _internal as _internal
@@ -40,6 +41,11 @@ from ._walk import unsized_shape as unsized_shape
 
 Variable = var
 fromjson = load_json
+
+
+def einsum(subscripts: str, *operands: Symbol) -> Any:
+    """Refused, as the graphs of ``nd``'s operators have none for it."""
+    raise _OperatorError("A graph cannot hold einsum. Use batch_dot or np.einsum, or export_stablehlo or onnx.export.")
 
 
 def Custom(*data: Symbol, op_type: str, **kwargs: Any) -> Any:

@@ -16,8 +16,8 @@ from .._errors import OperatorError
 from ..context import Context
 from ..formats import Entry, Node, is_label, label_key
 from ..ops import OPERATORS, Kind, Operator
-from ._attention import dot_product_attention
 from ._catalogue import catalogue
+from ._composites import composite_for
 from ._forms import Declared, form_of
 from ._nodes import complete
 from ._spelling import spell
@@ -129,8 +129,8 @@ def compose(kind: SymbolType, path: str, args: Sequence[Any], kwargs: Mapping[st
         raise OperatorError(f"A graph cannot express {path} in place. Write `x = x + y`, and leave `out` out.")
     about = {key: kwargs.pop(key) for key in list(kwargs) if key in ("name", "attr") or is_label(key)}
     inputs, given = _bind(OPERATORS[path], args, kwargs)
-    if path in _COMPOSITE:
-        return _COMPOSITE[path](**given)
+    if (composite := composite_for(path, given)) is not None:
+        return composite(**given)
     if "data" in given and OPERATORS[path].variadic is not None:
         inputs = [given.pop("data"), *inputs]
     op, arguments, hint = spell(path, given)
@@ -159,17 +159,3 @@ def _as_listed(form: Declared, arguments: dict[str, Any]) -> dict[str, Any]:
             elif active_export() is not None:
                 raise OperatorError(f"MXNet's {form.name} has no option for {key}={value!r}.")
     return arguments
-
-
-def _moveaxis(tensor: Any, source: Any, destination: Any) -> Any:
-    # Each axis of this empty array has its position as its size.
-    return tensor.transpose(np.moveaxis(np.empty(range(tensor.ndim)), source, destination).shape)
-
-
-_COMPOSITE: dict[str, Callable[..., Any]] = {
-    "contrib.dot_product_attention": dot_product_attention,
-    "contrib.isfinite": lambda data: abs(data) < np.inf,
-    "contrib.isinf": lambda data: abs(data) == np.inf,
-    "contrib.isnan": lambda data: data != data,
-    "moveaxis": _moveaxis,
-}

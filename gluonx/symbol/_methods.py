@@ -57,6 +57,7 @@ class ArrayMethods(Symbolic):
     __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", True)
     __mod__, __rmod__ = _binary("modulo"), _binary("modulo", True)
     __pow__, __rpow__ = _binary("power"), _binary("power", True)
+    __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", True)
     __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
     __lt__, __le__ = _binary("lesser"), _binary("lesser_equal")
@@ -65,7 +66,7 @@ class ArrayMethods(Symbolic):
     __bool__ = needs_values("a Python condition on an array")
     __setitem__ = needs_values("assigning to part of an array")
     __array__ = asnumpy = needs_values("asnumpy()")
-    asscalar = needs_values("asscalar()")
+    asscalar, item, tolist = needs_values("asscalar()"), needs_values("item()"), needs_values("tolist()")
     __jax_array__ = asjax = needs_values("JAX code")
     wait_to_read = needs_values("wait_to_read()")
     backward = needs_values("backward()")

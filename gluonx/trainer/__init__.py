@@ -1,6 +1,7 @@
 """The Trainer, which applies an optimizer to a set of parameters, and saving a whole run."""
 
 from .._public_paths import publish as _publish
+from ._average import WeightAverage
 from ._gradients import GradientProgram as GradientProgram
 from ._optax_update import OptaxUpdate as OptaxUpdate
 from ._run import from_every_process as from_every_process
@@ -15,6 +16,6 @@ from ._trainer import Trainer
 from ._transformation import Member as Member
 from ._update import OptimizerUpdate as OptimizerUpdate
 
-__all__ = ["CompiledStep", "Trainer", "load_run", "save_run"]
+__all__ = ["CompiledStep", "Trainer", "WeightAverage", "load_run", "save_run"]
 
 _publish(__name__, globals())

@@ -25,6 +25,7 @@ from .._parallel import (
     sum_of_rows,
     update_globally,
 )
+from ..block import Block
 from ..context import Context, current_context
 from ..formats import File, Pickled, name_of, read_states, write_states
 from ..kvstore import KVStore, refuse_compression
@@ -54,7 +55,7 @@ class Trainer(Watched):
     place on every device. A batch that fails, as for lack of memory, changes neither.
 
     Args:
-        params: A ParameterDict, a dict or a list of parameters. One that appears twice is updated once.
+        params: A Block, a ParameterDict, or a dict or list of parameters. One that appears twice is updated once.
         optimizer: The name of an optimizer, an ``Optimizer``, or an ``optax.GradientTransformation``. A transformation
             sees one dict of the trainable parameters by name, or by path if its masks or labels are keyed so.
             ``lr_mult`` scales its changes and ``wd_mult`` its decay, and each is refused where that would not be the
@@ -84,7 +85,7 @@ class Trainer(Watched):
 
     def __init__(
         self,
-        params: ParameterDict | Mapping[str, Parameter] | Iterable[Parameter],
+        params: Block | ParameterDict | Mapping[str, Parameter] | Iterable[Parameter],
         optimizer: Any,
         optimizer_params: Mapping[str, Any] | None = None,
         kvstore: str | KVStore | None = "device",
@@ -94,6 +95,7 @@ class Trainer(Watched):
         shard: str | None = None,
     ) -> None:
         check_shard(shard)
+        params = params.collect_params() if isinstance(params, Block) else params
         self._shard = shard
         distributed = _is_distributed(kvstore, compression_params)
         self._by_key = hasattr(params, "keys")
@@ -444,6 +446,8 @@ class Trainer(Watched):
                 return
             total = self._total(loss) * self._scale / batch_size if self._method.needs_loss() else None
             rescale_grad = self._scale / batch_size / (scaler._in_gradients if scaler else 1)
+            if isinstance(self._method, OptimizerUpdate):
+                rescale_grad = self._method.clipped(rescale_grad, values)
             if self._method.compiles:
                 apply, states, operands, idle = self._method.prepare(indices, weights, rescale_grad, sharded)
                 if total is not None:

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import jax
+import numpy as np
+
 from .. import _processes, autograd
+from .._compiler import Rows
+from .._core import bounded_jit
 from ..context import Context
 from ..nd import NDArray
 from ..optimizer import Apply, Optimizer, RuleOptimizer, State, Updater, arrays_of, leaves
 from ..parameter import Parameter
+from ..utils import global_norm
 from ._sharding import ShardedUpdate
+
+_norm_of = bounded_jit(global_norm)
 
 
 class Prepared(NamedTuple):
@@ -83,6 +92,16 @@ class OptimizerUpdate:
         self.optimizer.rescale_grad = rescale_grad
         with autograd.pause():
             self.updater(self._keys_of(indices), grads, weights)
+
+    def clipped(self, rescale_grad: float, grads: Sequence[jax.Array | Rows]) -> float:
+        """The factor that also keeps the gradients within the optimizer's ``clip_global_norm``. It waits for them."""
+        optimizer = self.optimizer
+        if (limit := optimizer.clip_global_norm) is None:
+            return rescale_grad
+        optimizer._is_clipped = True
+        [whole], _ = _norm_of(*(grad.values if isinstance(grad, Rows) else grad for grad in grads))
+        norm = abs(rescale_grad) * np.asarray(whole.addressable_data(0)).item()
+        return rescale_grad * limit / norm if limit < norm < math.inf else rescale_grad
 
     def _keys_of(self, indices: list[int]) -> list[Any]:
         return indices if self.keys is None else [self.keys[index] for index in indices]

@@ -28,6 +28,7 @@ def test_every_deterministic_operator_is_compared_with_mxnet():
     own |= {"_internal._softmax_loss"}  # the parity cases of SoftmaxCrossEntropyLoss run it
     # MXNet runs these only on a GPU. tests/nd/test_composed.py compares them with NumPy.
     own |= {"contrib.fft", "contrib.ifft"}
+    own |= {"RMSNorm", "_internal._einsum", "matmul", "tril", "triu"}  # MXNet lacks them: see tests/test_new_work.py
     own |= {"sparse.adagrad_update", "sparse.retain"}  # they need sparse inputs, which tests/sparse gives MXNet
     assert {op.name for op in OPERATORS.values() if not op.takes_key and compared.isdisjoint(op.names)} == own
 

@@ -13,7 +13,7 @@ from ..._errors import UsageError
 from ...block import HybridBlock
 from ...ops import OPERATORS, largest_whole
 
-_LOW = ("Convolution", "Deconvolution", "FullyConnected", "RNN", "batch_dot", "dot")
+_LOW = ("Convolution", "Deconvolution", "FullyConnected", "RNN", "_internal._einsum", "batch_dot", "dot", "matmul")
 # Their range or their sums need float32.
 _FULL = """
     CTCLoss L2Normalization LRN MakeLoss SoftmaxActivation SoftmaxOutput arccos arcsin arctanh broadcast_power cosh
