@@ -19,6 +19,8 @@ def skip_repeats(app, what, name, member, skip, options):
     page = app.env.docname.removeprefix("reference/gluonx.")
     if page in ("symbol", "random") and hasattr(member, "__signature__"):
         return True
+    if getattr(member, "__module__", None) == "numpy":  # NumPy's own manual has these.
+        return True
     return True if page == "nn" and name in gluonx.block.__all__ else None
 
 

@@ -221,7 +221,7 @@ def CreateMultiRandCropAugmenter(
     max_attempts: Any = 50,
     skip_prob: float = 0,
 ) -> DetRandomSelectAug:
-    """A choice of ``DetRandomCropAug``s. An option that is a list has a value for each, and any other holds for all."""
+    """A choice among random crops. An option that is a list has a value for each, and any other holds for all."""
     options = (min_object_covered, aspect_ratio_range, area_range, min_eject_coverage, max_attempts)
     lists = [option if isinstance(option, list) else [option] for option in options]
     count = max(map(len, lists))
