@@ -37,8 +37,8 @@ def optional_activation(activation: str | None) -> Activation | None:
     """The child that a Dense or convolution layer applies to its result."""
     if isinstance(activation, int):
         raise UsageError(
-            f"activation is a name such as 'relu', not {activation}. A layer takes its number of outputs first, and finds "
-            "that of its inputs by itself, as in Dense(10). To state that too, pass in_units."
+            f"activation is a name such as 'relu', not {activation}. A layer takes its number of outputs first, and "
+            "finds that of its inputs by itself, as in Dense(10). To state that too, pass in_units."
         )
     return None if activation is None else Activation(activation, prefix=f"{activation}_")
 
