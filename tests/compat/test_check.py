@@ -23,7 +23,7 @@ PROGRAMS = {
         import mxnet.rtc  # lacking mxnet.rtc
         from mxnet import (gluon,
             nd as G,
-            npx)  # lacking mxnet.npx
+            tvmop)  # lacking mxnet.tvmop
         sym = mx.sym
         a, b = G.contrib, np
         sym.Pooling_v1(), b.Pooling_v1, "mx.model.FeedForward"  # lacking mxnet.sym.Pooling_v1
@@ -31,7 +31,7 @@ PROGRAMS = {
         sym.contrib.hawkesll  # lacking mxnet.sym.contrib.hawkesll
         gx.model.FeedForward(sym.var("x")).fit()  # lacking mxnet.model.FeedForward
         mxnet.nd.sparse.csr_matrix  # different mxnet.nd.sparse.csr_matrix
-        npx.set_np()  # lacking mxnet.npx.set_np
+        tvmop.load()  # lacking mxnet.tvmop.load
         f"{mx.nd.relo}", mx.__version__, mx.nd._internal._plus  # lacking mxnet.nd.relo
         getattr(mx, "runtime"), getattr(mx, "runtime", None)  # lacking mxnet.runtime
         from gluonx.contrib.flax import from_flax
@@ -81,7 +81,7 @@ PROGRAMS = {
             from mxnet.gluon.metric import F1
         F1()
         if x:
-            from mxnet import np  # lacking mxnet.np
+            from mxnet import rtc as np  # lacking mxnet.rtc
         else:
             import numpy as np
             np.ones(3)
@@ -93,6 +93,7 @@ PROGRAMS = {
         class Net(mx.gluon.HybridBlock):
             def hybrid_forward(self, G, x):
                 self.body.optimize_for("x")  # lacking Dense.optimize_for
+                G.np.ones(x), G.np.onse(x)  # lacking F.np.onse
                 G.BatchNorm(x, cudnn_off=True)  # without effect F.BatchNorm(cudnn_off=True)
                 return G.Pooling_v1(x), G.relu(x), F.Pooling_v1(x), self.optimize_for()  # lacking F.Pooling_v1
             def __init__(self):
@@ -101,7 +102,7 @@ PROGRAMS = {
             def optimize_for(self):
                 super().optimize_for("x")  # lacking HybridBlock.optimize_for
         def helper(F, x):
-            return F.shape, F.np.ones(x)  # lacking F.np.ones
+            return F.shape, F.np.ones(x), F.Pooling_v1(x)  # lacking F.Pooling_v1
         Net().optimize_for(), anything.gradient(), torch.nn.Linear().optimize_for()
         net = torch.nn.Linear() if x else None
         anything.get_backend_symbol()  # lacking Symbol.get_backend_symbol

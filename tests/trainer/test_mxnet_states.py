@@ -83,7 +83,7 @@ def test_shapes_may_be_deferred_and_the_states_can_be_saved_again():
     [
         ("sgd", slice(None), "1.9", "adam/states", "Adam.*SGD"),
         ("adam", slice(None), "1.9", "sgd/bare", "not those of Adam"),
-        ("adam", slice(2), "1.9", "adam/states", "parameter 2, and this Trainer has 2"),
+        ("adam", slice(2), "1.9", "adam/states", "parameter 2, and only 2 parameters"),
         ("adam", slice(None), "1.9", "adam/states", r"'m_weight' has shape \(3, 1\), not the saved \(2, 3\)"),
         ("sgd", slice(None), "2.0", "states", "MXNet 2.0"),
         (optax.sgd(1), slice(None), "1.9", "sgd/states", "Optax"),
