@@ -34,7 +34,17 @@ class _Mode(Modes):
 
 
 def record(train_mode: bool = True) -> _Mode:
-    """A ``with`` block whose computations can be differentiated."""
+    """A ``with`` block whose computations can be differentiated. It turns training mode on, unless told not to.
+
+    Example:
+        >>> x = nd.array([1, 2, 3])
+        >>> x.attach_grad()
+        >>> with autograd.record():
+        ...     y = (x * x).sum()
+        >>> y.backward()
+        >>> print(x.grad.asnumpy())
+        [2. 4. 6.]
+    """
     return _Mode(True, train_mode)
 
 

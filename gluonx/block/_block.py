@@ -69,6 +69,19 @@ class Block(Watched):
     Args:
         prefix: The start of its parameters' names. By default it is the class's name and a number.
         params: Another block's parameters, to use in place of new ones.
+
+    Example:
+        >>> class Residual(nn.Block):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.dense = nn.Dense(3)
+        ...
+        ...     def forward(self, x):
+        ...         return x + self.dense(x)
+        >>> net = Residual()
+        >>> net.initialize()
+        >>> net(nd.ones((2, 3))).shape
+        (2, 3)
     """
 
     _is_layer = True
@@ -226,6 +239,14 @@ class Block(Watched):
 
         ``select`` is a regular expression, matched from the start of paths such as ``features.0.weight``, or of names
         such as ``net0_dense0_weight``. One that matches nothing warns.
+
+        Example:
+            >>> net = nn.HybridSequential()
+            >>> net.add(nn.Dense(4), nn.Dense(2))
+            >>> net.collect_params()["1.bias"] is net[1].bias
+            True
+            >>> list(net.collect_params(".*weight").by_path())
+            ['0.weight', '1.weight']
         """
         self._warn_of_unregistered()
         groups: list[Iterable[tuple[str, Parameter]]] = [
@@ -308,7 +329,15 @@ class Block(Watched):
     def initialize(
         self, init: Any = DEFAULT_INIT, ctx: Any = None, verbose: bool = False, force_reinit: bool = False
     ) -> None:
-        """Initialize every parameter on a context or a list of them. See ``ParameterDict.initialize``."""
+        """Initialize every parameter on a context or a list of them. See ``ParameterDict.initialize``.
+
+        Example:
+            >>> net = nn.Dense(4)
+            >>> net.initialize(mx.init.Xavier())
+            >>> y = net(nd.ones((2, 3)))  # the first input settles the weight's shape
+            >>> net.weight.shape
+            (4, 3)
+        """
         self.collect_params().initialize(init, ctx, verbose, force_reinit)
 
     @takes_device
@@ -368,6 +397,13 @@ class Block(Watched):
 
         Copies on several contexts are averaged. A shared parameter is written under each of its paths or, with
         ``deduplicate``, under the last. Those that are kept in lists and dicts are written too.
+
+        Example:
+            >>> net = nn.Dense(4, in_units=3)
+            >>> net.initialize()
+            >>> net.save_parameters("net.params")
+            >>> sorted(nd.load("net.params"))
+            ['bias', 'weight']
         """
         parameters = _saving.to_save(self)
         write_named(filename, _saving.deduplicated(parameters) if deduplicate else parameters)
@@ -389,6 +425,13 @@ class Block(Watched):
             allow_missing: Leave parameters that the file lacks as they are.
             ignore_extra: Skip keys that match no parameter.
             cast_dtype: Accept other dtypes. ``dtype_source`` says which wins: ``"current"`` or ``"saved"``.
+
+        Example:
+            >>> nd.save("net.params", {"weight": nd.ones((4, 3)), "bias": nd.zeros(4)})
+            >>> net = nn.Dense(4)
+            >>> net.load_parameters("net.params")  # in place of initialize()
+            >>> net.weight.shape
+            (4, 3)
         """
         self._load(read_named(filename), name_of(filename), ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
 

@@ -57,6 +57,16 @@ def functional(net: Block) -> tuple[Callable[..., tuple[Any, Arrays]], Arrays, A
     ``apply(params, state, *inputs, training=False, key=None, axis_name=None, **kwargs)`` gives ``(output, new_state)``
     and changes nothing. ``key`` is a JAX random key, needed if the network draws random numbers. ``axis_name`` names
     the mapped axis over which SyncBatchNorm pools its statistics.
+
+    Example:
+        >>> import jax
+        >>> net = nn.Dense(1, in_units=3)
+        >>> net.initialize()
+        >>> apply, params, state = mx.functional(net)
+        >>> x = jax.numpy.ones((2, 3))
+        >>> grads = jax.grad(lambda params: apply(params, state, x)[0].sum())(params)
+        >>> print(grads["weight"])
+        [[2. 2. 2.]]
     """
     if not isinstance(net, Block):
         raise TypeError(f"functional takes a Block, not {type(net).__name__}.")

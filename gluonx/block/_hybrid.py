@@ -53,6 +53,20 @@ class HybridBlock(Block):
     parameters as arrays under their attribute names, or a plain ``forward(self, x)``. Either may read shapes, but not
     values. ``F is nd`` only where values can be read. A ``hybrid_forward`` that reads values only of arrays, or
     needs a size of 0 to be inferred, is given Symbols instead, and their graph is compiled.
+
+    Example:
+        >>> class Gated(nn.HybridBlock):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.gate = nn.Dense(3, activation="sigmoid")
+        ...
+        ...     def forward(self, x):
+        ...         return x * self.gate(x)
+        >>> net = Gated()
+        >>> net.initialize()
+        >>> net.hybridize()
+        >>> net(nd.ones((2, 3))).shape
+        (2, 3)
     """
 
     _is_hybrid = True
@@ -97,6 +111,14 @@ class HybridBlock(Block):
         It is traced once for each mode and each set of input shapes, dtypes and non-array arguments. ``clear``,
         ``static_alloc``, ``static_shape``, ``inline_limit`` and the bulk sizes have no effect.
         ``memory_budget`` is as for ``Block.hybridize``.
+
+        Example:
+            >>> net = nn.Dense(4)
+            >>> net.initialize()
+            >>> net.hybridize()
+            >>> y = net(nd.ones((2, 3)))  # compiles
+            >>> y = net(nd.zeros((2, 3)))  # runs the same program
+            >>> net.hybridize(False)  # back to plain Python, as for debugging
         """
         if backend is not None or kwargs.pop("backend_opts", None):
             raise UsageError(f"hybridize has no backend {backend!r}: XLA compiles every block. Leave it out.")

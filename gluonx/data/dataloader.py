@@ -157,6 +157,14 @@ class DataLoader:
         The seconds to wait for a worker's batch, or None for no limit.
     auto_reload
         Start on an epoch's batches as soon as the loader is made or the last epoch ends.
+
+    Examples
+    --------
+    >>> samples = gluon.data.ArrayDataset(nd.ones((5, 3)), nd.arange(5))
+    >>> for x, y in gluon.data.DataLoader(samples, batch_size=3):
+    ...     print(x.shape, y.asnumpy())
+    (3, 3) [0. 1. 2.]
+    (2, 3) [3. 4.]
     """
 
     # The epochs whose loops have not come to their end, with the latest last.

@@ -46,6 +46,14 @@ class NDArray(OperatorMethods, is_kind=True):
     """A mutable array on one context, around a ``jax.Array``. Make one with ``nd.array`` or ``nd.from_jax``.
 
     Contiguous slices and ``reshape`` give views, which share later writes with the array they came from.
+
+    Example:
+        >>> x = nd.zeros((2, 2))
+        >>> row = x[0]
+        >>> row += 1
+        >>> print(x.asnumpy())
+        [[1. 1.]
+         [0. 0.]]
     """
 
     # NumPy scalars defer to this class's reflected operators.

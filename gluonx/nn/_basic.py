@@ -24,6 +24,14 @@ class Dense(HybridBlock):
         dtype: The parameters' element type.
         weight_initializer: Takes precedence over the one given to ``initialize``, as does ``bias_initializer``.
         in_units: The number of inputs, or 0 to take it from the first batch.
+
+    Example:
+        >>> whole, last_axis = nn.Dense(4), nn.Dense(4, flatten=False)
+        >>> whole.initialize()
+        >>> last_axis.initialize()
+        >>> x = nd.ones((2, 5, 3))
+        >>> whole(x).shape, last_axis(x).shape
+        ((2, 4), (2, 5, 4))
     """
 
     def __init__(
@@ -65,6 +73,12 @@ class Embedding(HybridBlock):
 
     Indices out of range are clipped. With ``sparse_grad``, the gradient has only the rows that were looked up, and a
     lazy optimizer leaves the other rows and their state as they are.
+
+    Example:
+        >>> table = nn.Embedding(input_dim=10, output_dim=4)
+        >>> table.initialize()
+        >>> table(nd.array([[1, 7, 7]])).shape
+        (1, 3, 4)
     """
 
     _weight_stype = "default"

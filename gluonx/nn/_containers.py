@@ -61,7 +61,17 @@ class _Stack:
 
 
 class Sequential(_Stack, Block):
-    """Blocks that run one after another. Fill it with ``add``; it has a length, and can be indexed and sliced."""
+    """Blocks that run one after another. Fill it with ``add``; it has a length, and can be indexed and sliced.
+
+    Example:
+        >>> net = nn.Sequential()
+        >>> net.add(nn.Dense(4, activation="relu"), nn.Dense(2))
+        >>> net.initialize()
+        >>> net(nd.ones((2, 3))).shape
+        (2, 2)
+        >>> net[:1](nd.ones((2, 3))).shape  # the first layer alone
+        (2, 4)
+    """
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
@@ -84,7 +94,16 @@ class Sequential(_Stack, Block):
 
 
 class HybridSequential(_Stack, HybridBlock):
-    """A ``Sequential`` of HybridBlocks, which ``hybridize`` compiles as one program."""
+    """A ``Sequential`` of HybridBlocks, which ``hybridize`` compiles as one program.
+
+    Example:
+        >>> net = nn.HybridSequential()
+        >>> net.add(nn.Dense(4, activation="relu"), nn.Dense(2))
+        >>> net.initialize()
+        >>> net.hybridize()
+        >>> net(nd.ones((2, 3))).shape
+        (2, 2)
+    """
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)

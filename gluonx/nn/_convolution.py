@@ -130,6 +130,12 @@ class Conv2D(_Conv):
         layout: ``"NHWC"`` moves axis 1 of the input, the output and the weight to the end.
         activation: A name that ``Activation`` takes, or None.
         in_channels: The number of input channels, or 0 to take it from the first batch.
+
+    Example:
+        >>> conv = nn.Conv2D(8, kernel_size=3, strides=2, padding=1)
+        >>> conv.initialize()
+        >>> conv(nd.ones((1, 3, 8, 8))).shape
+        (1, 8, 4, 4)
     """
 
     def __init__(

@@ -83,6 +83,14 @@ class BatchNorm(_BatchNorm):
         scale: Whether ``gamma`` is learned. If not, it counts as 1.
         use_global_stats: Use the running averages in training too, and leave them unchanged.
         in_channels: The size of ``axis``, or 0 to take it from the first batch.
+
+    Example:
+        >>> norm = nn.BatchNorm(momentum=0.5)
+        >>> norm.initialize()
+        >>> with autograd.train_mode():
+        ...     y = norm(nd.array([[2], [6]]))
+        >>> print(norm.running_mean.data().asnumpy())  # halfway from 0 to the batch's mean
+        [2.]
     """
 
 

@@ -95,6 +95,15 @@ class Parameter(Watched):
         differentiable: False keeps ``grad_req`` at ``"null"`` for good.
         stype: MXNet's storage type for it. Its arrays are dense.
         grad_stype: With ``"row_sparse"``, its gradient has the rows that were used, and lazy optimizers skip others.
+
+    Example:
+        >>> weight = gluon.Parameter(shape=(2,), init="ones")
+        >>> weight.initialize()
+        >>> with autograd.record():
+        ...     y = 3 * weight.data()
+        >>> y.backward()
+        >>> print(weight.data().asnumpy(), weight.grad().asnumpy())
+        [1. 1.] [3. 3.]
     """
 
     _guarded = ("_compile_epoch",)

@@ -49,6 +49,14 @@ def save_run(
         loader: A DataLoader or a list of them, whose place in the epoch and whose samplers' state are saved too.
         **extras: Your own values, such as ``epoch=3``, which ``load_run`` returns. They may be None, numbers, strings,
             NDArrays and NumPy arrays, in lists, tuples and dicts.
+
+    Example:
+        >>> net = nn.Dense(1, in_units=2)
+        >>> net.initialize()
+        >>> trainer = gluon.Trainer(net.collect_params(), "adam")
+        >>> mx.save_run("train.run", net, trainer, epoch=3)
+        >>> mx.load_run("train.run", net, trainer)
+        {'epoch': 3}
     """
     trainers = _listed(trainer, Trainer)
     # Before the random state, since samplers may draw from that.

@@ -67,6 +67,17 @@ class Trainer(Watched):
         update_on_kvstore: Has no effect. ``allreduce_grads`` and ``update`` are always available.
         shard: ``"states"`` splits the optimizer's state over the devices. ``"parameters"`` splits the weights and their
             gradients too, and ``compile`` then gathers a layer's weights only while it runs. Results do not change.
+
+    Example:
+        >>> net = nn.Dense(1, in_units=2)
+        >>> net.initialize(mx.init.Zero())
+        >>> trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0.5})
+        >>> with autograd.record():
+        ...     losses = gluon.loss.L2Loss()(net(nd.ones((4, 2))), nd.ones(4))
+        >>> losses.backward()
+        >>> trainer.step(batch_size=4)
+        >>> print(net.weight.data().asnumpy())
+        [[0.5 0.5]]
     """
 
     _exposed = ("learning_rate", "optimizer", "_optimizer")
@@ -203,6 +214,16 @@ class Trainer(Watched):
                 joined along axis 0 on the first context.
             micro_batches: Run the batch in this many consecutive parts, and update once from their summed gradients.
             ignore_stale_grad: Whether ``fn`` may leave some of the parameters unused.
+
+        Example:
+            >>> net, loss_fn = nn.Dense(1, in_units=2), gluon.loss.L2Loss()
+            >>> net.initialize(mx.init.Zero())
+            >>> trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0.5})
+            >>> step = trainer.compile(lambda x, y: loss_fn(net(x), y))
+            >>> for _ in range(2):
+            ...     print(step(nd.ones((4, 2)), nd.ones(4)).asnumpy())
+            [0.5 0.5 0.5 0.5]
+            [0.125 0.125 0.125 0.125]
         """
         step = CompiledStep(self, fn, micro_batches, batch_axis, ignore_stale_grad)
         self._span_processes()
