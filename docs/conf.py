@@ -20,11 +20,13 @@ toc_object_entries_show_parents = "hide"
 
 
 def skip_repeats(app, what, name, member, skip, options):
-    """``symbol`` and ``random`` have the operators of ``nd`` again, and ``nn`` has the classes of ``block``."""
+    """Other pages have the operators of ``nd``, the methods of ``NDArray`` and the classes of ``block`` again."""
     page = app.env.docname.removeprefix("reference/gluonx.")
     if page in ("symbol", "random") and hasattr(member, "__signature__"):
         return True
     if getattr(member, "__module__", None) == "numpy":  # NumPy's own manual has these.
+        return True
+    if page == "nd.sparse" and what == "class" and member is getattr(gluonx.nd.NDArray, name, None):
         return True
     return True if page == "nn" and name in gluonx.block.__all__ else None
 
