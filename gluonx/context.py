@@ -93,7 +93,7 @@ class Context(metaclass=_WithDefault):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Under the alias the class goes by MXNet's path, which a process without the alias could not import.
-        return _as_context, (repr(self),)
+        return cpu, (), vars(self)
 
     def __enter__(self) -> Context:
         _entered.set((*_entered.get(), self))

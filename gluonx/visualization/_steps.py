@@ -85,7 +85,7 @@ class _Follower(Watcher):
 
     def _record(self, array: Any) -> None:
         if self.is_recording and array._entry is None and array._type.dtype in FLOATS:
-            array._entry = (Leaf(None, "write"), 0)  # type: ignore[arg-type]  # backward never runs
+            array._entry = (Leaf(array, "write"), 0)  # Backward never runs, so nothing is written.
             self.marked.append(array)
 
     def begin(self, arrays: list[Any]) -> None:
