@@ -13,7 +13,7 @@
 - ``evaluate`` runs a jaxpr in NumPy, or raises ``Inexact`` if compiled code might give other bits.
 """
 
-from ._chain import chain_of
+from ._chain import Chain, chain_of
 from ._checkpoint import checkpoint, is_checkpoint, is_tie, lean
 from ._costs import work_of
 from ._cpu import BASIC_OPTIONS, CPU_OPTIONS, DROPS_BARRIERS, QUICK_OPTIONS, CpuJit, has_called_onednn, has_cpu_rules

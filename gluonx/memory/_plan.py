@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from .._compiler import Segment, Step
-from .._extras import require
+from .._extras import axes_or_new
 from ._blocks import Network
 from ._planner import Planner, Trial
 from ._scopes import blocks_between
 from ._sizes import Budget, aligned, format_size
+from ._timeline import timeline
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,10 +59,31 @@ class Plan:
         return "\n".join([title, lines[0], rule, *lines[1:-1], rule, lines[-1]])
 
     def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the bytes in use over a step, plain and planned, on ``ax`` or new Matplotlib axes, and return the axes.
+
+        The curves are the planner's estimates, in which what forward keeps stays until backward ends. The dashed lines
+        are the compiler's figures for the peaks, ``baseline_bytes`` and ``peak_bytes``.
+        """
+        ax, planner = axes_or_new(ax, figsize=(8, 4)), self._planner
+        for name, trial, colour in (("Plain", planner.trial(0), "#d55e00"), ("Planned", self._chosen, "#0072b2")):
+            progress, sizes = zip(*((x, y / 2**20) for x, y in timeline(planner.chain, trial.schedule)), strict=True)
+            ax.fill(progress, sizes, color=colour, alpha=0.15, linewidth=0)
+            ax.plot(progress, sizes, color=colour, linewidth=1.2, label=f"{name}: planner's estimate")
+            label = f"{name}: compiler's peak, {format_size(trial.peak)}"
+            ax.axhline(trial.peak / 2**20, color=colour, linestyle="--", linewidth=1, label=label)
+        if isinstance(self._budget, int):
+            ax.axhline(self._budget / 2**20, color="grey", linestyle=":", label="Budget")
+        ax.axvline(1, color="grey", linewidth=0.5)
+        ax.set_xticks([0.5, 1.5], ["Forward, operation by operation", "Backward"])
+        ax.tick_params(axis="x", length=0)
+        ax.set(xlim=(0, 2), ylim=(0, None), ylabel="Activations and temporaries (MiB)")
+        ax.set_title(planner.label, parse_math=False)
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.08), ncols=2, frameon=False)
+        return ax
+
+    def plot_front(self, ax: Axes | None = None) -> Axes:
         """Draw the Pareto front of memory and extra FLOPs, on ``ax`` or new Matplotlib axes, and return the axes."""
-        if ax is None:
-            ax = require("matplotlib.pyplot", "plot", "plotting").subplots(layout="constrained")[1]
-        planner = self._planner
+        ax, planner = axes_or_new(ax), self._planner
 
         def points(pairs: Iterable[tuple[float, float]]) -> Iterator[tuple[float, ...]]:
             return zip(*((100 * flops / planner.chain.step_flops, size / 2**20) for flops, size in pairs), strict=True)
@@ -71,7 +93,8 @@ class Plan:
         ax.plot(*points([(self._chosen.candidate.flops, self.peak_bytes)]), "o", label="this plan, compiled")
         if isinstance(self._budget, int):
             ax.axhline(self._budget / 2**20, color="grey", linestyle="--", label="budget")
-        ax.set(xlabel="Extra FLOPs (%)", ylabel="Peak memory (MiB)", ylim=(0, None), title=planner.label)
+        ax.set(xlabel="Extra FLOPs (%)", ylabel="Peak memory (MiB)", ylim=(0, None))
+        ax.set_title(planner.label, parse_math=False)
         ax.legend()
         return ax
 

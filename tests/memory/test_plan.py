@@ -9,6 +9,7 @@ import gluonx as mx
 from gluonx import autograd, nd, nn
 from gluonx._compiler._chain import Chain, Option
 from gluonx._compiler._search import choices_of, search
+from gluonx.memory._timeline import timeline
 from tests.memory.models import chain, ready, step
 
 
@@ -55,9 +56,26 @@ def test_the_table_has_block_names_and_totals(smallest):
     assert lines[-1].endswith(f"{smallest[2].extra_flops:.1%}")
 
 
-def test_the_plot_marks_the_plan(smallest):
+def test_the_plot_shows_both_steps_with_the_compilers_peaks(smallest):
     plan = smallest[2]
-    point = plan.plot(figure.Figure().subplots()).lines[2].get_xydata()
+    plain, plain_peak, planned, planned_peak = (
+        np.array(line.get_ydata()) * 2**20 for line in plan.plot(figure.Figure().subplots()).lines[:4]
+    )
+    assert (plain_peak[0], planned_peak[0]) == (plan.baseline_bytes, plan.peak_bytes)
+    assert plain.max() > planned.max() == pytest.approx(plan._chosen.candidate.estimate)
+
+
+def test_the_timeline_of_every_schedule_peaks_at_its_estimate(smallest):
+    planner = smallest[2]._planner
+    for candidate in planner.pareto_front:
+        progress, sizes = np.array(timeline(planner.chain, [each.segment for each in candidate.steps()])).T
+        assert (np.diff(progress) >= 0).all()
+        assert sizes.max() == pytest.approx(candidate.estimate)
+
+
+def test_the_plot_of_the_front_marks_the_plan(smallest):
+    plan = smallest[2]
+    point = plan.plot_front(figure.Figure().subplots()).lines[2].get_xydata()
     np.testing.assert_allclose(point, [[100 * plan.extra_flops, plan.peak_bytes / 2**20]])
 
 
