@@ -26,8 +26,8 @@ def main() -> None:
         figure = Figure(figsize=(8, 3.8), layout="constrained", facecolor="white")
         axes = plan.plot(figure.subplots())
         axes.set_title(
-            f'ResNet-100 at batch {BATCH_SIZE} with memory_budget="min": '
-            f"{plan.baseline_bytes / plan.peak_bytes:.1f} times less memory for {plan.extra_flops:.0%} more FLOPs",
+            f'ResNet-100 at batch {BATCH_SIZE}, budget "min": '
+            f"{1 - plan.peak_bytes / plan.baseline_bytes:.0%} less memory for {plan.extra_flops:.0%} more FLOPs",
             fontsize=11,
         )
         figure.savefig(PICTURE, metadata={"Date": None, "Creator": None})

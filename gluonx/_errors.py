@@ -13,6 +13,10 @@ class NoValueError(MXNetError):
     """Python code read the value of an array that is being traced."""
 
 
+class NotFiniteError(FloatingPointError):
+    """A NaN or an infinity under ``jax.debug_nans`` or ``debug_infs``. The message names the layer that made it."""
+
+
 class MissingFileError(FileNotFoundError, MXNetError):
     """A file or folder that is not there, for which MXNet raised ``MXNetError``."""
 

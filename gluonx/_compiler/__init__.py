@@ -9,6 +9,7 @@
 - ``chain_of`` and ``search`` find *schedules*, which say for each run of equations whether backward recomputes it.
   ``checkpointed`` applies one.
 - ``overlapped`` runs a differentiated function with the collectives for its weights and gradients in their places.
+- ``layers_of`` reads from an equation's name scopes which layer it came from.
 - ``CpuJit`` rewrites a finished program into forms that XLA runs faster on CPU.
 - ``evaluate`` runs a jaxpr in NumPy, or raises ``Inexact`` if compiled code might give other bits.
 """
@@ -34,6 +35,7 @@ from ._overlap import BUCKET_BYTES, overlapped
 from ._repeats import cuts_at_repeats, steady_first
 from ._rewrite import KEPT, LONG_PROGRAM, carry_over, checkpointed, split_by
 from ._rows import Rows, by_rows
+from ._scopes import INNER_SCOPE, OUTER_SCOPE, layer_scope, layers_in, layers_of
 from ._search import Candidate, Segment, Step, search
 from ._split import Environment, Piece, split
 from ._vjp import Mask, forward_pass, scatter

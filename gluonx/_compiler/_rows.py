@@ -13,6 +13,7 @@ from jax import lax
 from jax.extend import core
 
 from ._jaxprs import Atom, opened, part_of, uses_primitive, variables, with_parts
+from ._scopes import scopes_like
 
 _scatters = uses_primitive("scatter-add")
 _CALLS = ("jit", "remat2", "checkpoint", "closed_call")
@@ -70,7 +71,8 @@ def _evaluate(closed: core.ClosedJaxpr | core.Jaxpr, inputs: list[_Value], shape
             if eqn.params.get("prevent_cse"):  # as JAX does, so that the recomputation waits for its turn
                 given = _past_barrier(given, shapes)
             [body] = (x for x in eqn.params.values() if isinstance(x, core.ClosedJaxpr | core.Jaxpr))
-            results = _evaluate(body, given, shapes)
+            with scopes_like(eqn):
+                results = _evaluate(body, given, shapes)
         elif gives_table and name == "optimization_barrier":
             results = _past_barrier(given, shapes)
         else:

@@ -13,6 +13,7 @@
 - ``check_values`` raises on a bad index or the like, at once or when the program that it is in has run.
 - A ``Pending`` value waits for other contexts' calls, and a ``Task`` computes it when they have come.
 - The thread's modes are read by ``is_recording``, ``active_trace`` and the like, and changed by ``state_of``.
+- A ``Place`` is the call of a block. It names traced code, and the layer that made a NaN while JAX ``is_debugging``.
 - There are two ``Kinds`` of array. gluonx's own code is for ``nd``, and runs ``on_nd`` when it is given ``np``'s.
 - ``for_jax`` hands an array to the user's JAX code, and keeps that code on the tape.
 - Arrays keep to their contexts under the user's ``jax.set_mesh``, because whatever runs a program is ``off_mesh``.
@@ -21,10 +22,11 @@
 """
 
 from ._array import BaseArray, context_of, upload
-from ._backward import count_uses
+from ._backward import count_uses, gradients
 from ._buffer import Buffer, Lazy, OnHost, fails_late
 from ._cache import Cache, bounded_jit, renamed
 from ._call import OperatorKernel, as_number, call, described, expose, fit_numbers, write_out
+from ._debugging import is_debugging
 from ._deferred import Deferred, DeferredInitializationError
 from ._dialects import (
     Kinds,
@@ -43,7 +45,7 @@ from ._dialects import (
     set_np_flags,
     view_as,
 )
-from ._differentiate import GRAD_REQS, backward, copy_to, grad, mark
+from ._differentiate import GRAD_REQS, backward, copy_to, grad, mark, seeds
 from ._dispatch import apply, apply_in_place, apply_one, draw_keys, tracked_on, update_in_place
 from ._faults import check_values, clear_flag, raise_if_flagged
 from ._forks import fork_error, fork_safe_lock, is_cut_off
@@ -70,6 +72,7 @@ from ._ownership import (
     unforced,
 )
 from ._pending import LOCK, Operand, Pending, Task, Value, current, linking, own_tasks, settled
+from ._places import Parent, active_place, blocks_at, descendants, in_scope, layer_at, move_to, paths_in, place_of
 from ._program import ArrayType, Call, Code, Program, trace_call, types_of, watch_call
 from ._programs import ProgramCache
 from ._progress import state_cause, waiting_for

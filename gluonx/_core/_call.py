@@ -321,7 +321,7 @@ def _settle(
         raise first.unknown(op.name)
     if op.shapes is same_shape and not known:
         # The result has the parameter's shape, so whichever operator receives it next can settle both.
-        return Deferred(first.name, first.declared, lambda shape: finish({"*": shape}), first._kind)
+        return Deferred(first.name, first.declared, lambda shape: finish({"*": shape}), first._kind, first.label)
     try:
         shapes = op.shapes(known, kernel.static)
     except (ValueError, LookupError) as error:

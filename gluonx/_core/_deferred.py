@@ -16,7 +16,8 @@ class DeferredInitializationError(MXNetError):
 class Deferred:
     """``shape`` has 0 for each unknown size. ``settle(shape)`` initializes the parameter and gives its array.
 
-    ``kind`` is the array class whose methods it borrows, so that ``weight * 2`` reaches an operator too.
+    ``kind`` is the array class whose methods it borrows, so that ``weight * 2`` reaches an operator too. ``label()`` is
+    how errors refer to it, by default its name in quotes.
     """
 
     def __init__(
@@ -25,8 +26,10 @@ class Deferred:
         shape: tuple[int, ...] | None,
         settle: Callable[[tuple[int, ...]], BaseArray],
         kind: type[BaseArray],
+        label: Callable[[], str] | None = None,
     ) -> None:
         self.name = name
+        self.label = label or (lambda: f"'{name}'")
         self.declared = shape
         self._settle = settle
         self._kind = kind
@@ -41,7 +44,7 @@ class Deferred:
     def unknown(self, use: str) -> DeferredInitializationError:
         """The error for a ``use`` from which the shape cannot be inferred."""
         return DeferredInitializationError(
-            f"Parameter '{self.name}' has unknown sizes in its shape {self.declared}, and {use} cannot tell them. "
+            f"Parameter {self.label()} has unknown sizes in its shape {self.declared}, and {use} cannot tell them. "
             "Give the whole shape when you create it, or set it in the block's infer_shape(self, *inputs)."
         )
 

@@ -11,6 +11,7 @@ import jax
 
 from .._compiler import CpuJit, Mask, by_rows, forward_pass, scatter
 from ._cache import Cache, renamed
+from ._debugging import names_count
 from ._meshes import off_mesh
 from ._pending import Operand
 from ._types import Compiled, Results, ResultTypes, Shaped
@@ -52,6 +53,7 @@ class Kernel:
         self.options = options
         self.calls_back = calls_back
         self.is_quick = is_quick
+        self.has_own_names = names_count()  # if not, it may serve other layers than those that its code names
         self._variants: dict[Hashable, Any] = {}
 
     def with_function(self, function: Callable[..., Results], name: str | None = None) -> Kernel:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar, Unpack
@@ -19,6 +20,7 @@ from .._compiler import (
     cuts_at_repeats,
     has_cpu_rules,
     jax_interpreter,
+    layers_in,
     lean,
     reaching,
     split,
@@ -38,6 +40,7 @@ from ._meshes import off_mesh
 from ._nests import Structure, leaves_of, take_arrays
 from ._ownership import runs_at_once
 from ._pending import Pending, Value
+from ._places import in_scope
 from ._stages import Stages, shared
 from ._state import STATE, state_of
 from ._tape import NeedsWideTypes, put, require_wide_types, transfer
@@ -130,8 +133,11 @@ class Program:
         ``Kernel``.
         """
         layout = (self.given, self.returned, *self.assigned, None, *self.updated, self.draws)
+        # Sibling blocks gain much from sharing. A training step has no siblings, and its compiled text is read.
+        names = tuple(layers_in(self.jaxpr.jaxpr)) if STATE.place is None else None
         self.derived = {}
-        self.kernel = shared(self.kernel.quick(is_quick), self.jaxpr, self._ctx.device_typeid, STATE.recording, layout)
+        details = self._ctx.device_typeid, STATE.recording, layout, names
+        self.kernel = shared(self.kernel.quick(is_quick), self.jaxpr, *details)
         if self._ctx._is_gpu or self.pooled or self.jaxpr.effects:
             return
         inputs = self.jaxpr.jaxpr.invars[: self.given]
@@ -222,7 +228,8 @@ class Program:
             with trace.running(paused_in_trace=paused and outer is not None):
                 inputs = [self.kind._wrap(new_input(jax.core.ShapedArray(*given)), ctx) for given in types]
                 try:
-                    result = function(*inputs)
+                    with in_scope() if outer is None else contextlib.nullcontext():  # `outer` has that scope
+                        result = function(*inputs)
                     outputs, self.structure = take_arrays(self.kind, result)
                 finally:
                     outcome = trace.outcome()

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from .._compiler import QUICK_OPTIONS
 from ..context import Context, current_context
 from ._cache import Cache
+from ._debugging import names_count
 from ._forks import fork_safe_lock
 from ._nests import Structure
 from ._program import ArrayType, Program, trace_call
@@ -78,12 +79,9 @@ class ProgramCache:
 
         ``entry`` tells apart the functions that share the cache. See ``Trace`` for ``pooling`` and ``settings``.
         """
+        modes = STATE.training, STATE.recording, STATE.policy, STATE.dialect, names_count()
         # A plain tuple in the form of ``_Key``, which is slower to build.
-        key: tuple[Any, ...] = (
-            structure,
-            tuple(types),
-            (entry, STATE.training, STATE.recording, ctx.device_typeid, pooling, STATE.policy, STATE.dialect),
-        )
+        key: tuple[Any, ...] = (structure, tuple(types), (entry, ctx.device_typeid, pooling, modes))
         with self.lock:
             variants = self._variants(key, ctx)
             changes = []
@@ -101,7 +99,7 @@ class ProgramCache:
             given: TraceSettings = {"pooling": pooling, **settings()}
             program = trace_call(self._name, forward, structure, types, ctx, **given)
             # Planning compiles several schedules, which is not worth doing twice.
-            is_quick = bool(QUICK_OPTIONS) and self._traces > _USUAL_TRACES and "scopes" not in given
+            is_quick = bool(QUICK_OPTIONS) and self._traces > _USUAL_TRACES and "is_planned" not in given
             if variants:  # the same shapes, so probably the same code
                 is_quick = variants[0].program.kernel.is_quick
             program.share_code(changing, is_quick and not ctx._is_gpu)

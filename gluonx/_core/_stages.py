@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from jax.extend import core
 
-from .._compiler import Environment, Mask, Piece, fingerprint
+from .._compiler import Environment, Mask, Piece, fingerprint, layers_in
 from .._dtypes import FLOATS
+from ._debugging import names_count
 from ._kernel import Kernel
 from ._tape import Tracked, execute_tracked, move, untracked, without_leaf
 
@@ -22,10 +23,13 @@ _KERNELS: weakref.WeakValueDictionary[Hashable, Kernel] = weakref.WeakValueDicti
 
 
 def shared(kernel: Kernel, jaxpr: core.ClosedJaxpr, *details: Hashable) -> Kernel:
-    """``kernel``, which ``jaxpr`` and ``details`` determine, or a living one that is the same."""
-    return _KERNELS.setdefault(
-        (fingerprint(jaxpr), kernel.name, kernel.wide, kernel.options is None, kernel.is_quick, *details), kernel
-    )
+    """``kernel``, which ``jaxpr`` and ``details`` determine, or a living one that is the same.
+
+    That has the names of the layers that it was first made for, which may be others unless ``names_count``.
+    """
+    names = tuple(layers_in(jaxpr.jaxpr)) if names_count() else None
+    settings = kernel.name, kernel.wide, kernel.options is None, kernel.is_quick
+    return _KERNELS.setdefault((fingerprint(jaxpr), names, *settings, *details), kernel)
 
 
 class Stages(NamedTuple):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict, Unpack
 
 if TYPE_CHECKING:
     from ._mixed import Policy
+    from ._places import Place
     from ._symbolic import Exporter
     from ._trace import Trace
 
@@ -20,6 +21,9 @@ class _State(threading.local):
     recording: bool = False
     training: bool = False
     trace: Trace | None = None
+    place: Place | None = None
+    # Whether operators are compiled at their first call, so that timing them gives their speed in constant use.
+    is_hot: bool = False
     # JAX differentiates a trace as a whole, so `autograd.pause` inside one has to stop gradients itself.
     paused_in_trace: bool = False
     # Whether the tape is installed as JAX's interpreter, to record the user's own JAX code.
@@ -40,6 +44,8 @@ class Changes(TypedDict, total=False):
     recording: bool
     training: bool
     trace: Trace | None
+    place: Place | None
+    is_hot: bool
     paused_in_trace: bool
     export: Exporter | None
     dialect: Dialect | None

@@ -10,13 +10,15 @@ import jax
 import numpy as np
 from jax.sharding import get_abstract_mesh
 
+from .._compiler import forward_pass
 from .._dtypes import FLOATS, WIDE
 from .._errors import OperatorError
 from ._forks import adoptable, is_cut_off
 from ._kernel import Backward, Kernel, SharedKernel, simple_kernel
 from ._meshes import AutoAxes, without_mesh
+from ._nans import explained
 from ._pending import Operand, Pending, Task, Value, current, linking, settled
-from ._state import STATE
+from ._state import STATE, state_of
 from ._timing import TIMERS
 from ._types import Results, Shaped
 
@@ -105,13 +107,14 @@ class Node:
 class KernelNode(Node):
     """A kernel's call."""
 
-    __slots__ = ("kernel", "wide", "pullback", "residuals")
+    __slots__ = ("kernel", "place", "wide", "pullback", "residuals")
     pullback: Backward
     residuals: Sequence[Operand]
 
     def __init__(self, kernel: Kernel, parents: Sequence[Entry | None]) -> None:
         super().__init__(parents, 0)
         self.kernel = kernel
+        self.place = STATE.place
 
     def forward(self, operands: Sequence[Operand], wide: bool) -> Results:
         """Run the kernel and keep what backward needs."""
@@ -126,14 +129,19 @@ class KernelNode(Node):
     def backward(self, heads: Sequence[Value | None]) -> Sequence[Value | None]:
         if TIMERS:
             is_operator = isinstance(self.kernel, SharedKernel)
-            return TIMERS[0](f"_backward_{self.kernel.name}", is_operator, lambda: self._pull_back(heads))
+            with state_of(place=self.place):
+                return TIMERS[0](f"_backward_{self.kernel.name}", is_operator, lambda: self._pull_back(heads))
         return self._pull_back(heads)
 
     def _pull_back(self, heads: Sequence[Value | None]) -> Sequence[Value | None]:
-        if self.wide:
-            with jax.enable_x64(True):
-                return self.pullback(self.residuals, heads)
-        return self.pullback(self.residuals, heads)
+        try:
+            if self.wide:
+                with jax.enable_x64(True):
+                    return self.pullback(self.residuals, heads)
+            return self.pullback(self.residuals, heads)
+        except FloatingPointError as error:
+            with jax.enable_x64(self.wide or jax.enable_x64.value):
+                raise explained(error, self.kernel, self.place, self.pullback, (self.residuals, heads), True) from None
 
     def replay(self, known: Replayed) -> Sequence[Operand]:
         return execute(self.kernel, self.operands(known))[0]
@@ -144,9 +152,9 @@ class KernelNode(Node):
         given = [head for head in heads if head is not None]
         operands = [*self.operands(known), *(value for value, _ in given)]
         kernel = self.kernel.derivative(operands, self._tracked(), tuple(head is not None for head in heads))
-        return execute_tracked(
-            kernel, list(zip(operands, [*self.parents, *(entry for _, entry in given)], strict=True))
-        )
+        entries = [*self.parents, *(entry for _, entry in given)]
+        with state_of(place=self.place):
+            return execute_tracked(kernel, list(zip(operands, entries, strict=True)))
 
     def free(self) -> None:
         super().free()
@@ -230,10 +238,11 @@ class _Queued(Task):
 
     def __init__(self, action: Callable[[list[jax.Array]], Sequence[Value]], operands: Sequence[Operand]) -> None:
         super().__init__()
-        self.action, self.operands = action, operands
+        self.action, self.operands, self.place = action, operands, STATE.place
 
     def run(self) -> Sequence[Value]:
-        return self.action([settled(operand) for operand in self.operands])  # type: ignore[arg-type]  # numbers pass
+        with state_of(place=self.place):
+            return self.action(list(map(settled, self.operands)))  # type: ignore[arg-type]  # numbers pass
 
 
 def queue(
@@ -331,11 +340,22 @@ def _run_now(kernel: Kernel, operands: Sequence[Operand], node: KernelNode | Non
 
 
 def _run_as_typed(kernel: Kernel, operands: Sequence[Operand], node: KernelNode | None, wide: bool) -> Results:
-    if not wide:
-        return kernel.run(operands) if node is None else node.forward(operands, wide)
-    require_wide_types(kernel.name, operands)
-    with jax.enable_x64(True):
-        return kernel.run(operands) if node is None else node.forward(operands, wide)
+    try:
+        if not wide:
+            return kernel.run(operands) if node is None else node.forward(operands, wide)
+        require_wide_types(kernel.name, operands)
+        with jax.enable_x64(True):
+            return kernel.run(operands) if node is None else node.forward(operands, wide)
+    except FloatingPointError as error:
+
+        def again(*values: jax.Array) -> object:
+            if node is None:
+                return kernel.function(*values)
+            found = forward_pass(kernel.function, values, node._tracked())
+            return found.outputs, found.updates, found.saved
+
+        with jax.enable_x64(wide or jax.enable_x64.value):
+            raise explained(error, kernel, STATE.place, again, operands, False) from None
 
 
 def execute_tracked(

@@ -7,9 +7,8 @@ closure) turns into an input, and whatever it changes into an output, without be
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from types import MappingProxyType
 from typing import NamedTuple, Protocol, TypedDict, Unpack
 
 import jax
@@ -56,7 +55,7 @@ class TraceSettings(TypedDict, total=False):
     shapes_only: bool
     axis_name: Hashable
     pooling: bool | None
-    scopes: Mapping[int, str]
+    is_planned: bool
     owners: dict[int, Owner]
     faults: None
     outside: Collection[object]
@@ -78,8 +77,8 @@ class Trace:
     axis_name: Hashable = None
     # Whether SyncBatchNorm pools over that axis. With None, it does if its parameters have several contexts.
     pooling: bool | None = None
-    # JAX name scopes for blocks to run in, by their ids.
-    scopes: Mapping[int, str] = MappingProxyType({})
+    # Whether it is for the memory planner.
+    is_planned = False
     # The functions that its code reaches but that run around it: see `Survey`.
     outside: Collection[object] = ()
     # Whether it has met a checkpoint that the compiler must keep.

@@ -13,7 +13,9 @@ from jax.extend import core
 
 from .._compiler import Inexact, evaluate, jax_evaluator, jax_interpreter, largest_array
 from ._cache import renamed
+from ._debugging import is_debugging
 from ._forks import is_cut_off
+from ._state import STATE
 from ._types import Compiled, Shaped
 
 T = TypeVar("T")
@@ -75,7 +77,13 @@ class Warming(Generic[T]):
         if jax_interpreter() is not jax_evaluator() or any(isinstance(each, jax.core.Tracer) for each in operands):
             return None
         device = _cpu_of(operands)
-        if device is not None and self._heat < HOT_CALLS and not is_cut_off() and not _is_debugging():
+        if (
+            device is not None
+            and self._heat < HOT_CALLS
+            and not is_cut_off()
+            and not is_debugging()
+            and not STATE.is_hot
+        ):
             key = (structure, jax.enable_x64.value, *map(jax.typeof, operands))
             traced = self._traced.get(key) or self._traced.setdefault(key, _trace(self._function, arguments))
             if traced.size < HOT_ELEMENTS or self.stand_in:
@@ -105,10 +113,6 @@ def _trace(function: Callable[..., object], arguments: Sequence[object]) -> _Tra
         if all(isinstance(each.dtype, np.dtype) for each in (*jaxpr.in_avals, *types)):  # unlike JAX's random keys
             return _Traced(jaxpr, types, structure, largest_array(jaxpr.jaxpr))
     return _Traced(jaxpr, types, structure, math.inf)
-
-
-def _is_debugging() -> bool:
-    return any(getattr(jax.config, name) for name in ("jax_debug_nans", "jax_debug_infs"))
 
 
 def _cpu_of(operands: Sequence[object]) -> jax.Device | None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _processes
-from .._core import BaseArray, Call, Program, Tracked, off_mesh, transfer
+from .._core import BaseArray, Call, Program, Tracked, is_debugging, off_mesh, transfer
 from ..base import MXNetError
 from ..context import Context
 from ._lockstep import CutProgram, run_in_lockstep
@@ -39,6 +39,7 @@ def _resolve(members: list[Member], group: list[Context], everywhere: bool) -> S
         and have_own_devices(group)
         and all(program.kernel is first.kernel for program in programs)
         and all(each.ndim and each.size for each in types)
+        and not (is_debugging() and _can_cut(first))  # a NaN can be traced to its layer only outside `shard_map`
     )
     if _processes.count() > 1:
         tracked = [[entry is not None for _, entry in given] for given in operands]
@@ -57,6 +58,14 @@ def _resolve(members: list[Member], group: list[Context], everywhere: bool) -> S
 
 def _moved(values: Sequence[Tracked], source: Context, target: Context) -> list[Tracked]:
     return [transfer(value, entry, source._device, target._device) for value, entry in values]
+
+
+def _can_cut(program: Program) -> bool:
+    try:
+        _cut(program)
+    except MXNetError:
+        return False
+    return True
 
 
 def _cut(program: Program) -> CutProgram:

@@ -26,13 +26,14 @@ from ._naming import NameScope as NameScope
 from ._op_hooks import SYNC as SYNC
 from ._op_hooks import Compute as Compute
 from ._op_hooks import watching_nodes as watching_nodes
+from ._profile import Profile as Profile
 from ._saving import deduplicated as deduplicated
 from ._saving import to_save as to_save
 from ._stablehlo import export_stablehlo
 from ._summary import Summary as Summary
 from ._summary import SummaryRow as SummaryRow
-from ._summary import printable as printable
 from ._symbol_block import SymbolBlock
+from ._table import printable as printable
 
 __all__ = ["Block", "HybridBlock", "SymbolBlock", "export_stablehlo", "functional"]
 

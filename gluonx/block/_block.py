@@ -23,7 +23,10 @@ from .._core import (
     dialect_for,
     fork_safe_lock,
     in_dialect,
+    in_scope,
     is_sharded,
+    move_to,
+    place_of,
 )
 from .._defaults import takes_device
 from .._dtypes import SUPPORTED
@@ -48,6 +51,7 @@ from ._export import is_symbolic
 from ._hooks import HookHandle
 from ._located import locate
 from ._naming import NameScope, place
+from ._profile import Profile, profile
 from ._summary import Summary, summarize
 
 _NO_SCOPE = contextlib.nullcontext()
@@ -292,6 +296,12 @@ class Block(Watched):
                     seen |= {id(inner) for _, inner in tree}
         return list({id(inner): (path, inner) for path, inner in reversed(found)}.values())[::-1]
 
+    def _network(self) -> Block | None:
+        """The highest block that has collected its first parameter, as ``initialize`` and a Trainer's list do."""
+        blocks = itertools.chain([self], (inner for _, inner in descendants(self)))
+        first = next((parameter for block in blocks for parameter in block._reg_params.values()), None)
+        return None if first is None else first._collecting_block()
+
     def _all_params(self) -> dict[str, Parameter]:
         """Every parameter by path, also those that are no attribute or that ``collect_params`` passes over."""
         return _saving.by_path(self)
@@ -362,6 +372,15 @@ class Block(Watched):
         It traces a prediction and computes nothing, unless the forward reads values; FLOPs are then left out.
         """
         return summarize(self, inputs)
+
+    def profile(self, *inputs: Any, repeats: int = 3) -> Profile:
+        """Show each block's time and memory in a training step on these inputs. The result can also ``plot()`` them.
+
+        ``inputs`` are the arguments of a call, such as a batch of shape ``(batch, ...)``. Each operator is compiled and
+        timed alone, so a hybridized step is faster than the total. The figures are from the fastest of ``repeats``
+        steps. Parameters, gradients, running statistics and random numbers stay as they were.
+        """
+        return profile(self, inputs, repeats)
 
     def save_parameters(self, filename: Any, deduplicate: bool = False) -> None:
         """Write the parameters under their attribute paths, in MXNet's format unless the name ends in .safetensors.
@@ -452,9 +471,10 @@ class Block(Watched):
         watcher = watcher if watcher and id(self) in watcher.paths else None
         if watcher:
             watcher.before(self, args)
+        here = place_of(self)
         try:
-            scope = trace and trace.scopes.get(id(self))
-            with jax.named_scope(scope) if scope else _NO_SCOPE:
+            move_to(here)
+            with in_scope() if trace else _NO_SCOPE:
                 if is_symbolic(args, kwargs):
                     output = self.forward(*args, **kwargs)
                 elif watcher:
@@ -466,6 +486,8 @@ class Block(Watched):
         except Exception as error:
             locate(error, self)
             raise
+        finally:
+            move_to(here[1])
         if type(output) is not NDArray:
             output = _as_arrays(output, args)
             output = as_active_kind(output) if Kinds.in_use and not is_symbolic(args, kwargs) else output

@@ -25,6 +25,7 @@ from .._core import (
     Trace,
     TraceSettings,
     active_dialect,
+    active_place,
     active_policy,
     active_trace,
     context_of,
@@ -32,6 +33,7 @@ from .._core import (
     is_training,
     methods_of,
     off_mesh,
+    paths_in,
     state_of,
     take_arrays,
     types_of,
@@ -42,7 +44,7 @@ from .._errors import UsageError
 from .._parallel import RendezvousQueue, run_program
 from ..base import MXNetError
 from ..context import Context, current_context
-from ..memory import MARKS, Plan, descendants, follow_marks, parse_budget, plan_program, scopes_of, tracked_operands
+from ..memory import MARKS, Plan, descendants, follow_marks, parse_budget, plan_program, tracked_operands
 from ..nd import NDArray
 from ._export import Example
 from ._op_hooks import run_watched, watching_nodes
@@ -100,7 +102,7 @@ def budget_setting(block: Block, budget: int | str | Plan) -> SimpleNamespace:
     """The setting for ``block.hybridize(memory_budget=budget)``. A Plan also brings its ``until``."""
     if not isinstance(budget, Plan):
         return SimpleNamespace(budget=parse_budget(budget), until=None)
-    if budget._until is not None and budget._until is not block and id(budget._until) not in scopes_of(block):
+    if budget._until is not None and budget._until is not block and id(budget._until) not in paths_in(block):
         raise UsageError(f"This plan was made for another network than '{block.name}'. Pass a size instead.")
     return SimpleNamespace(budget=budget._budget, until=budget._until)
 
@@ -263,10 +265,10 @@ class CallPlan:
         arrays, structure = take_arrays(NDArray, (args, kwargs))
         ctx = next(iter(block.collect_params().list_ctx()), context_of(arrays) or current_context())
         modes: Any = {"training": is_training(), "policy": active_policy(), "dialect": active_dialect()}
-        wide = jax.enable_x64.value
+        wide, place = jax.enable_x64.value, active_place()
 
         def choose() -> tuple[Program, Program, list[Segment]]:
-            with untraced(), state_of(recording=True, **modes), jax.enable_x64(wide):
+            with untraced(), state_of(recording=True, place=place, **modes), jax.enable_x64(wide):
                 return self._choose(block, self._whole_call(block, setting), arrays, structure, ctx, trace.pooling)
 
         if jax.sharding.get_abstract_mesh().empty:
@@ -299,7 +301,7 @@ class CallPlan:
         entry, forward, around, setting = planned
 
         def settings() -> TraceSettings:
-            return {"scopes": scopes_of(block), "outside": methods_of(block, *around)}
+            return {"is_planned": True, "outside": methods_of(block, *around)}
 
         with _budgeted():
             plain = self.programs.find(entry, forward, structure, types_of(arrays), ctx, pooling, settings)
@@ -314,7 +316,7 @@ class CallPlan:
 
         with self.programs.lock:  # other contexts' threads wait for the plan, rather than make it again
             if tracked not in plain.derived:
-                until = None if setting.until is None else scopes_of(block).get(id(setting.until))
+                until = None if setting.until is None else paths_in(block).get(id(setting.until))
                 code, schedule = plain.kernel.variant((Plan, tracked, setting.budget, until), plan)
                 plain.derived[tracked] = None if code is None else plain.running(code), schedule
         chosen, schedule = plain.derived[tracked]

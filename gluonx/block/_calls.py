@@ -197,11 +197,16 @@ def _arrays_in(nest: Any) -> list[Any]:
 
 
 def predict(
-    net: Block, inputs: Sequence[Any], runners: Sequence[Callable[[], Watcher]] = (Watcher,), initializes: bool = False
+    net: Block,
+    inputs: Sequence[Any],
+    runners: Sequence[Callable[[], Watcher]] = (Watcher,),
+    initializes: bool = False,
+    traces: bool = True,
 ) -> Prediction:
     """Trace ``net`` on arrays or ``jax.ShapeDtypeStruct``s or, if it reads values, run it under one of ``runners``.
 
     With ``initializes``, the parameters that were waiting for a first forward pass get their values afterwards.
+    Without ``traces``, it always runs.
     """
     parameters = list(net.collect_params().values())
     ctx = context_of(_arrays_in(inputs)) or next((p._ctx_list[0] for p in parameters if p._data), current_context())
@@ -242,7 +247,7 @@ def predict(
                 parameter._finish_deferred_init()
         return Prediction(watcher.calls, program, shapes)
 
-    for is_traced, make in [(True, Watcher), *((False, each) for each in runners[:-1])]:
+    for is_traced, make in [*[(True, Watcher)] * traces, *((False, each) for each in runners[:-1])]:
         with contextlib.suppress(*_READS_VALUES):  # any other cause comes again
             return attempt(make(), is_traced)
     return attempt(runners[-1](), False)

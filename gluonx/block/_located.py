@@ -9,7 +9,7 @@ from typing import Any
 import jax
 
 from .._core import NO_VALUE, active_trace
-from .._errors import OperatorError
+from .._errors import NotFiniteError, OperatorError
 from ..base import MXNetError
 from ..memory import descendants
 
@@ -68,6 +68,9 @@ def _message_to_extend(error: Exception) -> str | None:
 
 def locate(error: Exception, block: Any) -> None:
     """Note that ``error`` is leaving a call of ``block``. The outermost call has the last word on the path."""
+    if isinstance(error, NotFiniteError):  # it names a layer that may be deep inside this block's program
+        _shorten(error)
+        return
     place = vars(error).get("_place")
     if place is None:
         place = vars(error)["_place"] = _Place(error, block)
@@ -80,12 +83,13 @@ def locate(error: Exception, block: Any) -> None:
         vars(error)["__notes__"] = [*notes, place.note]
         return
     error.args = (f"In {place.where}: {place.message}",)
-    if jax.config.jax_traceback_filtering != "off":  # type: ignore[attr-defined]
-        _shorten(error)
+    _shorten(error)
 
 
 def _shorten(error: Exception) -> None:
     """Leave the frames that only pass calls on out of the traceback."""
+    if jax.config.jax_traceback_filtering == "off":  # type: ignore[attr-defined]
+        return
     kept = None
     for entry in reversed(_entries(error)):
         if not _module(entry).startswith(_PLUMBING):

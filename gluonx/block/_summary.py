@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import html
 import math
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,17 +13,16 @@ from .._compiler import work_of
 from .._core import ArrayType, Program, state_of
 from ..context import cpu
 from ..formats import VARIABLE, Node, nodes_of, variables_of
-from ..memory import aligned, format_size
+from ..memory import format_size
 from ..nd import NDArray
 from ..parameter import Parameter
 from ..symbol import infer_types, run_node
 from ._calls import Call, Prediction, calls_of, predict
+from ._table import Table, printable
 
 if TYPE_CHECKING:
     from ._block import Block
 
-_HEADER = ("Block", "Type", "Output shape", "Parameters", "FLOPs", "Activations")
-_SIDES = "<<<>>>"
 _MOST_SHAPES = 4
 
 
@@ -47,54 +44,19 @@ class SummaryRow(NamedTuple):
         return *names, ", ".join(shapes), f"{self.parameters:,}", flops, format_size(self.activations)
 
 
-def printable(name: str) -> str:
-    """``name`` with escapes for line breaks and other control characters."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name)
-
-
 def _bytes(types: Iterable[ArrayType]) -> int:
     return sum(math.prod(shape) * dtype.itemsize for shape, dtype in types)
 
 
-class Summary:
+class Summary(Table[SummaryRow]):
     """One row for each call of a block. ``str`` gives it as text, and a notebook shows it as HTML.
 
     Activations are the bytes of a block's outputs. A container's parameters, FLOPs and activations include its
     children's, with whatever they share counted once.
     """
 
-    def __init__(self, rows: Sequence[SummaryRow], totals: Sequence[str]) -> None:
-        self._rows, self._totals = rows, totals
-        self._shown_in: Any = None
-
-    def __str__(self) -> str:
-        header, *lines = aligned([_HEADER, *(row.cells() for row in self._rows)], _SIDES)
-        return "\n".join([header, "-" * len(header), *lines, "-" * len(header), *self._totals])
-
-    def __repr__(self) -> str:
-        return f"<Summary of {printable(self._rows[0].path)}>"
-
-    def _ipython_display_(self) -> None:
-        if self._shown_in != _running_cell():  # as a cell's last expression it would appear twice
-            sys.modules["IPython.display"].display({"text/html": self._repr_html_(), "text/plain": str(self)}, raw=True)
-        self._shown_in = None
-
-    def _repr_html_(self) -> str:
-        def line(cells: Sequence[str], tag: str, depth: int = 0) -> str:
-            styles = [f"text-align:{'left' if side == '<' else 'right'};white-space:nowrap" for side in _SIDES]
-            styles[0] += f";padding-left:{depth + 0.5}em"
-            pairs = zip(styles, map(html.escape, cells), strict=True)
-            return "<tr>" + "".join(f'<{tag} style="{style}">{cell}</{tag}>' for style, cell in pairs) + "</tr>"
-
-        body = "".join(line(row.cells(), "td", row.depth) for row in self._rows)
-        totals = "<br>".join(map(html.escape, self._totals))
-        return f"<table><thead>{line(_HEADER, 'th')}</thead><tbody>{body}</tbody></table><p>{totals}</p>"
-
-
-def _running_cell() -> int | None:
-    """The number of the notebook's cell that is running, or None outside a notebook."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return shell.execution_count if hasattr(shell, "kernel") else None  # type: ignore[union-attr]
+    _header = ("Block", "Type", "Output shape", "Parameters", "FLOPs", "Activations")
+    _sides = "<<<>>>"
 
 
 def _add_flops(eqns: Sequence[Any], flops: list[float], times: int = 1) -> None:
@@ -179,9 +141,5 @@ def summarize(net: Block, inputs: tuple[Any, ...]) -> Summary:
     if unknown := [printable(parameter.name) for parameter, shape in prediction.shapes.items() if shape is None]:
         totals.append(f"Not counted, as they were not used and have no shape yet: {', '.join(unknown)}")
     summary = Summary(rows, totals)
-    if (cell := _running_cell()) is None:
-        print(summary)
-    else:
-        summary._ipython_display_()
-        summary._shown_in = cell
+    summary._show()
     return summary

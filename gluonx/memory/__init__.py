@@ -1,5 +1,6 @@
 """Fitting training into a memory budget by recomputing part of the forward pass during backward."""
 
+from .._core import descendants as descendants
 from .._public_paths import publish as _publish
 from ._api import plan
 from ._api import plan_program as plan_program
@@ -11,9 +12,7 @@ from ._marks import kept as kept
 from ._plan import Plan
 from ._planner import BudgetError
 from ._planner import Trial as Trial
-from ._scopes import descendants as descendants
 from ._scopes import marked_scopes as marked_scopes
-from ._scopes import scopes_of as scopes_of
 from ._sizes import aligned as aligned
 from ._sizes import format_size as format_size
 from ._sizes import parse_budget as parse_budget

@@ -14,8 +14,11 @@ from .._core import (
     Program,
     active_kind,
     context_of,
+    layer_at,
     live,
     map_leaves,
+    paths_in,
+    place_of,
     state_of,
     take_arrays,
     trace_call,
@@ -29,7 +32,7 @@ from ..nd import NDArray
 from ._blocks import Network
 from ._plan import Plan
 from ._planner import Planner
-from ._scopes import paths_of, scopes_of
+from ._scopes import paths_of
 from ._sizes import Budget, parse_budget
 
 
@@ -53,23 +56,24 @@ def plan(net: Network, *inputs: object, budget: float | str | None = "min", unti
     if inputs and isinstance(last := inputs[-1], str) and budget == "min":
         inputs, budget = inputs[:-1], last
     parsed = None if budget is None else parse_budget(budget)
-    if until is not None and until is not net and id(until) not in scopes_of(net):
+    if until is not None and until is not net and id(until) not in paths_in(net):
         raise UsageError(f"until must be one of the blocks inside '{net.name}', and {until!r} is not.")
     given = take_arrays(NDArray, inputs)[0]
     ctx = context_of(given) or next(iter(net.collect_params().list_ctx()), current_context())
     inputs = map_leaves(lambda x: _stand_in(x, ctx), inputs)
     arrays, structure = take_arrays(NDArray, (inputs, {}))
-    with state_of(recording=True, training=True):
+    place = place_of(net)
+    with state_of(recording=True, training=True, place=place):
         program = trace_call(
             type(net).__name__,
             functools.partial(net._plan_calls().unplanned, net),
             structure,
             types_of(arrays),
             ctx,
-            scopes=scopes_of(net),
         )
     net._has_run = True
-    return plan_program(net, program, tracked_operands(program, arrays, ctx), ctx, parsed, until)
+    with state_of(place=place):
+        return plan_program(net, program, tracked_operands(program, arrays, ctx), ctx, parsed, until)
 
 
 def _stand_in(leaf: object, ctx: Context) -> object:
@@ -92,11 +96,11 @@ def tracked_operands(program: Program, arrays: Sequence[BaseArray], ctx: Context
 def plan_program(
     net: Network, program: Program, tracked: Mask, ctx: Context, budget: Budget | None, until: Network | None
 ) -> Plan:
-    """The plan for a forward pass of ``net`` that was traced with ``scopes_of(net)``."""
+    """The plan for a traced forward pass of ``net``, which must be the running block."""
     eqns = program.jaxpr.jaxpr.eqns
     limit = len(eqns)
     if until is not None and until is not net:
-        path = scopes_of(net)[id(until)].partition(":")[2]
+        path = layer_at(place_of(until))
         limit = max((position + 1 for position, eqn in enumerate(eqns) if path in paths_of(eqn)), default=0)
         if not limit:
             raise UsageError(f"until is '{path}', which computes nothing in this forward pass. Name a block that does.")

@@ -3,18 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from ..parameter import ParameterDict
-
-Child_co = TypeVar("Child_co", covariant=True)
-
-
-class Parent(Protocol[Child_co]):
-    """A block as a node of the model tree."""
-
-    @property
-    def _children(self) -> Mapping[str, Child_co]: ...
 
 
 class _CallPlan(Protocol):

@@ -5,28 +5,11 @@ While it is traced, each block runs in a ``jax.named_scope`` that holds its attr
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
 
 from jax.extend import core
 
-from ._blocks import Network, Parent
-
-B = TypeVar("B", bound=Parent[Any])
-
-_MARK = "block:"
-
-
-def descendants(net: Parent[B], path: str = "") -> Iterator[tuple[str, B]]:
-    """The blocks inside ``net`` with their attribute paths, each before its children."""
-    for key, child in net._children.items():
-        yield path + key, child
-        yield from descendants(child, f"{path}{key}.")
-
-
-def scopes_of(net: Network) -> dict[int, str]:
-    """The scope name of each descendant of ``net``, by its ``id``. A block with several paths gets the first."""
-    return {id(block): _MARK + path.replace("/", "_") for path, block in reversed(list(descendants(net)))}
+from .._compiler import INNER_SCOPE
 
 
 def marked_scopes(eqn: core.JaxprEqn, mark: str) -> list[str]:
@@ -37,7 +20,7 @@ def marked_scopes(eqn: core.JaxprEqn, mark: str) -> list[str]:
 
 def paths_of(eqn: core.JaxprEqn) -> list[str]:
     """The paths of the blocks that were running when an equation was traced, outermost first."""
-    return marked_scopes(eqn, _MARK)
+    return marked_scopes(eqn, INNER_SCOPE)
 
 
 def blocks_between(eqns: Sequence[core.JaxprEqn], start: int, stop: int) -> str:

@@ -21,9 +21,11 @@ from .._core import (
     Watched,
     active_dialect,
     active_export,
+    active_place,
     active_trace,
     as_active_kind,
     as_kind,
+    blocks_at,
     fork_safe_lock,
     is_np_array,
     is_np_shape,
@@ -157,6 +159,21 @@ class Parameter(Watched):
     def __repr__(self) -> str:
         return f"Parameter {self.name} (shape={self.shape}, dtype={self.dtype})"
 
+    def _collecting_block(self) -> Any:
+        """The highest living block whose ``collect_params`` has had it, or None."""
+        return self._collector[0] and self._collector[0]()
+
+    def _label(self) -> str:
+        """Its name for a message, and its path in the highest block that is running or has collected it."""
+        paths = []
+        for block in (self._collecting_block(), *blocks_at(active_place())[:1]):
+            # The first table is far quicker to make, but has only attributes.
+            for table in () if block is None else (block._collect_params_with_prefix, block._all_params):
+                if path := next((key for key, each in table().items() if each is self), None):
+                    paths.append(path)
+                    break
+        return f"'{self.name}'" + (f" ({max(paths, key=len)})" if paths else "")
+
     @property
     def grad_req(self) -> str:
         """``"write"``, ``"add"`` or ``"null"``. Changing it zeroes the gradient."""
@@ -165,7 +182,7 @@ class Parameter(Watched):
     @grad_req.setter
     def grad_req(self, req: str) -> None:
         if req not in GRAD_REQS:
-            raise UsageError(f"Parameter '{self.name}': grad_req must be 'write', 'add' or 'null', not {req!r}.")
+            raise UsageError(f"Parameter {self._label()}: grad_req must be 'write', 'add' or 'null', not {req!r}.")
         req = req if self._differentiable else "null"
         if req != self._grad_req:
             self._grad_req = req
@@ -197,7 +214,7 @@ class Parameter(Watched):
         with self._lock:
             merged = merge_shapes(self._shape, shape)
             if merged is None:
-                raise UsageError(f"Parameter '{self.name}' has shape {self._shape}, which does not fit {shape}.")
+                raise UsageError(f"Parameter {self._label()} has shape {self._shape}, which does not fit {shape}.")
             self._shape = merged
 
     @property
@@ -240,7 +257,7 @@ class Parameter(Watched):
         initializer.create(init)  # a misspelt name fails here rather than in the first forward pass
         if not self._shape_is_known() and not self._allow_deferred_init:
             raise ValueError(
-                f"Cannot initialize Parameter '{self.name}': its shape {self._shape} has unknown sizes. "
+                f"Cannot initialize Parameter {self._label()}: its shape {self._shape} has unknown sizes. "
                 "Give them, or create it with allow_deferred_init=True."
             )
         self._deferred_init = (init, contexts, default_init, None)
@@ -306,7 +323,7 @@ class Parameter(Watched):
         if self._data is None:
             return
         if not _processes.agree((self._shape, as_dtype(self._dtype))):
-            raise UsageError(f"Parameter '{self.name}' differs in shape or dtype between the processes.")
+            raise UsageError(f"Parameter {self._label()} differs in shape or dtype between the processes.")
         with untraced():
             self.set_data(_processes.from_first(self._reduce().asnumpy()))
 
@@ -327,13 +344,13 @@ class Parameter(Watched):
     def _not_ready(self) -> RuntimeError:
         if self._deferred_init:
             return DeferredInitializationError(
-                f"Parameter '{self.name}' has no values yet, because its shape {self._shape} waits for the first "
+                f"Parameter {self._label()} has no values yet, because its shape {self._shape} waits for the first "
                 "forward pass. Run a batch through the network first, or give the layer in_units or in_channels. "
                 "A block whose forward reads it must set its shape in infer_shape(self, *inputs)."
             )
         return RuntimeError(
-            f"Parameter '{self.name}' has not been initialized. Call initialize() or load_parameters() on the network. "
-            "If you did, its block is not a child: assign that to an attribute, or put it in a Sequential."
+            f"Parameter {self._label()} has not been initialized. Call initialize() or load_parameters() on the "
+            "network. If you did, its block is not a child: assign that to an attribute, or put it in a Sequential."
         )
 
     def _check_and_get(self, arr_list: Any, ctx: Any) -> Any:
@@ -355,7 +372,7 @@ class Parameter(Watched):
         position = self._ctx_map.get(ctx)
         if position is None:
             raise RuntimeError(
-                f"Parameter '{self.name}' is not on {ctx}; it lives on {self._ctx_list}. "
+                f"Parameter {self._label()} is not on {ctx}; it lives on {self._ctx_list}. "
                 "Move the input with as_in_context(), or the network with reset_ctx()."
             )
         return arr_list[position]
@@ -372,7 +389,7 @@ class Parameter(Watched):
         if self._data is None:
             shapes_only = (trace := active_trace()) is not None and trace.shapes_only
             if (self._deferred_init or shapes_only) and not self._shape_is_known():
-                return Deferred(self.name, self._shape, lambda shape: self._settle(shape, ctx), NDArray)
+                return Deferred(self.name, self._shape, lambda shape: self._settle(shape, ctx), NDArray, self._label)
             if shapes_only and not self._has_contexts:
                 return nd.zeros(self._shape, dtype=self._dtype)
             self._finish_deferred_init()
@@ -416,7 +433,7 @@ class Parameter(Watched):
 
     def _gradients(self) -> Any:
         if self._data is not None and self._grad is None:
-            raise RuntimeError(f"Parameter '{self.name}' has no gradient, because its grad_req is 'null'.")
+            raise RuntimeError(f"Parameter {self._label()} has no gradient, because its grad_req is 'null'.")
         return self._grad
 
     @takes_device
@@ -443,7 +460,9 @@ class Parameter(Watched):
     def set_data(self, data: Any) -> None:
         """Set its value on every context, converted to its dtype. This settles an unknown shape."""
         if not self._has_contexts:
-            raise UsageError(f"Parameter '{self.name}' has not been initialized. Call initialize() before set_data().")
+            raise UsageError(
+                f"Parameter {self._label()} has not been initialized. Call initialize() before set_data()."
+            )
         data = view_as(NDArray, data).detach() if isinstance(data, NDArray) else nd.array(data, dtype=self._dtype)
         self.shape = data.shape
         with self._lock:
@@ -478,7 +497,9 @@ class Parameter(Watched):
         elif self._deferred_init:
             self._deferred_init = (self._deferred_init[0], contexts, *self._deferred_init[2:])
         else:
-            raise ValueError(f"Cannot move Parameter '{self.name}' before it is initialized. Use initialize(ctx=...).")
+            raise ValueError(
+                f"Cannot move Parameter {self._label()} before it is initialized. Use initialize(ctx=...)."
+            )
 
     def reset_device(self, device: Any) -> None:
         """Gluon 2's name for ``reset_ctx``."""
@@ -525,9 +546,9 @@ class Parameter(Watched):
     def _load_problem(self, data: Any, cast_dtype: bool) -> str | None:
         """Why ``data`` cannot be its value, if it cannot."""
         if merge_shapes(self._shape, data.shape) is None:
-            return f"has shape {data.shape}, but the parameter needs {self._shape}"
-        if not cast_dtype and np.dtype(data.dtype) != as_dtype(self._dtype):
-            return f"is {np.dtype(data.dtype)}, but the parameter is {as_dtype(self._dtype)}; pass cast_dtype=True"
+            return f"has shape {data.shape}, but Parameter {self._label()} needs {self._shape}"
+        if not cast_dtype and np.dtype(data.dtype) != (wanted := as_dtype(self._dtype)):
+            return f"is {np.dtype(data.dtype)}, but Parameter {self._label()} is {wanted}; pass cast_dtype=True"
         return None
 
     def _contexts_for(self, ctx: Any) -> list[Context]:
@@ -538,7 +559,7 @@ class Parameter(Watched):
         """Take a loaded value, initialized or not. With ``ctx=None`` it stays where it is."""
         problem = self._load_problem(data, cast_dtype)
         if problem is not None:
-            raise UsageError(f"The value for Parameter '{self.name}' {problem}.")
+            raise UsageError(f"The value {problem}.")
         contexts = self._contexts_for(ctx)
         if cast_dtype and dtype_source == "saved":
             self.cast(data.dtype)

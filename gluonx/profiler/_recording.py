@@ -14,7 +14,7 @@ from typing import Any
 
 import jax
 
-from .._core import TIMERS, runs_at_once
+from .._core import TIMERS, active_place, layer_at, runs_at_once
 from ..formats import writing
 
 
@@ -90,7 +90,8 @@ class Recording:
             return run()
         start = now()
         results = jax.block_until_ready(run())  # or the time would be that of queueing it
-        self.note("X", "operator", name, start, dur=now() - start)
+        duration, layer = now() - start, layer_at(active_place())
+        self.note("X", "operator", name, start, dur=duration, **({"args": {"layer": layer}} if layer else {}))
         period = self.settings.dump_period
         if period and self.settings.continuous_dump and now() - self._written > period * 1e6:
             self._written = now()

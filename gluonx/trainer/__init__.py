@@ -9,7 +9,7 @@ from ._run import place_of as place_of
 from ._run import place_restorer as place_restorer
 from ._step import CompiledStep
 from ._step import NeedsLoop as NeedsLoop
-from ._step import UnevenBatch as UnevenBatch
+from ._step import NeedsLoopNow as NeedsLoopNow
 from ._step import check_compilable as check_compilable
 from ._trainer import Trainer
 from ._transformation import Member as Member

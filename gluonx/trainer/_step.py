@@ -19,6 +19,7 @@ from .._core import (
     active_trace,
     as_active_kind,
     as_kind,
+    is_debugging,
     is_recording,
     map_leaves,
     off_mesh,
@@ -48,7 +49,7 @@ class NeedsLoop(Exception):
     """Why a batch cannot run as one program. It completes "The loop is used because"."""
 
 
-class UnevenBatch(NeedsLoop):
+class NeedsLoopNow(NeedsLoop):
     """A reason that holds for this batch alone."""
 
 
@@ -160,12 +161,14 @@ class CompiledStep:
         """The one program for this batch. Raises ``NeedsLoop`` if there can be none."""
         trainer = self._trainer
         check_compilable(trainer)
+        if is_debugging():  # the loop's kernels can be run again operator by operator, unlike a mesh's program
+            raise NeedsLoopNow("jax.debug_nans or jax.debug_infs is on")
         if any(x._leaf for x in arrays):
             raise NeedsLoop("the data needs a gradient")
         size, contexts = self._batch_size(arrays), trainer._contexts
         each, rest = divmod(size, len(contexts) * self._micro_batches)
         if rest or not each:
-            raise UnevenBatch(f"a batch of {size} does not divide evenly among {len(contexts)} contexts")
+            raise NeedsLoopNow(f"a batch of {size} does not divide evenly among {len(contexts)} contexts")
         traced = self._trace(structure, self._types(arrays, each), contexts[0])
         if self._is_divided():
             self._check_divisible(traced, arrays, structure, each)

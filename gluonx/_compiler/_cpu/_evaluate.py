@@ -12,6 +12,7 @@ from jax import lax
 from jax.extend import core
 
 from .._jaxprs import Atom, opened, part_of, uses_primitive, variables
+from .._scopes import scopes_like
 from .._vjp import scatter
 from ._convolution import convolution
 from ._layout import LAYOUT_RULES, Operand, is_permuted, plain
@@ -46,9 +47,11 @@ def _evaluate(
             unreversed[eqn.outvars[0], *eqn.params["dimensions"]] = operands[0]
         if eqn.primitive.name == _CONVOLUTION:
             unflipped = unreversed.get((*variables(eqn.invars[1:]), *eqn.params["dimension_numbers"].rhs_spec[2:]))
-            results = convolution(eqn, operands[0], operands[1], unflipped, eqn.outvars[0] in final)
+            with scopes_like(eqn):
+                results = convolution(eqn, operands[0], operands[1], unflipped, eqn.outvars[0] in final)
         elif any(map(is_permuted, operands)) or has_cpu_rules(eqn):
-            results = _by_rule(eqn, operands, jitted)
+            with scopes_like(eqn):
+                results = _by_rule(eqn, operands, jitted)
         if results is None:
             inputs = variables(eqn.invars)
             results = core.jaxpr_as_fun(part_of(jaxpr, [eqn], inputs, eqn.outvars))(*map(plain, read(inputs)))

@@ -12,7 +12,7 @@ from ..._errors import UsageError
 from ...block import Block
 from ...nd import NDArray
 from ...rnn import GRU, LSTM, RNN
-from ...trainer import GradientProgram, NeedsLoop, Trainer, UnevenBatch, check_compilable
+from ...trainer import GradientProgram, NeedsLoop, NeedsLoopNow, Trainer, check_compilable
 from ...utils import split_and_load
 from ._events import BatchEnd, is_ours
 from ._handlers import GradientUpdateHandler
@@ -115,7 +115,7 @@ class Compiler:
             if types not in self._shapes and len(self._shapes) >= _MAX_SHAPES and not self._wanted:
                 raise NeedsLoop("the batches' shapes keep changing")
             program = self._traced(arrays, structure, estimator.trainer)
-        except UnevenBatch:
+        except NeedsLoopNow:
             raise
         except NeedsLoop as reason:
             self._refuse(reason)
