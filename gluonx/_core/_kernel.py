@@ -38,6 +38,9 @@ class Kernel:
         is_quick: Whether compiling it sooner matters more than the speed of its code.
     """
 
+    # The name of the kernel whose `derivative` it is, if any.
+    derived_from: str | None = None
+
     def __init__(
         self,
         name: str,
@@ -148,9 +151,12 @@ class Kernel:
             found = forward_pass(self.function, own, tracked)
             return found.backward(found.residuals(own), scatter([None] * len(present), present, given)), ()
 
-        return self.variant(
-            (tracked, present), lambda: self.with_function(gradients, f"{self.name}_gradient"), operands
-        )
+        def make() -> Kernel:
+            kernel = self.with_function(gradients, f"{self.name}_gradient")
+            kernel.derived_from = self.derived_from or self.name
+            return kernel
+
+        return self.variant((tracked, present), make, operands)
 
 
 def _with_rows(backward: Backward, tables: tuple[int, ...]) -> Callable[..., Any]:

@@ -56,8 +56,13 @@ def explained(
         if leaves and not isinstance(kernel, SharedKernel):
             culprit = _first(jax.make_jaxpr(function)(*operands), leaves, fault_in)
         inherited = fault_in(leaves)
-    layer, operator, fault = culprit or (None, kernel.name, "NaN or infinity" if nans and infs else None)
+    layer, operator, fault = culprit or (
+        None,
+        kernel.derived_from or kernel.name,
+        "NaN or infinity" if nans and infs else None,
+    )
     fault = fault or ("NaN" if nans else "infinity")
+    is_backward = is_backward or kernel.derived_from is not None
     text = f"{'the gradient of ' * is_backward}{operator} "
     text += f"gave {fault}" if inherited else f"made the first {fault}"
     text += f", in the {'backward' if is_backward else 'forward'} pass."

@@ -221,7 +221,7 @@ def profile(net: Block, inputs: Sequence[Any], repeats: int) -> Profile:
     profiler = _Profiler(repeats)
     calls = predict(net, inputs, [lambda: profiler], traces=False).calls
     step = min(profiler.steps, key=lambda each: each.seconds(each.whole, net))
-    totals = [f"Each operator was timed alone, in the fastest of {repeats} steps. A compiled step can take less."]
+    totals = ["Each operator was timed alone. A compiled step can take less than their sum."]
     found = Profile(_rows(step, step.whole, calls), _rows(step, step.own, calls), totals)
     found._show()
     return found

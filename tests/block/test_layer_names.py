@@ -177,6 +177,14 @@ def test_a_check_of_backward_alone_says_that_it_cannot_tell_twins_apart():
         y.backward()
 
 
+def test_a_gradient_that_is_itself_recorded_counts_as_backward():
+    net = Net(Root(0))
+    with jax.debug_nans(True), autograd.record():
+        y = net(nd.ones((4, 3)))
+        with pytest.raises(FloatingPointError, match=r"features\.1: the gradient of .* in the backward pass"):
+            autograd.grad(y, [net.features[0].weight.data()], create_graph=True)
+
+
 def test_a_nan_in_the_data_is_not_blamed_on_the_layer():
     net, x = Net(), nd.full((4, 3), np.nan)
     with jax.debug_nans(True), pytest.raises(FloatingPointError, match=r"features\.0: .*inputs or parameters already"):
