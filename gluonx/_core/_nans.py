@@ -26,17 +26,19 @@ class _Culprit(NamedTuple):
     fault: str
 
 
+def is_from_check(error: Exception) -> bool:
+    """Whether JAX's check of results raised ``error``. At times it lets out a private class of its own."""
+    return is_debugging() and type(error).__name__ in ("FloatingPointError", "InternalFloatingPointError")
+
+
 def explained(
-    error: FloatingPointError,
     kernel: Kernel,
     place: Place | None,
     function: Callable[..., object],
     operands: Sequence[Any],
     is_backward: bool,
-) -> FloatingPointError:
+) -> NotFiniteError:
     """The error to raise in place of JAX's, which came from ``function(*operands)``, a pass of ``kernel``."""
-    if not is_debugging() or isinstance(error, NotFiniteError):
-        return error
     nans, infs = jax.debug_nans.value, jax.debug_infs.value
 
     def fault_in(values: Sequence[Any]) -> str | None:

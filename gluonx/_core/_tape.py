@@ -16,7 +16,7 @@ from .._errors import OperatorError
 from ._forks import adoptable, is_cut_off
 from ._kernel import Backward, Kernel, SharedKernel, simple_kernel
 from ._meshes import AutoAxes, without_mesh
-from ._nans import explained
+from ._nans import explained, is_from_check
 from ._pending import Operand, Pending, Task, Value, current, linking, settled
 from ._state import STATE, state_of
 from ._timing import TIMERS
@@ -139,9 +139,11 @@ class KernelNode(Node):
                 with jax.enable_x64(True):
                     return self.pullback(self.residuals, heads)
             return self.pullback(self.residuals, heads)
-        except FloatingPointError as error:
+        except Exception as error:
+            if not is_from_check(error):
+                raise
             with jax.enable_x64(self.wide or jax.enable_x64.value):
-                raise explained(error, self.kernel, self.place, self.pullback, (self.residuals, heads), True) from None
+                raise explained(self.kernel, self.place, self.pullback, (self.residuals, heads), True) from None
 
     def replay(self, known: Replayed) -> Sequence[Operand]:
         return execute(self.kernel, self.operands(known))[0]
@@ -346,7 +348,9 @@ def _run_as_typed(kernel: Kernel, operands: Sequence[Operand], node: KernelNode 
         require_wide_types(kernel.name, operands)
         with jax.enable_x64(True):
             return kernel.run(operands) if node is None else node.forward(operands, wide)
-    except FloatingPointError as error:
+    except Exception as error:
+        if not is_from_check(error):
+            raise
 
         def again(*values: jax.Array) -> object:
             if node is None:
@@ -355,7 +359,7 @@ def _run_as_typed(kernel: Kernel, operands: Sequence[Operand], node: KernelNode 
             return found.outputs, found.updates, found.saved
 
         with jax.enable_x64(wide or jax.enable_x64.value):
-            raise explained(error, kernel, STATE.place, again, operands, False) from None
+            raise explained(kernel, STATE.place, again, operands, False) from None
 
 
 def execute_tracked(
