@@ -75,7 +75,7 @@ def scope_at(place: Place | None) -> str | None:
         return known[id(block)]
     running = blocks_at(place)
     # A loss function may call the parts of a network, and never the whole.
-    for net in (running[0]._network(), *running):
+    for net in (running[0]._highest_collector(), *running):
         if net is not None and id(block) in (paths := paths_in(net)):
             scopes = {key: layer_scope(INNER_SCOPE, path) for key, path in paths.items()}
             known.update(scopes | known)

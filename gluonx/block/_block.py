@@ -296,7 +296,7 @@ class Block(Watched):
                     seen |= {id(inner) for _, inner in tree}
         return list({id(inner): (path, inner) for path, inner in reversed(found)}.values())[::-1]
 
-    def _network(self) -> Block | None:
+    def _highest_collector(self) -> Block | None:
         """The highest block that has collected its first parameter, as ``initialize`` and a Trainer's list do."""
         blocks = itertools.chain([self], (inner for _, inner in descendants(self)))
         first = next((parameter for block in blocks for parameter in block._reg_params.values()), None)
