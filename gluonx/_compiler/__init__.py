@@ -35,7 +35,7 @@ from ._overlap import BUCKET_BYTES, overlapped
 from ._repeats import cuts_at_repeats, steady_first
 from ._rewrite import KEPT, LONG_PROGRAM, carry_over, checkpointed, split_by
 from ._rows import Rows, by_rows
-from ._scopes import INNER_SCOPE, OUTER_SCOPE, layer_scope, layers_in, layers_of
+from ._scopes import INNER_SCOPE, NODE_SCOPE, OUTER_SCOPE, layer_scope, layers_in, layers_of
 from ._search import Candidate, Segment, Step, search
 from ._split import Environment, Piece, split
 from ._vjp import Mask, forward_pass, scatter

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import jax
 from jax.extend import core
 
-# The marks before a block's path, and before the class of an outermost block, which has none.
-INNER_SCOPE, OUTER_SCOPE = "block:", "net:"
+# The marks before a block's path, the class of an outermost block, which has none, and the name of a graph's node.
+INNER_SCOPE, OUTER_SCOPE, NODE_SCOPE = "block:", "net:", "node:"
 # A transformation wraps the scope after it, as in `transpose(jvp(net:Net))/block:head`.
-_LAYER = re.compile(f"(?:^|[/(])(?:{INNER_SCOPE}|{OUTER_SCOPE})([^/()]*)")
+_LAYER = re.compile(f"(?:^|[/(])(?:{INNER_SCOPE}|{OUTER_SCOPE}|{NODE_SCOPE})([^/()]*)")
 
 
 def layer_scope(mark: str, name: str) -> str:

@@ -9,10 +9,14 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
+
 from .. import initializer, nd, symbol
+from .._compiler import NODE_SCOPE, layer_scope
 from .._core import (
     Deferred,
     active_export,
+    active_trace,
     context_of,
     is_recording,
     is_training,
@@ -258,8 +262,9 @@ class SymbolBlock(HybridBlock):
             return normalize_pooled(f"SyncBatchNorm '{node.name}'", queue, owners, arrays, options)
 
         def compute(node: Node, arrays: list[Any]) -> list[Any]:
-            pooled = synchronized(node, arrays)
-            return run_node(node, arrays) if pooled is None else activated(node, [pooled])
+            with jax.named_scope(layer_scope(NODE_SCOPE, node.name)) if active_trace() else contextlib.nullcontext():
+                pooled = synchronized(node, arrays)
+                return run_node(node, arrays) if pooled is None else activated(node, [pooled])
 
         sources = dict(zip((node for node in nodes if node.op == VARIABLE), self._sources, strict=True))
         with ctx:

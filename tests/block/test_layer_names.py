@@ -185,6 +185,14 @@ def test_a_gradient_that_is_itself_recorded_counts_as_backward():
             autograd.grad(y, [net.features[0].weight.data()], create_graph=True)
 
 
+def test_the_layers_of_a_compiled_graph_are_its_nodes():
+    data = mx.sym.var("data")
+    net = gluon.SymbolBlock(-mx.sym.sqrt(-data, name="root"), data)
+    net.hybridize()
+    with jax.debug_nans(True), pytest.raises(FloatingPointError, match=r"^In root: sqrt made the first NaN"):
+        net(nd.ones((4, 3)))
+
+
 def test_a_nan_in_the_data_is_not_blamed_on_the_layer():
     net, x = Net(), nd.full((4, 3), np.nan)
     with jax.debug_nans(True), pytest.raises(FloatingPointError, match=r"features\.0: .*inputs or parameters already"):
