@@ -11,6 +11,7 @@ import jax
 
 from .._compiler import CpuJit, Mask, by_rows, forward_pass, scatter
 from ._cache import Cache, renamed
+from ._debugging import names_count
 from ._meshes import off_mesh
 from ._pending import Operand
 from ._types import Compiled, Results, ResultTypes, Shaped
@@ -37,6 +38,9 @@ class Kernel:
         is_quick: Whether compiling it sooner matters more than the speed of its code.
     """
 
+    # The name of the kernel whose `derivative` it is, if any.
+    derived_from: str | None = None
+
     def __init__(
         self,
         name: str,
@@ -52,6 +56,7 @@ class Kernel:
         self.options = options
         self.calls_back = calls_back
         self.is_quick = is_quick
+        self.has_own_names = names_count()  # if not, it may serve other layers than those that its code names
         self._variants: dict[Hashable, Any] = {}
 
     def with_function(self, function: Callable[..., Results], name: str | None = None) -> Kernel:
@@ -146,9 +151,12 @@ class Kernel:
             found = forward_pass(self.function, own, tracked)
             return found.backward(found.residuals(own), scatter([None] * len(present), present, given)), ()
 
-        return self.variant(
-            (tracked, present), lambda: self.with_function(gradients, f"{self.name}_gradient"), operands
-        )
+        def make() -> Kernel:
+            kernel = self.with_function(gradients, f"{self.name}_gradient")
+            kernel.derived_from = self.derived_from or self.name
+            return kernel
+
+        return self.variant((tracked, present), make, operands)
 
 
 def _with_rows(backward: Backward, tables: tuple[int, ...]) -> Callable[..., Any]:
