@@ -24,6 +24,7 @@ from ._jaxprs import (
     calls_back,
     jax_evaluator,
     jax_interpreter,
+    part_of,
     reaching,
     size_of,
     variables,

@@ -2,6 +2,7 @@
 
 - ``BaseArray`` is the storage of an array type: a ``Buffer`` that it shares with its views, and its place on the tape.
   A write reuses the buffer's memory if nothing else holds it (``share``, ``overwrite``, ``update_in_place``).
+  A large array of which an operator replaces a small part is ``Patched`` when it is read, in place if possible.
 - ``call`` binds an operator's arguments and finds its ``Kernel``, a pure function that is compiled on first use.
   ``apply`` runs a kernel on arrays, and ``execute`` on their values. A ``Cache`` bounds the compiled code.
   An operator's exact arithmetic on new shapes runs in NumPy until it is hot (``Warming``).

@@ -12,16 +12,18 @@ import jax
 import numpy as np
 
 from .._compiler import CPU_OPTIONS, Inexact
-from .._dtypes import WIDE
+from .._dtypes import WIDE, precision_for
 from .._errors import OperatorError
 from ..context import Context, _as_context
 from ..ops import DRAWN_BY_POSITION, Argument, Kind, Operator, Updating, parse, same_shape
 from ._array import BaseArray, context_of
 from ._deferred import Deferred
-from ._dispatch import apply, apply_in_place, draw_keys
+from ._dispatch import apply, apply_in_place, draw_keys, tracked_on
 from ._faults import check_values
 from ._kernel import SharedKernel
 from ._mixed import Policy
+from ._ownership import runs_at_once
+from ._patches import is_worth_putting_off, patched
 from ._state import STATE
 from ._symbolic import Symbolic
 from ._types import Compiled, Results, Shaped
@@ -254,7 +256,8 @@ def _run(
     try:
         if out is not None and _writes_in_place(kernel, operands, out, ctx):
             return out
-        outputs, updates = apply(array_type, kernel, [*operands, draw_keys(ctx)] if kernel.draws else operands, ctx)
+        run = _apply_patch if kernel.op.patches else apply
+        outputs, updates = run(array_type, kernel, [*operands, draw_keys(ctx)] if kernel.draws else operands, ctx)
     except (ValueError, TypeError) as error:
         raise OperatorError(f"{kernel.name}: {error}{_describe(kernel, operands)}") from error
     if (check := kernel.op.check) is not None:
@@ -264,6 +267,19 @@ def _run(
     if out is not None:
         return write_out(kernel.name, outputs, out)
     return outputs if kernel.returns_list and len(outputs) != 1 else outputs[0]
+
+
+def _apply_patch(
+    kind: type[BaseArray], kernel: OperatorKernel, operands: Sequence[Any], ctx: Context
+) -> tuple[list[BaseArray], Sequence[Any]]:
+    """``apply``, with the work put off until the result is read if that may spare a copy."""
+    is_in_order = kernel.names[0] == kernel.op.positional[0].name
+    if STATE.recording or not (is_in_order and runs_at_once() and is_worth_putting_off(operands[0]._type.shape)):
+        return apply(kind, kernel, operands, ctx)
+    values = [value for value, _ in tracked_on(operands, ctx)]
+    with precision_for([value.dtype for value in values]):
+        kernel.result_types(values)  # raises now on bad shapes
+    return [operands[0]._kind._wrap(patched(kernel, values), ctx)], ()
 
 
 def _writes_in_place(kernel: OperatorKernel, operands: Sequence[BaseArray | float], out: object, ctx: Context) -> bool:

@@ -37,6 +37,7 @@ from ._kernel import InlineKernel, Kernel, without_updates
 from ._meshes import off_mesh
 from ._nests import Structure, leaves_of, take_arrays
 from ._ownership import runs_at_once
+from ._patches import Patch, patched, without_patches
 from ._pending import Pending, Value
 from ._stages import Stages, shared
 from ._state import STATE, state_of
@@ -74,6 +75,7 @@ class Code(NamedTuple):
     kernel: Kernel
     stages: Stages | None
     recomputes: bool
+    patches: Sequence[Patch]
 
 
 class Program:
@@ -106,6 +108,7 @@ class Program:
         self.wide = False
         self.given = len(types)
         self.stages: Stages | None = None
+        self.patches: Sequence[Patch] = ()  # what the stages leave undone
         try:
             self._trace(function, types, ctx, outer, settings)
         except NeedsWideTypes:
@@ -132,12 +135,16 @@ class Program:
         layout = (self.given, self.returned, *self.assigned, None, *self.updated, self.draws)
         self.derived = {}
         self.kernel = shared(self.kernel.quick(is_quick), self.jaxpr, self._ctx.device_typeid, STATE.recording, layout)
-        if self._ctx._is_gpu or self.pooled or self.jaxpr.effects:
+        if self.pooled or self.jaxpr.effects:
             return
-        inputs = self.jaxpr.jaxpr.invars[: self.given]
-        steady = [var for position, var in enumerate(inputs) if position not in changing]
-        jaxpr, front = steady_first(self.jaxpr, steady, [inputs[position] for position in changing])
-        if cuts := sorted({front, *cuts_at_repeats(jaxpr.jaxpr)} - {0}):
+        jaxpr, self.patches = (self.jaxpr, ()) if STATE.recording else without_patches(self.jaxpr, self.returned)
+        cuts = []
+        if not self._ctx._is_gpu:
+            inputs = jaxpr.jaxpr.invars[: self.given]
+            steady = [var for position, var in enumerate(inputs) if position not in changing]
+            jaxpr, front = steady_first(jaxpr, steady, [inputs[position] for position in changing])
+            cuts = sorted({front, *cuts_at_repeats(jaxpr.jaxpr)} - {0})
+        if cuts or self.patches:
             self.stages = Stages(jaxpr, [(piece, self._kernel_of(piece)) for piece in split(jaxpr, cuts)])
 
     def _kernel_of(self, piece: Piece) -> Kernel:
@@ -165,14 +172,14 @@ class Program:
         with jax.enable_x64(self.wide):
             types = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in self.jaxpr.in_avals]
             twin.jaxpr = jax.make_jaxpr(function, axis_env=AXIS_ENV)(*types)
-        twin.recomputes, twin.stages, twin.derived = True, None, {}
+        twin.recomputes, twin.stages, twin.patches, twin.derived = True, None, (), {}
         twin._make_kernel()
         return twin
 
     @property
     def code(self) -> Code:
         """What it runs, without the parameters and Python state that it runs on."""
-        return Code(self.jaxpr, self.kernel, self.stages, self.recomputes)
+        return Code(self.jaxpr, self.kernel, self.stages, self.recomputes, self.patches)
 
     def running(self, code: Code) -> Program:
         """This program with other code, which gives the same results."""
@@ -335,9 +342,10 @@ class Program:
             return self.deliver(operands, *apply(self.kind, self.kernel, operands, ctx), call)
         results = self.stages.run(tracked_on(operands, ctx), self.returned + len(self.assigned))
         # A result that is a constant has not been on any device.
-        outputs, updates = self.split(
-            [(x if type(x) is Pending else put(x, ctx._device), entry) for x, entry in results]
-        )
+        placed: list[Any] = [(x if type(x) is Pending else put(x, ctx._device), entry) for x, entry in results]
+        for position, kernel, taken in self.patches:
+            placed[position] = patched(kernel, [value for value, _ in placed[taken]]), None
+        outputs, updates = self.split(placed[: len(self.jaxpr.jaxpr.outvars)])
         arrays = [self.kind._wrap(value, ctx, entry) for value, entry in outputs]
         return self.deliver(operands, arrays, [value for value, _ in updates], call)
 

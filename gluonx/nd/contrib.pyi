@@ -1,7 +1,7 @@
 # Written by scripts/write_stubs.py.
 from typing import Any
 
-__all__ = ['boolean_mask', 'cond', 'foreach', 'multi_adamw_update', 'multi_lamb_update', 'multi_mp_adamw_update', 'multi_mp_lamb_update', 'rand_zipfian', 'while_loop', 'AdaptiveAvgPooling2D', 'BilinearResize2D', 'CTCLoss', 'DeformableConvolution', 'DeformablePSROIPooling', 'ModulatedDeformableConvolution', 'MultiBoxDetection', 'MultiBoxPrior', 'MultiBoxTarget', 'MultiProposal', 'PSROIPooling', 'Proposal', 'ROIAlign', 'SparseEmbedding', 'SyncBatchNorm', 'adamw_update', 'allclose', 'arange_like', 'bipartite_matching', 'box_decode', 'box_encode', 'box_iou', 'box_nms', 'box_non_maximum_suppression', 'ctc_loss', 'div_sqrt_dim', 'dot_product_attention', 'fft', 'gradientmultiplier', 'ifft', 'index_array', 'index_copy', 'interleaved_matmul_encdec_qk', 'interleaved_matmul_encdec_valatt', 'interleaved_matmul_selfatt_qk', 'interleaved_matmul_selfatt_valatt', 'isfinite', 'isinf', 'isnan', 'mp_adamw_update', 'quadratic', 'round_ste', 'sign_ste']
+__all__ = ['boolean_mask', 'cond', 'foreach', 'multi_adamw_update', 'multi_lamb_update', 'multi_mp_adamw_update', 'multi_mp_lamb_update', 'rand_zipfian', 'while_loop', 'AdaptiveAvgPooling2D', 'BilinearResize2D', 'CTCLoss', 'DeformableConvolution', 'DeformablePSROIPooling', 'ModulatedDeformableConvolution', 'MultiBoxDetection', 'MultiBoxPrior', 'MultiBoxTarget', 'MultiProposal', 'PSROIPooling', 'Proposal', 'ROIAlign', 'SparseEmbedding', 'SyncBatchNorm', 'adamw_update', 'allclose', 'arange_like', 'bipartite_matching', 'box_decode', 'box_encode', 'box_iou', 'box_nms', 'box_non_maximum_suppression', 'cached_attention', 'ctc_loss', 'div_sqrt_dim', 'dot_product_attention', 'fft', 'gelu_tanh', 'gradientmultiplier', 'ifft', 'index_array', 'index_copy', 'interleaved_matmul_encdec_qk', 'interleaved_matmul_encdec_valatt', 'interleaved_matmul_selfatt_qk', 'interleaved_matmul_selfatt_valatt', 'isfinite', 'isinf', 'isnan', 'mp_adamw_update', 'quadratic', 'rotary_embedding', 'round_ste', 'sign_ste', 'write_cache']
 
 def boolean_mask(data: Any, index: Any, axis: Any = 0, out: Any = None, name: Any = None) -> Any:
     """The slices of ``data`` along ``axis`` at which the vector ``index`` is not zero. It cannot be compiled."""
@@ -102,6 +102,9 @@ def box_nms(data: Any, overlap_thresh: Any = 0.5, valid_thresh: Any = 0.0, topk:
 def box_non_maximum_suppression(data: Any, overlap_thresh: Any = 0.5, valid_thresh: Any = 0.0, topk: Any = -1, coord_start: Any = 2, score_index: Any = 1, id_index: Any = -1, background_id: Any = -1, force_suppress: Any = False, in_format: Any = 'corner', out_format: Any = 'corner', *, out: Any = None, name: Any = None) -> Any:
     """Non-maximum suppression of ``(..., boxes, fields)``: the survivors by falling score, then rows of -1."""
 
+def cached_attention(queries: Any, keys: Any, values: Any, key_cache: Any, value_cache: Any, length: Any, mask: Any = None, valid_length: Any = None, num_heads: Any = 1, num_kv_heads: Any = None, causal: Any = False, dropout: Any = 0.0, *, out: Any = None, name: Any = None) -> Any:
+    """``dot_product_attention`` for ``n`` positions that follow those in a cache. MXNet has no such operator."""
+
 def ctc_loss(data: Any, label: Any, data_lengths: Any = None, label_lengths: Any = None, use_data_lengths: Any = False, use_label_lengths: Any = False, blank_label: Any = 'first', *, out: Any = None, name: Any = None) -> Any:
     """The negative log-likelihood of each label sequence over all its alignments, of shape ``(batch,)``."""
 
@@ -113,6 +116,9 @@ def dot_product_attention(queries: Any, keys: Any, values: Any, mask: Any = None
 
 def fft(data: Any, compute_size: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """The Fourier transform along the last axis, which doubles: real and imaginary parts alternate."""
+
+def gelu_tanh(data: Any, *, out: Any = None, name: Any = None) -> Any:
+    """``x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3)))``, which is near GELU. MXNet has no such operator."""
 
 def gradientmultiplier(data: Any, scalar: Any = 1, is_int: Any = None, *, out: Any = None, name: Any = None) -> Any:
     """A copy of ``data`` whose gradient is multiplied by ``scalar``."""
@@ -153,8 +159,14 @@ def mp_adamw_update(weight: Any, grad: Any, mean: Any, var: Any, weight32: Any, 
 def quadratic(data: Any, a: Any = 0, b: Any = 0, c: Any = 0, *, out: Any = None, name: Any = None) -> Any:
     """``a * data ** 2 + b * data + c``."""
 
+def rotary_embedding(data: Any, offset: Any = None, num_heads: Any = 1, base: Any = 10000.0, *, out: Any = None, name: Any = None) -> Any:
+    """Queries or keys, turned so that their products depend on the distance between them. MXNet has no such operator."""
+
 def round_ste(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """``round(data)``, through which the gradient passes unchanged."""
 
 def sign_ste(data: Any, *, out: Any = None, name: Any = None) -> Any:
     """``sign(data)``, through which the gradient passes unchanged."""
+
+def write_cache(cache: Any, data: Any, length: Any, *, out: Any = None, name: Any = None) -> Any:
+    """``cache`` with ``data`` written after its first ``length`` positions. MXNet has no such operator."""

@@ -92,12 +92,23 @@ class SELU(HybridBlock):
 
 
 class GELU(HybridBlock):
-    """``x`` times the standard normal distribution function of ``x``, in its exact form."""
+    """``x`` times the standard normal distribution function of ``x``.
 
-    def __init__(self, **kwargs: Any) -> None:
+    Args:
+        approximation: ``"erf"`` for the exact form, or ``"tanh"`` for the one that GPT-2 was trained with.
+    """
+
+    _approximation = "erf"  # for pickles that lack it
+
+    def __init__(self, approximation: str = "erf", **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        with checking(self):
+            one_of("approximation", approximation, ("erf", "tanh"))
+        self._approximation = approximation
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
+        if self._approximation == "tanh":
+            return F.contrib.gelu_tanh(x, name="fwd")
         return F.LeakyReLU(x, act_type="gelu", name="fwd")
 
 

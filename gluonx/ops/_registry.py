@@ -150,6 +150,7 @@ class Operator:
         shapes: ShapeRule | None,
         draws: Callable[[Mapping[str, Any]], bool] | None,
         check: Callable[..., Iterable[Fault] | None] | None,
+        patches: bool = False,
     ) -> None:
         self.function = function
         self.names = tuple(names)
@@ -157,6 +158,7 @@ class Operator:
         self.shapes = shapes
         self.draws = draws
         self.check = check
+        self.patches = patches
         self.signature = inspect.signature(function)
         key = self.signature.parameters.get("key")
         self.takes_key = key is not None and key.annotation != "Hint"
@@ -187,6 +189,7 @@ def operator(
     shapes: ShapeRule | None = None,
     draws: Callable[[Mapping[str, Any]], bool] | None = None,
     check: Callable[..., Iterable[Fault] | None] | None = None,
+    patches: bool = False,
 ) -> Callable[[_Function], _Function]:
     """Declare an operator, and return the function unchanged. A name declared again takes the later function.
 
@@ -195,10 +198,11 @@ def operator(
         shapes: The rule that settles the deferred shapes of parameters passed to it.
         draws: Says from the static arguments and ``training`` whether it needs ``key``, which is otherwise None.
         check: Takes the operator's arguments by name, which may be traced, and gives the ``Fault``s to look for.
+        patches: Whether it gives its first array with a small part set to new values, which may then be done in place.
     """
 
     def declare(function: _Function) -> _Function:
-        declared = Operator(function, names or (function.__name__,), shapes, draws, check)
+        declared = Operator(function, names or (function.__name__,), shapes, draws, check, patches)
         OPERATORS.update(dict.fromkeys(declared.names, declared))
         return function
 

@@ -54,6 +54,13 @@ def _gelu(data: Array) -> Array:
     return jax.nn.gelu(widened(data), approximate=False).astype(data.dtype)
 
 
+@operator("contrib.gelu_tanh")
+def gelu_tanh(data: Array) -> Array:
+    """``x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3)))``, which is near GELU. MXNet has no such operator."""
+    need_float(data)
+    return _recomputed(lambda x: jax.nn.gelu(widened(x), approximate=True).astype(x.dtype))(data)
+
+
 def _line_up(gamma: Array, data: Array) -> Array:
     """PReLU's slopes, shaped to broadcast: a vector lies along the channels, and anything else starts at axis 0."""
     shape = (1, *gamma.shape) if gamma.ndim == 1 < data.ndim else gamma.shape

@@ -16,7 +16,7 @@ from .._errors import OperatorError
 from ..context import Context
 from ..formats import Entry, Node, is_label, label_key
 from ..ops import OPERATORS, Kind, Operator
-from ._attention import dot_product_attention
+from ._attention import cached_attention, dot_product_attention, rotary_embedding, write_cache
 from ._catalogue import catalogue
 from ._forms import Declared, form_of
 from ._nodes import complete
@@ -167,9 +167,13 @@ def _moveaxis(tensor: Any, source: Any, destination: Any) -> Any:
 
 
 _COMPOSITE: dict[str, Callable[..., Any]] = {
+    "contrib.cached_attention": cached_attention,
     "contrib.dot_product_attention": dot_product_attention,
+    "contrib.gelu_tanh": lambda data: data * 0.5 * (1 + ((data + 0.044715 * data**3) * (2 / np.pi) ** 0.5).tanh()),
     "contrib.isfinite": lambda data: abs(data) < np.inf,
     "contrib.isinf": lambda data: abs(data) == np.inf,
     "contrib.isnan": lambda data: data != data,
+    "contrib.rotary_embedding": rotary_embedding,
+    "contrib.write_cache": write_cache,
     "moveaxis": _moveaxis,
 }

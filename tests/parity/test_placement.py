@@ -76,6 +76,12 @@ def call_with_any_values(F, op, x):
         return function(x, F._internal._summarize_shard(x), *(x[:, 0, 0] * 1 for _ in range(4)), 1e-5, 0.9, False)
     if op.name == "_internal._softmax_loss":
         return function(x, x[:, :, 0] * 0, -1, 0)
+    if op.name == "contrib.rotary_embedding":
+        return function(x[:, :, :2])
+    if op.name == "contrib.write_cache":
+        return function(x.expand_dims(1), x, x[0, 0, :1] * 0)
+    if op.name == "contrib.cached_attention":
+        return function(x, x, x, x.expand_dims(1), x.expand_dims(1), x[0, 0, :1] * 0)
     if op.name.endswith("randint"):
         return function(0, 5, shape=3)
     needed = [argument for argument in op.arguments.values() if argument.default is op.signature.empty]

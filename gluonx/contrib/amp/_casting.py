@@ -68,8 +68,9 @@ def _policy(target_dtype: Any, low_ops: Any, conditional_fp32_ops: Any, fp32_ops
         raise UsageError(f"target_dtype must be 'float16' or 'bfloat16', not {target_dtype!r}.")
     if refused := sorted(_canonical(low_ops).intersection(_POSITIONS)):
         raise UsageError(f"{refused[0]} gives positions, which {dtype} would round. Take it off the 16-bit operators.")
-    # Attention follows its projections, whatever the dtype of its mask and lengths.
-    dtypes = dict.fromkeys(_FULL, FLOAT32) | dict.fromkeys(_LOW, dtype) | {"contrib.dot_product_attention": None}
+    # Attention follows its projections, whatever the dtype of its mask, lengths and cache.
+    attention = [f"contrib.{name}" for name in ("dot_product_attention", "cached_attention", "write_cache")]
+    dtypes = dict.fromkeys(_FULL, FLOAT32) | dict.fromkeys(_LOW, dtype) | dict.fromkeys(attention)
     dtypes |= dict.fromkeys(_canonical(low_ops), dtype) | dict.fromkeys(_canonical(fp32_ops), FLOAT32)
     conditions = [("Activation", "act_type", ["softrelu"]), *(conditional_fp32_ops or ())]
     conditions = [(_canonical([name]), argument, values) for name, argument, values in conditions]

@@ -12,12 +12,14 @@ from ...nn import (
     convert_sync_batchnorm,
 )
 from ._attention import MultiHeadAttention, TransformerBlock
+from ._cache import KeyValueCache
 from ._sparse_embedding import SparseEmbedding
 
 __all__ = [
     "Concurrent",
     "HybridConcurrent",
     "Identity",
+    "KeyValueCache",
     "MultiHeadAttention",
     "PixelShuffle1D",
     "PixelShuffle2D",
