@@ -71,12 +71,13 @@ gpu-compile: $(GPU_VENV)/.installed
 	XLA_FLAGS="$(XLA_FLAGS)" $(GPU_VENV)/bin/python -m pytest tests/gpu $(ARGS)
 	$(GPU_VENV)/bin/python -m benchmarks.big_models
 
-bench: $(VENV)/.interop $(MXNET_VENV)/.installed
+bench: $(VENV)/.examples $(VENV)/.interop $(MXNET_VENV)/.installed
 	$(VENV)/bin/python -m benchmarks.speed --mxnet-python $(MXNET_VENV)/bin/python $(ARGS)
 	$(VENV)/bin/python -m benchmarks.whole_runs --mxnet-python $(MXNET_VENV)/bin/python
 	$(VENV)/bin/python -m benchmarks.overhead
 	$(VENV)/bin/python -m benchmarks.contexts
 	$(VENV)/bin/python -m benchmarks.symbols speed
+	$(VENV)/bin/python -m benchmarks.gpt2
 
 bench-memory: $(VENV)/.examples $(VENV)/.hub
 	$(VENV)/bin/python -m benchmarks.memory $(ARGS)
