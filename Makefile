@@ -87,6 +87,7 @@ bench-memory: $(VENV)/.examples $(VENV)/.hub
 
 interop: $(VENV)/.test $(VENV)/.interop
 	$(VENV)/bin/python -m pytest tests/compat
+	GLUONX_LARGE_DOWNLOADS=1 $(VENV)/bin/python -m pytest tests/test_gpt2_example.py
 
 wheel-check: $(VENV)/.examples
 	bash scripts/check_install.sh $(abspath $(VENV))/bin/python
