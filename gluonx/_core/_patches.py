@@ -6,6 +6,7 @@ the caller has usually let go of the operand, and its memory is reused.
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -15,11 +16,12 @@ import jax
 from jax.extend import core
 
 from .._compiler import part_of, variables, with_parts
+from .._dtypes import precision_for
 from ..context import Context
 from ..ops import OPERATORS
 from ._buffer import Buffer, Lazy
 from ._kernel import Kernel, without_updates
-from ._ownership import IN_PLACE_FROM, write_in_place
+from ._ownership import IN_PLACE_FROM, overwrite, runs_at_once
 from ._pending import Operand, Pending, Value
 from ._stages import shared
 from ._tape import execute
@@ -29,17 +31,17 @@ from ._trace import untraced
 class Patched(Lazy):
     """``kernel(base, *others)``. Applying a patch twice does no harm, so an interrupted read can start again."""
 
-    __slots__ = ("shape", "dtype", "_kernel", "_base", "_others")
+    __slots__ = ("shape", "dtype", "_program", "_base", "_others", "_dtypes")
 
     def __init__(self, kernel: Kernel, base: jax.Array, others: Sequence[Operand]) -> None:
         self.shape, self.dtype = base.shape, base.dtype
-        self._kernel, self._base, self._others = kernel, Buffer(base), others
+        self._program, self._base, self._others = kernel.in_place([base, *others]), Buffer(base), others
+        self._dtypes = [getattr(each, "dtype", None) for each in (base, *others)]
 
     def resolve(self, ctx: Context) -> jax.Array:
-        with untraced():
-            if not write_in_place(self._base, ctx, self._kernel, self._others):
-                self._base.write(execute(self._kernel, [self._base.read(ctx), *self._others])[0][0])
-            return self._base.read(ctx)  # type: ignore[return-value]  # no operand is pending
+        with contextlib.nullcontext() if runs_at_once() else untraced(), precision_for(self._dtypes):
+            overwrite([self._base], ctx, self._program, *self._others)
+        return self._base.read(ctx)  # type: ignore[return-value]  # no operand is pending
 
 
 def is_worth_putting_off(shape: Sequence[object]) -> bool:
