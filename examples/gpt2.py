@@ -147,9 +147,7 @@ def fine_tune(net, codes, options, ctx):
         return nd.array(part[starts + np.arange(options.context + 1)], ctx, "int32")
 
     tests, loss_of = [batch(held_out) for _ in range(4)], NextTokenLoss(net)
-    plan = mx.memory.plan(loss_of, tests[0], budget=options.budget)
-    print(plan)
-    loss_of.hybridize(memory_budget=plan)
+    loss_of.hybridize(memory_budget=options.budget)  # the first step makes the plan
 
     def report(when):
         losses = [loss_of(tokens).mean().asscalar() for tokens in tests]
@@ -172,7 +170,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=MODEL, help="a name on the Hub, or a folder; default: %(default)s")
     parser.add_argument("--text", type=Path, help="a UTF-8 file; by default, the language reference in Python's help")
-    parser.add_argument("--budget", default="400MiB", help='for activations: a size, or "min"; default: %(default)s')
+    parser.add_argument("--budget", default="256MiB", help='for activations: a size, or "min"; default: %(default)s')
     parser.add_argument("--steps", type=int, default=20, help="of fine-tuning; 0 leaves the model as it is")
     parser.add_argument("--batch-size", type=positive, default=2)
     parser.add_argument("--context", type=positive, default=128, help="tokens in each row of a batch")
@@ -193,7 +191,7 @@ def main(arguments=None):
         net.hybridize()
         if options.steps:
             fine_tune(net, tokenizer.encode(read_text(options.text)).ids, options, ctx)
-    except (OSError, ValueError, mx.memory.BudgetError) as error:
+    except (OSError, ValueError) as error:  # among them mx.memory.BudgetError
         raise SystemExit(error) from None
     [written] = generate(net, nd.array([prompt], ctx, "int32"), options.write, options.temperature)
     sys.stdout.reconfigure(errors="replace")  # the terminal may lack some of the characters

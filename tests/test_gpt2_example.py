@@ -91,16 +91,18 @@ def test_a_checkpoint_gives_numpys_logits_with_and_without_a_cache(gpt2, folder)
         gpt2.load(folder, activation_function="relu")
 
 
-def test_it_learns_a_text_within_its_budget_and_continues_it(gpt2, folder, capsys):
+def test_it_learns_a_text_and_continues_it(gpt2, folder, capsys):
     tokenizers = pytest.importorskip("tokenizers")
     words = {word: code for code, word in enumerate("abcdef")}
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(words))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "text").write_text("a b c d e f " * 30)
-    options = "--budget min --steps 80 --batch-size 8 --context 8 --lr 0.03 --prompt c --write 7 --temperature 0.1"
+    options = "--budget 1MiB --steps 80 --batch-size 8 --context 8 --lr 0.03 --prompt c --write 7 --temperature 0.1"
     gpt2.main(["--model", str(folder), "--text", str(folder / "text"), *options.split()])
     output = capsys.readouterr().out
     before, after = map(float, re.findall(r"fine-tuning: ([\d.]+)", output))
-    assert before > 4 and after < 1.1 and "recompute" in output
+    assert before > 4 and after < 1.1
     assert output.endswith("c d e f a b c d\n")
+    with pytest.raises(SystemExit, match="plenty"):
+        gpt2.main(["--model", str(folder), "--text", str(folder / "text"), *options.split(), "--budget", "plenty"])
