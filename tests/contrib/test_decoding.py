@@ -1,5 +1,8 @@
 """Rotary positions, the key-value cache and GELU's tanh form."""
 
+import os
+import subprocess
+
 import jax
 import numpy as np
 import pytest
@@ -132,14 +135,36 @@ def test_a_cache_follows_the_weights_context_and_takes_mixed_precision():
     assert (cache.keys.context, cache.keys.dtype, cache.length.dtype) == (mx.cpu(1), np.float32, np.int32)
 
 
-def test_an_exported_step_takes_any_sizes(tmp_path):
+@pytest.fixture
+def exported(tmp_path):
+    """The files of a step, and inputs of another length than it has seen, with its results for them."""
     block = made(TransformerBlock(8, 2, activation="gelu_tanh", causal=True, num_kv_heads=1, rotary=True), True)
     _, cache = block(nd.array(X[:, :2]), cache=block.init_cache(2, 7))
-    graph, parameters = block.export(tmp_path / "step")
+    files, x = block.export(tmp_path / "step"), nd.array(X[:, 2:])
+    y, advanced = block(x, cache=cache)
+    return files, [x, *cache], [y, *advanced]
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_exported_step_takes_any_length(exported):
+    (graph, parameters), inputs, expected = exported
     imported = gluon.SymbolBlock.imports(graph, [f"data{i}" for i in range(4)], parameters)
     imported.hybridize()
-    y, advanced = block(nd.array(X[:, 2:]), cache=cache)
-    for got, want in zip(imported(nd.array(X[:, 2:]), *cache), (y, *advanced), strict=True):
+    for got, want in zip(imported(*inputs), expected, strict=True):
+        close(got, want, 1e-4)
+
+
+@pytest.mark.skipif("GLUONX_MXNET_PYTHON" not in os.environ, reason="GLUONX_MXNET_PYTHON names no Python with MXNet")
+def test_mxnet_runs_an_exported_step(exported, tmp_path):
+    files, inputs, expected = exported
+    nd.save(tmp_path / "arrays", inputs)
+    script = (
+        "import sys, mxnet as mx;"
+        "net = mx.gluon.SymbolBlock.imports(sys.argv[1], ['data0', 'data1', 'data2', 'data3'], sys.argv[2]);"
+        "mx.nd.save(sys.argv[3], list(net(*mx.nd.load(sys.argv[3]))))"
+    )
+    subprocess.run([os.environ["GLUONX_MXNET_PYTHON"], "-c", script, *files, tmp_path / "arrays"], check=True)
+    for got, want in zip(nd.load(tmp_path / "arrays"), expected, strict=True):
         close(got, want, 1e-4)
 
 

@@ -28,6 +28,8 @@ def test_every_deterministic_operator_is_compared_with_mxnet():
     own |= {"_internal._softmax_loss"}  # the parity cases of SoftmaxCrossEntropyLoss run it
     # MXNet runs these only on a GPU. tests/nd/test_composed.py compares them with NumPy.
     own |= {"contrib.fft", "contrib.ifft"}
+    # MXNet lacks these. tests/contrib/test_decoding.py compares them with NumPy, and has MXNet run their graphs.
+    own |= {"contrib.gelu_tanh", "contrib.rotary_embedding", "contrib.write_cache"}
     own |= {"sparse.adagrad_update", "sparse.retain"}  # they need sparse inputs, which tests/sparse gives MXNet
     assert {op.name for op in OPERATORS.values() if not op.takes_key and compared.isdisjoint(op.names)} == own
 
