@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._attention import dot_product_attention
+from ._attention import cached_attention, dot_product_attention, rotary_embedding, write_cache
 
 
 def _moveaxis(tensor: Any, source: Any, destination: Any) -> Any:
@@ -44,10 +44,14 @@ def _rms_norm(data: Any, gamma: Any, axis: int = -1, eps: float = 1e-5) -> Any:
 
 _COMPOSITES: dict[str, Callable[..., Any]] = {
     "RMSNorm": _rms_norm,
+    "contrib.cached_attention": cached_attention,
     "contrib.dot_product_attention": dot_product_attention,
+    "contrib.gelu_tanh": lambda data: data * 0.5 * (1 + ((data + 0.044715 * data**3) * (2 / np.pi) ** 0.5).tanh()),
     "contrib.isfinite": lambda data: abs(data) < np.inf,
     "contrib.isinf": lambda data: abs(data) == np.inf,
     "contrib.isnan": lambda data: data != data,
+    "contrib.rotary_embedding": rotary_embedding,
+    "contrib.write_cache": write_cache,
     "matmul": _matmul,
     "moveaxis": _moveaxis,
     "tril": lambda data, k=0: _triangle(data, k, True),
