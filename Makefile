@@ -14,9 +14,10 @@ LOWEST_TESTS = tests/test_requirements.py tests/nd/test_ndarray.py tests/contrib
 	tests/contrib/estimator/test_logs.py tests/test_visualization.py tests/formats/test_download.py \
 	tests/model_zoo/test_timm.py::test_the_hub_its_cache_and_its_failures \
 	tests/block/test_stablehlo.py::test_inputs_are_given_in_plain_containers \
+	tests/onnx/test_export_model.py tests/onnx/test_export.py::test_a_model_over_the_limit_has_its_weights_beside_it \
 	tests/test_examples.py::test_the_demo_learns_the_digits_and_reloads
 
-.PHONY: bench bench-memory book demo differential docs gpu-compile test lowest lint parity zoo interop wheel-check
+.PHONY: bench bench-memory book demo differential docs gpu-compile test lowest lint onnx parity zoo interop wheel-check
 
 demo: $(VENV)/.examples
 	$(VENV)/bin/python examples/train_classifier.py $(ARGS)
@@ -49,6 +50,10 @@ parity: $(VENV)/.test $(MXNET_VENV)/.installed
 	$(MXNET_VENV)/bin/python -m scripts.record_mxnet_stars
 	$(MXNET_VENV)/bin/python -m tests.sparse.scenes
 	XLA_FLAGS="$(XLA_FLAGS)" GLUONX_ALL_OPERATORS=1 GLUONX_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python $(VENV)/bin/python -m pytest -n 2 tests/parity
+
+# Export every network of the model zoo and every operator's parity cases, and compare with onnxruntime's results.
+onnx: $(VENV)/.test
+	GLUONX_ALL_EXPORTS=1 $(VENV)/bin/python -m pytest -n 2 tests/onnx $(ARGS)
 
 # Train random networks by every compiled route, and compare with the imperative runs. It takes hours on two cores.
 differential: $(VENV)/.test

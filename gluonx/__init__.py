@@ -50,6 +50,7 @@ from . import module as mod
 from . import nd as ndarray
 from . import numpy as numpy
 from . import numpy_extension as npx
+from . import onnx as onnx
 from . import symbol as sym
 from ._compilation_cache import enable_compilation_cache
 from ._version import __version__
@@ -145,7 +146,7 @@ __all__ = [
     "visualization",
 ]
 
-# These two are not in `__all__`, or a star import would hide NumPy itself.
+# These two and `onnx` are not in `__all__`, or a star import would hide the libraries of those names.
 np = numpy
 
 compat.link()

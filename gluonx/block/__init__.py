@@ -11,6 +11,7 @@ from ._calls import Watcher as Watcher
 from ._calls import borrowed as borrowed
 from ._calls import calls_of as calls_of
 from ._calls import predict as predict
+from ._checkpoints import check_pair as check_pair
 from ._checkpoints import own_graph as own_graph
 from ._checkpoints import write_checkpoint as write_checkpoint
 from ._export import graph_of as graph_of
@@ -29,6 +30,9 @@ from ._op_hooks import watching_nodes as watching_nodes
 from ._saving import deduplicated as deduplicated
 from ._saving import to_save as to_save
 from ._stablehlo import export_stablehlo
+from ._standalone import Standalone as Standalone
+from ._standalone import input_types as input_types
+from ._standalone import per_input as per_input
 from ._summary import Summary as Summary
 from ._summary import SummaryRow as SummaryRow
 from ._summary import printable as printable

@@ -13,6 +13,7 @@ from ._planner import BudgetError
 from ._planner import Trial as Trial
 from ._scopes import descendants as descendants
 from ._scopes import marked_scopes as marked_scopes
+from ._scopes import paths_of as paths_of
 from ._scopes import scopes_of as scopes_of
 from ._sizes import aligned as aligned
 from ._sizes import format_size as format_size

@@ -25,6 +25,7 @@ from ._pixels import EIGENVECTORS as EIGENVECTORS
 from ._pixels import LUMA as LUMA
 from ._pixels import floating as floating
 from ._pixels import saturated as saturated
+from ._portable import PORTABLE as PORTABLE
 from ._registry import OPERATORS as OPERATORS
 from ._registry import TRUTH_VALUES as TRUTH_VALUES
 from ._registry import Argument as Argument

@@ -12,6 +12,7 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 from .._dtypes import FLOAT32, FLOATS, WIDE
+from ._portable import PORTABLE
 from ._registry import Array, DType, Operand
 from ._rounding import rounded
 
@@ -36,6 +37,8 @@ def convert(operand: Operand, dtype: DType) -> Array:
 @jax.custom_jvp
 def quotient(x: Array, y: Array) -> Array:
     """``x / y`` for floats, correctly rounded."""
+    if PORTABLE.value:
+        return x / y
     # XLA multiplies by the reciprocal of a divisor that is broadcast, which makes floor(41 / 41) zero.
     return rounded(x / jnp.where(jnp.isnan(x), x, y))
 

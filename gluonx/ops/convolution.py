@@ -117,7 +117,7 @@ def Convolution(
     reach = _reach(kernel, dilate)
     for axis, span, margin in zip(spatial_axes(layout), reach, pad, strict=True):
         padded = data.shape[axis] + 2 * margin
-        if span >= padded:
+        if isinstance(padded, int) and span >= padded:  # an export may leave the size free
             raise ValueError(f"the kernel spans {span + 1} on axis {axis}, where the padded input has only {padded}.")
     inner, outer = _split_pad(pad, reach, stride)
     result = lax.conv_general_dilated(

@@ -28,6 +28,7 @@ from ._layer_inputs import (
 )
 from ._max_pooling import max_pool
 from ._numbers import root
+from ._portable import PORTABLE
 from ._registry import Array, Hint, Shape, one_of, operator
 
 # Each position in a sliced window adds operations to compile.
@@ -73,13 +74,15 @@ class _Windows(NamedTuple):
 
 
 def _place_windows(axis: int, length: int, size: int, stride: int, pad: int, convention: str) -> _Windows:
-    if convention == "same":
-        return _Windows(axis, length, size, stride, 0, math.ceil(length / stride))
     room = length + 2 * pad - size
-    if room < 0:
+    if isinstance(room, int) and room < 0 and convention != "same":  # an export may leave the length free
         raise ValueError(f"the kernel spans {size} on axis {axis}, where the padded input has only {length + 2 * pad}.")
-    steps = math.ceil(room / stride) if convention == "full" else room // stride
-    return _Windows(axis, length, size, stride, pad, steps + 1)
+    return _Windows(axis, length, size, stride, pad, (room + _overhang(size, stride, convention)) // stride + 1)
+
+
+def _overhang(size: int, stride: int, convention: str) -> int:
+    """How far beyond the padding the last window may reach."""
+    return {"valid": 0, "full": stride - 1, "same": size - 1}[convention]
 
 
 def _max_along(data: Array, windows: _Windows) -> Array:
@@ -116,6 +119,31 @@ def _power_sum(data: Array, all_windows: list[_Windows], power: int) -> Array:
     return root(total, jnp.sqrt if power == 2 else jnp.cbrt)
 
 
+def _in_one_step(
+    data: Array, all_windows: list[_Windows], convention: str, pool_type: str, power: int, count_include_pad: bool
+) -> Array:
+    """Any pooling as one ``reduce_window``, which an export can write as another runtime's own operator."""
+    sizes, strides, padding = [1] * data.ndim, [1] * data.ndim, [(0, 0)] * data.ndim
+    for axis, _, size, stride, pad, _ in all_windows:
+        sizes[axis], strides[axis], padding[axis] = size, stride, (pad, pad + _overhang(size, stride, convention))
+    if pool_type == "max":
+        result = lax.reduce_window(data, -np.inf, lax.max, sizes, strides, padding)
+        may_be_empty = any(padding[windows.axis][1] >= windows.size for windows in all_windows)
+        return jnp.maximum(result, jnp.finfo(data.dtype).min) if may_be_empty else result
+    total = lax.reduce_window(widened(data) ** power, 0.0, lax.add, sizes, strides, padding)
+    if pool_type != "avg":
+        return total if power == 1 else root(total, jnp.sqrt if power == 2 else jnp.cbrt)
+    area: Any = 1
+    for axis, length, size, stride, pad, _ in all_windows:
+        if padding[axis][1] == (pad if count_include_pad else 0):
+            area *= size
+        else:
+            starts = lax.iota("int32", total.shape[axis]).reshape(along(axis, total.ndim)) * stride
+            low, high = (0, length + 2 * pad) if count_include_pad else (pad, length + pad)
+            area *= jnp.maximum(jnp.minimum(starts + size, high) - jnp.maximum(starts, low), 1)
+    return total / jnp.asarray(area, total.dtype)
+
+
 @operator()
 def Pooling(
     data: Array,
@@ -148,30 +176,37 @@ def Pooling(
     layout = resolve_layout(layout, rank)
     need_rank(data, len(layout), layout)
     axes = spatial_axes(layout)
+    power = whole("p_value", p_value) if pool_type == "lp" else 1
+    one_of("p_value", power, (1, 2, 3))
+    counts_pad = count_include_pad is None or count_include_pad
     if global_pool:
-        data = lax.collapse(data, axes[0], axes[-1] + 1)
-        length = data.shape[axes[0]]
-        all_windows = [_Windows(axes[0], length, size=length, stride=1, pad=0, number=1)]
+        kernel, stride, pad = tuple(data.shape[axis] for axis in axes), (1,) * rank, (0,) * rank
     else:
         if not any(pad or ()):
             pad = ()  # MXNet's "same" asks for three zeros, whatever the rank
         elif pooling_convention == "same":
             raise ValueError(f"pooling_convention='same' chooses its own padding. Leave out pad={pad}.")
         stride, pad = per_axis("stride", stride, rank, 1), per_axis("pad", pad, rank, 0)
+    if global_pool and not PORTABLE.value:
+        data = lax.collapse(data, axes[0], axes[-1] + 1)
+        length = data.shape[axes[0]]
+        all_windows = [_Windows(axes[0], length, size=length, stride=1, pad=0, number=1)]
+    else:
+        convention = "valid" if global_pool else pooling_convention
         all_windows = [
-            _place_windows(axis, data.shape[axis], kernel[i], stride[i], pad[i], pooling_convention)
+            _place_windows(axis, data.shape[axis], kernel[i], stride[i], pad[i], convention)
             for i, axis in enumerate(axes)
         ]
 
+    if PORTABLE.value:
+        return _in_one_step(data, all_windows, convention, pool_type, power, counts_pad).astype(data.dtype)
     if pool_type == "max" and math.prod(windows.size for windows in all_windows) <= 9:
         result = max_pool(data, tuple(all_windows))
     elif pool_type == "max":
         # Last axis first, so that the winner of a tie is the first in row-major order.
         result = functools.reduce(_max_along, reversed(all_windows), data)
     elif pool_type == "avg":
-        result = _average(widened(data), all_windows, count_include_pad is None or count_include_pad)
+        result = _average(widened(data), all_windows, counts_pad)
     else:
-        power = whole("p_value", p_value) if pool_type == "lp" else 1
-        one_of("p_value", power, (1, 2, 3))
         result = _power_sum(widened(data), all_windows, power)
     return (jnp.expand_dims(result, axes[1:]) if global_pool else result).astype(data.dtype)
