@@ -93,6 +93,7 @@ from ._tape import (
     KernelNode,
     Leaf,
     MoveNode,
+    NeedsWideTypes,
     RendezvousNode,
     Tracked,
     execute,

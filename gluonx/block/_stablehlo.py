@@ -44,8 +44,7 @@ def export_stablehlo(
         return alone.predict(alone.weights, *arrays)
 
     predict.__name__ = type(net).__name__
-    with alone.tracing():
-        exported = jax.export.export(jax.jit(predict), platforms=platforms)(*alone.plain(types))
+    exported = alone.tracing(lambda: jax.export.export(jax.jit(predict), platforms=platforms)(*alone.plain(types)))
     content = exported.serialize()
     with writing(filename) as file:
         file.write(content)

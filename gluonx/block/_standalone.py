@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from keyword import iskeyword
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import jax
 import numpy as np
 
-from .._core import Kinds, active_trace, as_kind, leaves_of, map_leaves, needs_nd, state_of, take_arrays
-from .._dtypes import precision_for
+from .._core import Kinds, NeedsWideTypes, active_trace, as_kind, leaves_of, map_leaves, needs_nd, state_of, take_arrays
+from .._dtypes import WIDE, precision_for
 from .._errors import UsageError
 from ..memory import scopes_of
 from ..nd import NDArray
 from ._block import Block
 from ._functional import as_pure, parameters_of
+
+T = TypeVar("T")
 
 _FREE_SIZE = (
     "A free size, such as the batch's, is a symbol while a block is exported. Write x.shape[0] in place of len(x), do "
@@ -44,7 +45,7 @@ class Standalone:
 
         def run(*arrays: Any) -> Any:
             if trace := active_trace():
-                trace.scopes = scopes_of(net)
+                trace.scopes, trace.restartable = scopes_of(net), True
             given = dict(zip(positions, as_kind(kind, take_arrays(NDArray, arrays)[0]), strict=True))
             return _plain((forward or net)(*map_leaves(given.__getitem__, numbered)))
 
@@ -54,7 +55,7 @@ class Standalone:
         self._dtypes = [leaf.dtype for leaf in leaves_of((types, self.weights))]
 
     def predict(self, weights: Mapping[str, Any], *arrays: Any) -> Any:
-        """The results for ``plain`` inputs, in plain containers too. Trace it inside ``tracing``."""
+        """The results for ``plain`` inputs, in plain containers too. Trace it through ``tracing``."""
         return self._apply({}, weights, *arrays, key=_refuse_to_draw)[0]
 
     @staticmethod
@@ -62,16 +63,18 @@ class Standalone:
         """The inputs, or their types, in the containers that ``predict`` takes."""
         return _plain(inputs)
 
-    @contextlib.contextmanager
-    def tracing(self) -> Iterator[None]:
-        """Turn 64-bit types on if they are needed, and explain an error about a free size."""
-        with precision_for(self._dtypes):
-            try:
-                yield
-            except Exception as error:
-                if any(sign in str(error) for sign in ("_DimExpr", "ymbolic dimension", "Shape polymorphism")):
-                    error.add_note(_FREE_SIZE)
-                raise
+    def tracing(self, action: Callable[[], T]) -> T:
+        """Run ``action``, with 64-bit types if they turn out to be needed, and explain an error about a free size."""
+        try:
+            with precision_for(self._dtypes):
+                return action()
+        except NeedsWideTypes:
+            self._dtypes = list(WIDE)
+            return self.tracing(action)
+        except Exception as error:
+            if any(sign in str(error) for sign in ("_DimExpr", "ymbolic dimension", "Shape polymorphism")):
+                error.add_note(_FREE_SIZE)
+            raise
 
 
 def _refuse_to_draw() -> NoReturn:

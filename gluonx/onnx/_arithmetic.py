@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -78,13 +79,9 @@ def _composed(g: Graph, eqn: Any, *operands: Value) -> Value:
     return compute(g, _COMPOSED[eqn.primitive.name], *operands)
 
 
-def _as_number(g: Graph, x: Value) -> Value:
-    return g.cast(x, np.int32) if x.dtype == np.bool_ else x
-
-
 @rule(*_ORDERS)
 def _compare(g: Graph, eqn: Any, *operands: Value) -> Value:
-    return g.op(_ORDERS[eqn.primitive.name], *(_as_number(g, x) for x in _unexpanded(eqn, *operands)))
+    return g.op(_ORDERS[eqn.primitive.name], *(g.widened(x) for x in _unexpanded(eqn, *operands)))
 
 
 @rule("ne")
@@ -105,7 +102,7 @@ def _remainder(g: Graph, eqn: Any, x: Value, y: Value) -> Value:
     return g.op("Mod", x, y, fmod=1)
 
 
-@rule("shift_left", "shift_right_arithmetic")
+@rule("shift_left", "shift_right_arithmetic", "shift_right_logical")
 def _shift(g: Graph, eqn: Any, x: Value, bits: Value) -> Value:
     # BitShift is only for unsigned types.
     if (
@@ -117,7 +114,11 @@ def _shift(g: Graph, eqn: Any, x: Value, bits: Value) -> Value:
     factor = g.constant(2**bits.known, x.dtype)
     if eqn.primitive.name == "shift_left":
         return g.op("Mul", x, factor)
-    return g.op("Div", g.op("Sub", x, g.op("Mod", x, factor)), factor)
+    shifted = g.op("Div", g.op("Sub", x, g.op("Mod", x, factor)), factor)
+    if eqn.primitive.name == "shift_right_arithmetic":
+        return shifted
+    ones = np.iinfo(f"u{x.dtype.name}").max
+    return g.op("BitwiseAnd", shifted, g.constant(np.asarray(ones >> bits.known.astype("uint64")).astype(x.dtype)))
 
 
 @rule("pow")
@@ -142,14 +143,11 @@ def _round(g: Graph, eqn: Any, x: Value) -> Value:
 @rule("select_n")
 def _select(g: Graph, eqn: Any, *operands: Value) -> Value:
     which, result, *cases = _unexpanded(eqn, *operands)
-    dtype = result_of(eqn).dtype
-    # onnxruntime's Where lacks most of the narrow types.
-    working = np.int32 if dtype.kind in "biu" and dtype.itemsize < 4 else dtype
-    result = g.cast(result, working)
+    result = g.widened(result)
     for number, case in enumerate(cases, 1):
         is_chosen = which if which.dtype == np.bool_ else g.op("Equal", which, g.constant(number, which.dtype))
-        result = g.op("Where", is_chosen, g.cast(case, working), result)
-    return result if working == dtype else g.cast(result, dtype)
+        result = replace(g.op("Where", is_chosen, g.widened(case), result), dtype=result.dtype)
+    return g.cast(result, result_of(eqn).dtype)
 
 
 @rule("convert_element_type")
@@ -171,14 +169,20 @@ def _reduce(g: Graph, eqn: Any, x: Value) -> Value:
         raise Refused("on integers")
     if not axes:  # to ONNX, that means all
         return x
-    result = g.op(f"Reduce{_REDUCTIONS[kind]}", _as_number(g, x), axes, keepdims=0)
-    return g.cast(result, np.bool_) if x.dtype == np.bool_ else result
+    wide = g.widened(x)
+    result = g.op(f"Reduce{_REDUCTIONS[kind]}", wide, axes, keepdims=0)
+    return result if wide is x else g.cast(result, x.dtype)
 
 
 @rule("argmax", "argmin")
 def _position(g: Graph, eqn: Any, x: Value) -> Value:
-    op = "ArgMax" if eqn.primitive.name == "argmax" else "ArgMin"
-    return g.cast(g.op(op, _as_number(g, x), axis=eqn.params["axes"][0], keepdims=0), result_of(eqn).dtype)
+    op, axis = "ArgMax" if eqn.primitive.name == "argmax" else "ArgMin", eqn.params["axes"][0]
+    found = g.op(op, g.widened(x), axis=axis, keepdims=0)
+    if jnp.issubdtype(x.dtype, jnp.floating):  # in JAX, the first NaN wins
+        nans = g.cast(g.op("IsNaN", x), np.int32)
+        has_nan = g.cast(g.op("ReduceMax", nans, [axis], keepdims=0), np.bool_)
+        found = g.op("Where", has_nan, g.op("ArgMax", nans, axis=axis, keepdims=0), found)
+    return g.cast(found, result_of(eqn).dtype)
 
 
 @rule("cumsum")

@@ -108,6 +108,10 @@ class Graph:
             return x
         return replace(self.op("Cast", x, to=np.dtype(dtype)), shape=x.shape, dtype=np.dtype(dtype))
 
+    def widened(self, x: Value) -> Value:
+        """``x`` as int32 if it is a narrower integer or a truth value, which runtimes have few operators for."""
+        return self.cast(x, np.int32) if x.dtype.kind in "biu" and x.dtype.itemsize < 4 else x
+
     def transpose(self, x: Value, order: Sequence[int]) -> Value:
         if list(order) == sorted(order):
             return x

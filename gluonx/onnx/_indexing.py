@@ -131,8 +131,7 @@ def _sort(g: Graph, eqn: Any, *operands: Value) -> list[Value]:
     axis, arrays = eqn.params["dimension"], list(operands)
     # TopK is stable, so sorting by each key in turn, the weakest first, sorts by all.
     for number in reversed(range(eqn.params["num_keys"])):
-        key = arrays[number]
-        key = g.cast(key, np.int32) if key.dtype.kind in "biu" and key.dtype.itemsize < 4 else key
+        key = g.widened(arrays[number])
         _, order = g.several("TopK", 2, key, [key.shape[axis]], axis=axis, largest=0)
         arrays = [replace(g.op("GatherElements", x, order, axis=axis), shape=x.shape, dtype=x.dtype) for x in arrays]
     return arrays

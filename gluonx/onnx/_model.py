@@ -28,11 +28,15 @@ class Traced(NamedTuple):
 
 def trace(alone: Standalone, inputs: Any) -> Traced:
     """Trace the prediction for inputs of these types."""
-    with alone.tracing(), PORTABLE(True):
+
+    def attempt() -> Traced:
         whole, outputs = jax.make_jaxpr(alone.predict, return_shape=True)(alone.weights, *inputs)
         # What no output needs must not be refused, nor kept at each step of a loop.
         needed, _ = dce_jaxpr(whole.jaxpr, [True] * len(whole.out_avals), instantiate=True)
-    return Traced(alone, core.ClosedJaxpr(needed, whole.consts), inputs, outputs)
+        return Traced(alone, core.ClosedJaxpr(needed, whole.consts), inputs, outputs)
+
+    with PORTABLE(True):
+        return alone.tracing(attempt)
 
 
 def graph_of(traced: Traced, inputs: Sequence[str], outputs: Sequence[str], weights: Mapping[str, str]) -> Graph:
@@ -45,8 +49,7 @@ def graph_of(traced: Traced, inputs: Sequence[str], outputs: Sequence[str], weig
     g.shared.taken.update(names)
     given = [g.constant(array, name=weights.get(key, key)) for key, array in sorted(traced.alone.weights.items())]
     given += map(g.input, jax.tree.leaves(traced.inputs), inputs)
-    with traced.alone.tracing():
-        results = inline(g, traced.jaxpr, given)
+    results = traced.alone.tracing(lambda: inline(g, traced.jaxpr, given))
     for result, name in zip(results, outputs, strict=True):
         g.output(result, name)
     return g

@@ -30,6 +30,8 @@ def _transpose(g: Graph, eqn: Any, x: Value) -> Value:
 
 
 def _broadcast(g: Graph, x: Value, axes: Any, shape: tuple[Any, ...]) -> Value:
+    if 0 in shape:  # onnxruntime takes an Expand from 1 to 0 for one that does nothing
+        return g.cast(g.op("ConstantOfShape", shape), x.dtype)
     own = dict(zip(axes, x.shape, strict=True))
     small = g.reshape(x, [own.get(axis, 1) for axis in range(len(shape))])
     return small if small.shape == shape else replace(g.op("Expand", small, shape), small=small if axes else x)
@@ -59,7 +61,8 @@ def _tile(g: Graph, eqn: Any, x: Value) -> Value:
 
 @rule("concatenate")
 def _concatenate(g: Graph, eqn: Any, *parts: Value) -> Value:
-    return g.op("Concat", *parts, axis=eqn.params["dimension"])
+    axis = eqn.params["dimension"]
+    return g.op("Concat", *([x for x in parts if x.shape[axis] != 0] or parts), axis=axis)
 
 
 @rule("stack")

@@ -66,6 +66,11 @@ def test_a_transformer_with_a_free_length(path):
     agrees(path, net, np.arange(21, dtype="int32").reshape(3, 7) % 11)
 
 
+def test_an_operator_may_need_64_bits_when_no_input_has_them(path):
+    mx.onnx.export(Calling(nd.shape_array), path, rand(2, 3))
+    same(run(path, rand(5, 3)), [np.array([5, 3], "int64")])
+
+
 def test_numpy_mode(path):
     net = Calling(lambda x: mx.np.concatenate([x, mx.np.tanh(x)]).mean(axis=0))
     mx.onnx.export(net, path, mx.np.ones((2, 3)))
