@@ -74,16 +74,16 @@ def _pool(g: Graph, eqn: Any, x: Value) -> Value:
     x = g.reshape(x, (1,) * (2 - len(still)) + x.shape)
     kernel, strides, padding = map(list, zip(*(windows[axis] for axis in space), strict=True))
     is_max = eqn.primitive.name == "reduce_window_max"
+    if not all(map(is_number, kernel)):
+        raise Refused("with a window of a free size")
     # A runtime takes only padding that is narrower than the window.
     if not all(is_number(n) and 0 <= n < size for size, pair in zip(kernel, padding, strict=True) for n in pair):
         x, padding = _padded(g, x, -np.inf if is_max else 0, [(*pair, 0) for pair in padding]), [(0, 0)] * len(space)
     if tuple(kernel) == x.shape[2:] and not any(_pads(padding)):
         y = g.op("GlobalMaxPool" if is_max else "GlobalAveragePool", x)
-    elif all(map(is_number, kernel)):
+    else:
         op, counting = ("MaxPool", {}) if is_max else ("AveragePool", {"count_include_pad": 1})
         y = g.op(op, x, kernel_shape=kernel, strides=strides, pads=_pads(padding), **counting)
-    else:
-        raise Refused("with a window of a free size")
-    y = y if is_max else g.op("Mul", y, g.scalar(math.prod(kernel), x.dtype))
+    y = y if is_max else g.op("Mul", y, g.constant(math.prod(kernel), x.dtype))
     y = y if len(still) == 2 else g.reshape(y, [result_of(eqn).shape[axis] for axis in still + space])
     return g.transpose(y, np.argsort(still + space).tolist())

@@ -126,11 +126,18 @@ def _in_one_step(
     sizes, strides, padding = [1] * data.ndim, [1] * data.ndim, [(0, 0)] * data.ndim
     for axis, _, size, stride, pad, _ in all_windows:
         sizes[axis], strides[axis], padding[axis] = size, stride, (pad, pad + _overhang(size, stride, convention))
+
+    def reduced(x: Array, start: float, combine: Any) -> Array:
+        if all(isinstance(size, int) for size in sizes):
+            return lax.reduce_window(x, start, combine, sizes, strides, padding)
+        axes = [windows.axis for windows in all_windows]  # a global pool over free sizes, which no window can have
+        return lax.expand_dims(lax.reduce(x, np.array(start, x.dtype), combine, axes), axes)
+
     if pool_type == "max":
-        result = lax.reduce_window(data, -np.inf, lax.max, sizes, strides, padding)
-        may_be_empty = any(padding[windows.axis][1] >= windows.size for windows in all_windows)
+        result = reduced(data, -np.inf, lax.max)
+        may_be_empty = any(after and after >= size for (_, after), size in zip(padding, sizes, strict=True))
         return jnp.maximum(result, jnp.finfo(data.dtype).min) if may_be_empty else result
-    total = lax.reduce_window(widened(data) ** power, 0.0, lax.add, sizes, strides, padding)
+    total = reduced(widened(data) ** power, 0.0, lax.add)
     if pool_type != "avg":
         return total if power == 1 else root(total, jnp.sqrt if power == 2 else jnp.cbrt)
     area: Any = 1

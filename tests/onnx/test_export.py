@@ -42,11 +42,21 @@ def test_a_convolutional_network_has_onnxs_own_operators_and_named_weights(path)
     net.hybridize()
     assert mx.onnx.export(net, path, rand(2, 2, 8, 8), free_axes={2: "height", 3: "width"}) == str(path)
     agrees(path, net, rand(3, 2, 10, 7))
-    assert {"Conv", "Relu", "MaxPool", "ConvTranspose", "AveragePool", "GlobalAveragePool"} <= set(operators(path))
+    assert {"Conv", "Relu", "MaxPool", "ConvTranspose", "AveragePool"} <= set(operators(path))
     graph = onnx.load(path).graph
     assert {tensor.name for tensor in graph.initializer} >= net._collect_params_with_prefix().keys()
     assert [size.dim_param for size in graph.input[0].type.tensor_type.shape.dim] == ["batch", "", "height", "width"]
     assert [x.name for x in (*graph.input, *graph.output)] == ["data", "output"]
+
+
+@pytest.mark.parametrize("kind", ["max", "avg"])
+def test_global_pooling_over_fixed_and_free_sizes(path, kind):
+    net = Calling(lambda x: nd.Pooling(x[:, 2:], pool_type=kind, global_pool=True, layout="NHWC"))
+    mx.onnx.export(net, path, rand(2, 5, 4, 3))
+    assert {"max": "GlobalMaxPool", "avg": "GlobalAveragePool"}[kind] in operators(path)
+    agrees(path, net, rand(3, 5, 4, 3))
+    mx.onnx.export(net, path, rand(2, 5, 4, 3), free_axes={1: "height"})
+    agrees(path, net, rand(3, 7, 4, 3))
 
 
 def test_an_rnn_with_its_states_and_a_free_length(path):

@@ -26,7 +26,8 @@ def arithmetic(x):
         lax.round(whole / 2),
         whole // 3,
         whole % -3,
-        whole >> 1, lax.shift_right_logical(whole, 3),
+        whole >> 1,
+        lax.shift_right_logical(whole, 3),
         whole << 2,
         whole & 5,
         jnp.isfinite(x / 0),
@@ -36,9 +37,14 @@ def arithmetic(x):
 def shapes(x):
     padded = lax.pad(x, 1.0, [(1, -1, 0), (-1, 2, 2), (0, 0, 0)])
     halves = x.reshape(-1, 2)[::5].T
-    return         padded,
-jnp.pad(x, ((0, 0), (1, 0), (0, 2)), 'edge'),
- halves, jnp.tile(x, (2, 1, 2)), *jnp.unstack(x, axis=2), jnp.arange(x.shape[0] ** 2) / x.shape[0]]
+    return [
+        padded,
+        jnp.pad(x, ((0, 0), (1, 0), (0, 2)), "edge"),
+        halves,
+        jnp.tile(x, (2, 1, 2)),
+        *jnp.unstack(x, axis=2),
+        jnp.arange(x.shape[0] ** 2) / x.shape[0],
+    ]
 
 
 def reading(x):
@@ -53,7 +59,14 @@ def writing(x):
 
 
 def ordering(x):
-    return [jnp.sqrt(x + 1).argmin(1), jnp.argsort(x > 0, 1), jnp.lexsort((x, x > 0)), *lax.top_k(x, 2), lax.cumsum(x, 0, True), (x > 1).any(0)]
+    return [
+        jnp.sqrt(x + 1).argmin(1),
+        jnp.argsort(x > 0, 1),
+        jnp.lexsort((x, x > 0)),
+        *lax.top_k(x, 2),
+        lax.cumsum(x, 0, True),
+        (x > 1).any(0),
+    ]
 
 
 def products(x):
