@@ -46,8 +46,10 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "exp2": lambda x: 2.0**x,
     "expm1": lambda x: jnp.tanh(x / 2) * (jnp.exp(x) + 1),
     "is_finite": lambda x: abs(x) < np.inf,
+    "le_to": lambda x, y: (x <= y) | jnp.isnan(y),  # searchsorted's order, which has NaN last
     "log1p": _log1p,
     "log2": lambda x: jnp.log(x) / math.log(2),
+    "lt_to": lambda x, y: (x < y) | (jnp.isnan(y) & ~jnp.isnan(x)),
     "one_minus_square": lambda x: (1 - x) * (1 + x),
     "rsqrt": lambda x: 1 / jnp.sqrt(x),
     "square": lambda x: x * x,

@@ -109,7 +109,9 @@ class Graph:
         return replace(self.op("Cast", x, to=np.dtype(dtype)), shape=x.shape, dtype=np.dtype(dtype))
 
     def widened(self, x: Value) -> Value:
-        """``x`` as int32 if it is a narrower integer or a truth value, which runtimes have few operators for."""
+        """``x`` as int32 or int64, if it is of another whole type that fits. Runtimes have few operators for those."""
+        if x.dtype == np.uint32:
+            return self.cast(x, np.int64)
         return self.cast(x, np.int32) if x.dtype.kind in "biu" and x.dtype.itemsize < 4 else x
 
     def transpose(self, x: Value, order: Sequence[int]) -> Value:
