@@ -34,7 +34,7 @@ class Standalone:
 
     def __init__(self, net: Block, inputs: Sequence[Any], forward: Callable[..., Any] | None = None) -> None:
         types = input_types(inputs, [{}] * len(inputs))
-        kind: Any = Kinds.np if needs_nd(inputs, {}) else NDArray
+        kind: Any = Kinds.np if needs_nd(tuple(inputs), {}) else NDArray
         if any(parameter._deferred_init for parameter in parameters_of(net).values()):
             with state_of(recording=False, training=False):
                 net(*map_leaves(lambda x: kind(jax.numpy.zeros(x.shape, x.dtype)), types))

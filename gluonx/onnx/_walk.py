@@ -41,7 +41,9 @@ def inline(g: Graph, program: Any, operands: Sequence[Value]) -> list[Value]:
     values.update(zip(jaxpr.invars, operands, strict=True))
 
     def read(atom: Any) -> Value:
-        return g.constant(atom.val, atom.aval.dtype) if isinstance(atom, core.Literal) else values[atom]
+        return (
+            g.constant(atom.val, getattr(atom.aval, "dtype", None)) if isinstance(atom, core.Literal) else values[atom]
+        )
 
     shared = g.shared
     layer, operator = shared.layer, shared.operator

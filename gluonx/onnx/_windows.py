@@ -14,7 +14,7 @@ from ._graph import Graph, Value, is_number
 from ._walk import Refused, compute, result_of, rule
 
 
-def _padded(g: Graph, x: Value, fill: float, widths: Sequence[tuple[Any, Any, int]]) -> Value:
+def _padded(g: Graph, x: Value, fill: float, widths: Sequence[Any]) -> Value:
     """``x`` padded by ``widths`` on its axes of space."""
     return compute(g, lambda x: lax.pad(x, np.array(fill, x.dtype), [(0, 0, 0)] * 2 + list(widths)), x)
 
