@@ -97,6 +97,7 @@ from ._tape import (
     KernelNode,
     Leaf,
     MoveNode,
+    NeedsWideTypes,
     RendezvousNode,
     Tracked,
     execute,
