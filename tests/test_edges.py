@@ -57,6 +57,7 @@ EDGES = {
     "SyncBatchNorm": (SyncBatchNorm, [FLAT.swapaxes(0, 1)], 0),
     "LayerNorm": (nn.LayerNorm, [FLAT], 0),
     "LayerNorm of one feature": (nn.LayerNorm, [X[:, :1]], 0),
+    "RMSNorm": (nn.RMSNorm, [[[0, 0], [3e4, -3e4]]], [[0, 0], [1, -1]]),
     "InstanceNorm": (nn.InstanceNorm, [FLAT], 0),
     "GroupNorm": (nn.GroupNorm, [FLAT], 0),
     "L2Normalization": (operator("L2Normalization"), [[[0, 0], [3e4, 4e4]]], [[0, 0], [0.6, 0.8]]),

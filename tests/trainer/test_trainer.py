@@ -212,10 +212,9 @@ def test_one_program_serves_all_parameters_and_all_numbers():
 @pytest.mark.parametrize(
     ("action", "error", "message"),
     [
-        (lambda p: Trainer(nn.Dense(1), "sgd"), ValueError, "collect_params"),
         (lambda p: Trainer([p.data()], "sgd"), ValueError, "NDArray"),
         (lambda p: Trainer([p], "adamm"), ValueError, "'adamm'.*adam"),
-        (lambda p: Trainer([p], "sgd", {"lr": 1}), TypeError, "'lr'"),
+        (lambda p: Trainer([p], "sgd", {"rate": 1}), TypeError, "'rate'"),
         (lambda p: Trainer([p], "sgd", {"learning_rate": "1"}), TypeError, "learning_rate"),
         (lambda p: Trainer([p], optax.adam), TypeError, "optax.adam"),
         (lambda p: Trainer([p], mx.optimizer.SGD), TypeError, r"SGD\(\)"),

@@ -57,7 +57,8 @@ def with_options(nn, contrib):
 
 
 def signature(block):
-    parameters = inspect.signature(type(block)).parameters.values()
+    # GELU's `approximation` is an addition to MXNet 1.9.1.
+    parameters = [p for p in inspect.signature(type(block)).parameters.values() if p.name != "approximation"]
     plain = (int, float, str, tuple, type(None))
     return [f"{p.name}={p.default!r}" if isinstance(p.default, plain) else p.name for p in parameters]
 
