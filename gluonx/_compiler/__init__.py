@@ -33,6 +33,7 @@ from ._jaxprs import (
 )
 from ._numpy import Inexact, evaluate, largest_array
 from ._overlap import BUCKET_BYTES, overlapped
+from ._placed import PlacedJit
 from ._repeats import cuts_at_repeats, steady_first
 from ._rewrite import KEPT, LONG_PROGRAM, carry_over, checkpointed, split_by
 from ._rows import Rows, by_rows

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import jax
 
-from .._compiler import CpuJit, Mask, by_rows, forward_pass, scatter
+from .._compiler import CpuJit, Mask, PlacedJit, by_rows, forward_pass, scatter
 from ._cache import Cache, renamed
 from ._debugging import names_count
 from ._meshes import off_mesh
@@ -78,8 +78,7 @@ class Kernel:
         is_for_cpu = self.options is not None or jax.default_backend() == "cpu"
         if is_for_cpu:
             return CpuJit(function, self.options, any_layout, self._hurries())
-        # An operand of which only the shape is used must still decide the device.
-        return jax.jit(function, keep_unused=True)
+        return PlacedJit(function, function)
 
     def _hurries(self) -> bool:
         return self.is_quick

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Mapping
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import jax
 
-from .._jaxprs import jax_evaluator, jax_interpreter
+from .._placed import PlacedJit
 from ._evaluate import rewritten
 from ._layout import is_permuted, plain
 
@@ -34,13 +34,12 @@ if DROPS_BARRIERS:
     CPU_OPTIONS["xla_disable_hlo_passes"] = "cse_barrier_expander,small-while-loop-hoisting"
 
 
-class CpuJit(Generic[R]):
+class CpuJit(PlacedJit[R]):
     """Like ``jax.jit(rewritten(function, any_layout), compiler_options=options)``.
 
     Without ``options`` there is no rewrite. With ``is_quick`` it compiles sooner, into code that may be slower.
 
-    Under another transformation it is ``jax.jit(function)``: JAX takes compiler options only for an outermost ``jit``,
-    and only that is sure not to be differentiated.
+    Under another transformation it is ``jax.jit(function)``.
     """
 
     def __init__(
@@ -56,15 +55,4 @@ class CpuJit(Generic[R]):
 
         outermost = function if options is None else rewritten(function, any_layout)
         chosen = {**(options or BASIC_OPTIONS), **(QUICK_OPTIONS if is_quick else {})}
-        self._outermost = jax.jit(outermost, keep_unused=True, compiler_options=chosen)
-        self._nested = jax.jit(function if options is None else as_written, keep_unused=True)
-        self.lower, self.eval_shape = self._outermost.lower, self._nested.eval_shape
-
-    def __call__(self, *arguments: object) -> R:
-        return (self._outermost if _is_outermost() else self._nested)(*arguments)
-
-
-def _is_outermost() -> bool:
-    trace = jax_interpreter()
-    # The tape has an interpreter of its own, which runs each primitive at once and says so with `is_eager`.
-    return trace is jax_evaluator() or getattr(trace, "is_eager", False)
+        super().__init__(outermost, function if options is None else as_written, chosen)
