@@ -214,7 +214,11 @@ def call(array_type: type[BaseArray], op: Operator, args: Sequence[Any], kwargs:
         kind = argument.kind
         if (value is None and not argument.nullable) or kind is Kind.HINT:
             continue
-        if kind is Kind.STATIC:
+        if argument.name in op.varies and runs_at_once() and op.varies[argument.name](number := parse(value)):
+            names.append(argument.name)
+            operands.append(number)
+            form = None  # another value may have to be static
+        elif kind is Kind.STATIC:
             static.append((argument.name, argument.convert(value)))
         elif kind is Kind.PLACEMENT:
             ctx = value

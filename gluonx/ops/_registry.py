@@ -151,6 +151,7 @@ class Operator:
         draws: Callable[[Mapping[str, Any]], bool] | None,
         check: Callable[..., Iterable[Fault] | None] | None,
         patches: bool = False,
+        varies: Mapping[str, Callable[[Any], bool]] | None = None,
     ) -> None:
         self.function = function
         self.names = tuple(names)
@@ -159,6 +160,7 @@ class Operator:
         self.draws = draws
         self.check = check
         self.patches = patches
+        self.varies = varies or {}
         self.signature = inspect.signature(function)
         key = self.signature.parameters.get("key")
         self.takes_key = key is not None and key.annotation != "Hint"
@@ -190,6 +192,7 @@ def operator(
     draws: Callable[[Mapping[str, Any]], bool] | None = None,
     check: Callable[..., Iterable[Fault] | None] | None = None,
     patches: bool = False,
+    varies: Mapping[str, Callable[[Any], bool]] | None = None,
 ) -> Callable[[_Function], _Function]:
     """Declare an operator, and return the function unchanged. A name declared again takes the later function.
 
@@ -199,10 +202,11 @@ def operator(
         draws: Says from the static arguments and ``training`` whether it needs ``key``, which is otherwise None.
         check: Takes the operator's arguments by name, which may be traced, and gives the ``Fault``s to look for.
         patches: Whether it gives its first array with a small part set to new values, which may then be done in place.
+        varies: For a static number, says which values an imperative call may trace, so that new ones compile nothing.
     """
 
     def declare(function: _Function) -> _Function:
-        declared = Operator(function, names or (function.__name__,), shapes, draws, check, patches)
+        declared = Operator(function, names or (function.__name__,), shapes, draws, check, patches, varies)
         OPERATORS.update(dict.fromkeys(declared.names, declared))
         return function
 

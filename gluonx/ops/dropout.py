@@ -19,6 +19,10 @@ def _drops(static: Mapping[str, Any]) -> bool:
     return static["p"] != 0 and (static["training"] or static["mode"] == "always")
 
 
+def _drops_some(p: object) -> bool:
+    return isinstance(p, float) and 0 < p < 1 - 2**-24
+
+
 def _mix(words: Array) -> Array:
     """MurmurHash3's finalizer: a bijection in which every bit affects every other."""
     words = (words ^ words >> 16) * np.uint32(0x85EBCA6B)
@@ -39,7 +43,7 @@ def split_key(key: Key, count: int) -> Key:
     return jax.random.wrap_key_data(_random_words(key, (count, 2)), impl="threefry2x32")
 
 
-@operator(draws=_drops)
+@operator(draws=_drops, varies={"p": _drops_some})
 def Dropout(
     data: Array,
     p: float = 0.5,
@@ -55,12 +59,16 @@ def Dropout(
     It acts only in training unless ``mode`` is ``"always"``. One draw is shared along each of ``axes``.
     """
     one_of("mode", mode, ("training", "always"))
-    if not isinstance(p, (int, float)) or not 0 <= p <= 1:
+    is_traced = isinstance(p, jax.Array)
+    if not is_traced and not (isinstance(p, (int, float)) and 0 <= p <= 1):
         raise ValueError(f"p must be between 0 and 1, not {p!r}.")
     shared = {axis_index(axis, data.ndim) for axis in axes or ()}
-    if not _drops({"p": p, "mode": mode, "training": training}):
+    if not _drops({"p": is_traced or p, "mode": mode, "training": training}):
         return data
     need_float(data)
     shape = [1 if axis in shared else size for axis, size in enumerate(data.shape)]
-    kept = _random_words(key, shape) >> 8 >= np.uint32(math.ceil(p * 2**24))
-    return jnp.where(kept, data if p == 1 else data / (1 - p), 0)
+    # The rate is a float32, as in MXNet, so a traced one gives the same result as a static one.
+    xp: Any = jnp if is_traced else np
+    rate = xp.asarray(p, "float32")
+    kept = _random_words(key, shape) >> 8 >= xp.ceil(rate * 2**24).astype("uint32")
+    return jnp.where(kept, data / xp.where(rate == 1, 1, 1 - rate).astype(data.dtype), 0)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import gluonx as mx
-from gluonx import autograd, nd
+from gluonx import autograd, nd, nn
 from gluonx.base import MXNetError
+from tests.common import compilations
 
 
 def recorded(function, x):
@@ -67,3 +68,39 @@ def test_masks_are_uncorrelated_across_draws_and_positions():
     across = masks @ masks.T / 2**8 - 2**8 * np.eye(32)
     along = [(masks * np.roll(masks, lag, 1)).mean() * masks.size**0.5 for lag in (*range(1, 40), 64, 256, 4096)]
     assert max(np.abs(across).max(), np.abs(along).max()) < 5.5  # standard deviations
+
+
+def test_a_new_rate_compiles_nothing():
+    x = nd.ones((50, 200))
+    nd.Dropout(x, 0.5, "always")
+    with compilations() as compiled:
+        results = {p: nd.Dropout(x, p, "always").asnumpy() for p in (0.125, 0.3, 0.9)}
+    assert not compiled
+    for p, y in results.items():
+        assert (y == 0).mean() == pytest.approx(p, abs=0.02)
+        assert y.max() == pytest.approx(1 / (1 - p), rel=1e-6)
+
+
+def test_a_bad_rate_is_refused_after_a_good_one():
+    with autograd.train_mode():
+        nd.Dropout(nd.ones(3), 0.3)
+        with pytest.raises(MXNetError, match="between 0 and 1"):
+            nd.Dropout(nd.ones(3), 1.5)
+
+
+@pytest.mark.parametrize("p", [0.1, 0.999])
+def test_a_rate_gives_the_same_scale_when_hybridized(p):
+    def values(active):
+        layer = nn.Dropout(p)
+        layer.hybridize(active)
+        return np.unique(recorded(layer, nd.ones(20000))[0]).tolist()
+
+    assert values(True) == values(False) == [0, 1 / (1 - np.float32(p))]
+
+
+def test_a_recorded_graph_has_the_rate():
+    x = nd.ones(3)
+    x.attach_grad()
+    with autograd.record():
+        y = nd.Dropout(x, 0.3)
+    assert float(autograd.get_symbol(y).attr("p")) == 0.3
